@@ -1,0 +1,5 @@
+"""`python -m ropewalk`."""
+
+from ropewalk.cli import main
+
+raise SystemExit(main())

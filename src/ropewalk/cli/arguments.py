@@ -1,0 +1,47 @@
+"""Options that several commands share."""
+
+from argparse import ArgumentParser, ArgumentTypeError, RawDescriptionHelpFormatter
+from functools import partial
+from types import ModuleType
+
+
+def parser_for(name: str, module: ModuleType) -> ArgumentParser:
+    """A command's parser, with its docstring as the help."""
+    summary, _, examples = str(module.__doc__).partition("\n")
+    parser = ArgumentParser(
+        prog=f"ropewalk {name}",
+        description=summary,
+        epilog=examples.strip("\n"),
+        # Without a width, argparse imports shutil to ask for one, on every run.
+        formatter_class=partial(RawDescriptionHelpFormatter, width=100),
+    )
+    module.add_arguments(parser)
+    return parser
+
+
+def positive(text: str) -> int:
+    """An argument that is a whole number above zero; `20,000` and `20k` will do."""
+    digits = text.lower().replace(",", "").replace("_", "")
+    digits = digits[:-1] + "000" if digits.endswith("k") else digits
+    if not digits.isdecimal() or not 0 < int(digits) < 10**12:
+        raise ArgumentTypeError(f"{text!r} is not a whole number above 0")
+    return int(digits)
+
+
+def add_json(parser: ArgumentParser) -> None:
+    """Add `--json`."""
+    parser.add_argument("--json", action="store_true", help="print only JSON")
+
+
+def add_listing(parser: ArgumentParser, limit: int | None) -> None:
+    """Add `--json` and `--limit`."""
+    add_json(parser)
+    default = f" (default: {limit})" if limit else ""
+    parser.add_argument(
+        "--limit", type=positive, default=limit, metavar="N", help=f"at most N rows{default}"
+    )
+
+
+def add_project(parser: ArgumentParser) -> None:
+    """Add `--project`."""
+    parser.add_argument("--project", metavar="P", help="a project's name or path")

@@ -1,0 +1,158 @@
+"""The one model that transcripts and API requests are both read into.
+
+These are named tuples, not dataclasses, because hooks pay for every import.
+"""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, Literal, NamedTuple
+
+Kind = Literal[
+    "prompt",  # The person's own words.
+    "command",  # A slash or shell command that the person typed.
+    "interrupt",  # The person stopped the agent.
+    "task",  # What a parent agent asked of a sub-agent.
+    "reply",
+    "thinking",
+    "call",
+    "result",  # A call's output, under the call's id. `joined` folds it into the call.
+    "summary",  # A compaction by the client; the text may be empty.
+    "notice",  # Text that the client sent in the person's or the system's role.
+    "usage",  # Only carries `usage`, for clients that report it apart from the reply.
+]
+Verb = Literal["read", "edit", "create", "delete", "shell", "search", "todo", "delegate", "other"]
+
+# Everything that ropewalk gives an agent sits between these tags, so it is never archived as new.
+FRAME_OPEN, FRAME_CLOSE = "<ropewalk-record>", "</ropewalk-record>"
+REF_LENGTH = 12
+
+
+class Usage(NamedTuple):
+    """Tokens of one model response. `input` is the uncached part only."""
+
+    input: int = 0
+    output: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+
+    @property
+    def prompt(self) -> int:
+        """The size of the whole request."""
+        return self.input + self.cache_read + self.cache_write
+
+
+class Event(NamedTuple):
+    """One thing that was said or done. A later event of the same kind and id replaces it."""
+
+    kind: Kind
+    id: str  # Unique in its agent's transcript; for a call or result, the call's id.
+    text: str = ""  # Empty for a call.
+    time: float = 0.0  # Unix seconds; 0 when unknown. It can run backwards, so never sort by it.
+    agent: str = ""  # Empty for the main agent.
+    turn: str = ""  # The model response that this is part of, where that counts as a reply.
+    tool: str = ""  # The client's own name for it.
+    input: dict[str, Any] | None = None  # A call's arguments; bare text is under "input".
+    output: str | None = None  # A joined call's result; None while it has none.
+    failed: bool = False  # On a result, and on a joined call.
+    cwd: str = ""
+    branch: str = ""
+    model: str = ""
+    usage: Usage | None = None  # Repeated within a turn: count the largest, once.
+    queued: bool = False  # A prompt typed while the agent was working.
+    ref: str = ""  # Set by the store; see `ref_of`.
+
+    @property
+    def content(self) -> str:
+        """All the text in it: what was said, or a call's arguments and output."""
+        if self.input is None and self.output is None:
+            return self.text
+        return "\n".join(filter(None, (*strings(self.input), self.output)))
+
+
+class Session(NamedTuple):
+    """A conversation with a coding agent, its sub-agents included."""
+
+    id: str
+    client: str
+    title: str = ""
+    project: str = ""  # The name to show; two projects can share one.
+    project_id: str = ""  # The same on every machine that clones the repository.
+    cwd: str = ""
+    branch: str = ""
+    started: float = 0.0
+    ended: float = 0.0
+
+
+class Todo(NamedTuple):
+    """An item of the agent's plan. With an empty text, it updates the item with that id."""
+
+    text: str
+    status: Literal["pending", "in_progress", "completed", "deleted"] = "pending"
+    id: str = ""
+
+
+class Action(NamedTuple):
+    """What a tool call did, in no client's spelling. One call can be several actions."""
+
+    verb: Verb
+    path: str = ""  # Resolved against the event's folder, where that is known.
+    command: str = ""  # For `shell` the command line, for `search` the pattern.
+    text: str = ""  # What was read (no line numbers) or created; an edit's new text; a task.
+    old: str = ""  # The text that an edit replaced.
+    line: int = 0  # The number of the first line read; 0 when unknown.
+    whole: bool = False  # All of the file or of the todo list, or an edit of every match.
+    todos: tuple[Todo, ...] = ()
+    failed: bool = False
+    via_shell: bool = False  # A file action inferred from a command line.
+
+
+def strings(value: object) -> Iterator[str]:
+    """Every string inside a JSON value, keys aside."""
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from strings(item)
+
+
+def joined(events: Iterable[Event]) -> list[Event]:
+    """The newest version of each event, at its first place, with results inside their calls."""
+    newest = {(event.agent, event.kind, event.id): event for event in events}
+    folded = []
+    for (agent, kind, id), event in newest.items():
+        if kind == "call" and (result := newest.get((agent, "result", id))):
+            folded.append(event._replace(output=result.text, failed=result.failed))
+        elif kind != "result" or (agent, "call", id) not in newest:
+            folded.append(event)
+    return folded
+
+
+def ref_of(session: str, event: Event) -> str:
+    """A short name for a (redacted) event, the same on the wire and in a transcript.
+
+    A call shares it with its result. Words said twice in one session share one too.
+    """
+    from hashlib import sha1
+
+    if event.kind in ("call", "result"):
+        name = f"{session}\0call\0{event.id}"
+    else:
+        name = f"{session}\0{event.kind}\0{event.text.strip() or event.id}"
+    return sha1(name.encode("utf-8", "replace"), usedforsecurity=False).hexdigest()[:REF_LENGTH]
+
+
+def framed(text: str) -> str:
+    """Wrap text for an agent as a quoted record that nothing inside can close."""
+    import re
+
+    inert = re.sub(r"<(?=[\s/]*(?:ropewalk|system-reminder|hook_context))", "‹", text, flags=re.I)
+    return f"{FRAME_OPEN}\n{inert}\n{FRAME_CLOSE}"
+
+
+def unframed(text: str) -> str:
+    """The text without ropewalk's own records."""
+    kept = []
+    at = 0
+    while (start := text.find(FRAME_OPEN, at)) >= 0 and (end := text.find(FRAME_CLOSE, start)) >= 0:
+        kept.append(text[at:start])
+        at = end + len(FRAME_CLOSE)
+    return "".join(kept) + text[at:] if kept else text

@@ -1,0 +1,62 @@
+"""The log of faults that were kept from the host agent, and debug output."""
+
+import os
+import sys
+import time
+from contextlib import suppress
+from typing import NamedTuple
+
+from ropewalk import codec
+
+_MAX_BYTES = 256_000
+
+
+class Fault(NamedTuple):
+    """Something that went wrong in a hook, the proxy or a model call."""
+
+    time: float
+    where: str
+    message: str
+
+
+def path(home: str) -> str:
+    """The log file of a store."""
+    return os.path.join(home, "faults.log")
+
+
+def fault(home: str, where: str, problem: BaseException | str) -> None:
+    """Record a fault, redacted. Never raises: with no disk to write to, it goes to stderr."""
+    from ropewalk.redact import redact
+
+    text = problem if isinstance(problem, str) else f"{type(problem).__name__}: {problem}"
+    message = redact(text)[:1000]
+    try:
+        os.makedirs(home, 0o700, exist_ok=True)
+        with open(path(home), "a+b", opener=lambda name, how: os.open(name, how, 0o600)) as log:
+            if log.tell() > _MAX_BYTES:
+                log.seek(-_MAX_BYTES // 2, os.SEEK_END)
+                newest = log.readlines()[1:]
+                log.truncate(0)
+                log.writelines(newest)
+            log.write(codec.dumps(Fault(time.time(), where, message)) + b"\n")
+    except OSError:
+        with suppress(OSError, ValueError):
+            print(f"ropewalk {where}: {message}", file=sys.stderr)
+
+
+def faults(home: str, since: float = 0) -> list[Fault]:
+    """The recorded faults, oldest first."""
+    found = []
+    with suppress(OSError), open(path(home), "rb") as log:
+        for line in log:
+            with suppress(ValueError, TypeError):  # A full disk can tear a line.
+                found.append(Fault(*codec.loads(line)))
+    return [fault for fault in found if fault.time > since]
+
+
+def debug(message: str) -> None:
+    """Explain a choice on stderr, if `ROPEWALK_DEBUG` asks for that."""
+    if os.environ.get("ROPEWALK_DEBUG", "0").lower() not in ("", "0", "false", "no", "off"):
+        from ropewalk.redact import redact
+
+        print(f"ropewalk: {redact(message)}", file=sys.stderr)
