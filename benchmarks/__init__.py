@@ -1,0 +1,1 @@
+"""Measurements of ropewalk, beside its peers where they can be installed."""
