@@ -1,0 +1,28 @@
+"""Replace secrets with `[REDACTED:kind]`, in text, raw JSON and JSON values."""
+
+from typing import TypeVar, cast
+
+from ropewalk.redact import raw_json, scan
+
+__all__ = ["redact", "redact_json", "redact_value"]
+
+T = TypeVar("T")
+
+
+def redact(text: str) -> str:
+    """`text` without its secrets: the same object if it has none."""
+    return scan.replaced(text, scan.secrets(text))
+
+
+def redact_json(data: bytes) -> bytes:
+    """JSON or JSON lines, torn or whole, with no byte changed but those of a secret."""
+    return raw_json.redacted(data)
+
+
+def redact_value(value: T) -> T:
+    """A JSON value without its secrets: the same object if it has none, or else a copy."""
+    from ropewalk import codec
+
+    data = codec.dumps(value)
+    clean = redact_json(data)
+    return value if clean is data else cast(T, codec.loads(clean))

@@ -1,0 +1,52 @@
+"""Find the secrets in a text: one pass for all the rules' literals, then a look at each."""
+
+from collections.abc import Iterable
+from functools import cache
+
+from ahocorasick_rs import BytesAhoCorasick, Implementation, MatchKind
+
+from ropewalk.redact import blocks, named, vendors
+from ropewalk.redact.rule import Secret
+
+_RULES = vendors.rules() | blocks.rules() | named.rules()
+_LOOKS = list(_RULES.values())
+# JSON may spell any character as an escape, and so hide a literal from a search of raw bytes.
+_ESCAPES = ["\\/", *(f"\\u00{digit}" for digit in "234567")]
+_LARGE = 100_000
+
+
+def literals(data: bytes) -> list[tuple[int, int, int]]:
+    """The number, start and end of each literal or escape in `data`."""
+    return _automaton(len(data) > _LARGE).find_matches_as_indexes(data)
+
+
+def secrets(text: str) -> list[Secret]:
+    """In order, and not overlapping."""
+    found: list[Secret] = []
+    done = 0
+    # One byte a character keeps the offsets.
+    for number, start, end in literals(text.encode("ascii", "replace")):
+        if start >= done and number < len(_LOOKS):
+            for secret in _LOOKS[number](text, start, end):
+                if secret[0] >= done:
+                    found.append(secret)
+                    done = secret[1]
+    return found
+
+
+def replaced(text: str, found: Iterable[Secret]) -> str:
+    """`text` with a marker in place of each secret."""
+    parts = []
+    done = 0
+    for start, end, kind in found:
+        parts += [text[done:start], f"[REDACTED:{kind}]"]
+        done = end
+    return "".join(parts) + text[done:] if parts else text
+
+
+@cache
+def _automaton(large: bool) -> BytesAhoCorasick:
+    """A DFA is the quickest to run and the slowest to build."""
+    kind = Implementation.DFA if large else Implementation.ContiguousNFA
+    words = [word.encode() for word in (*_RULES, *_ESCAPES)]
+    return BytesAhoCorasick(words, MatchKind.LeftmostLongest, kind)
