@@ -1,0 +1,21 @@
+"""A token estimate that needs no vocabulary."""
+
+from string import ascii_uppercase, digits, punctuation
+
+# Tokenizers split where the kind of character changes. Each kind has a bit pattern, chosen so that
+# the number of bits in which two neighbours differ says how likely a split between them is.
+_DIGIT = 0b111
+_PATTERNS = {ascii_uppercase + " \t\r": 0b001, punctuation: 0b011, "\n": 0b100, digits: _DIGIT}
+_KINDS = bytes(
+    next((bits for kind, bits in _PATTERNS.items() if chr(byte) in kind), 0) for byte in range(256)
+)
+
+
+def estimate(text: str) -> int:
+    """About how many tokens the text is. Fitted to o200k_base on code and tool output."""
+    kinds = text.encode("utf-8", "replace").translate(_KINDS)
+    bits = int.from_bytes(kinds)
+    splits = (bits ^ bits >> 8).bit_count()
+    wide = len(kinds) - len(text)
+    guess = 0.35 * (splits + kinds.count(_DIGIT)) + 0.07 * len(kinds) + 0.28 * wide
+    return max(round(guess), (len(kinds) + 7) // 8)
