@@ -1,0 +1,211 @@
+"""Turns the messages of the three APIs into events, the same on the wire and in transcripts.
+
+Each function takes `base`, an event that holds what the message does not say: its `id`, `time`,
+`agent`, `turn`, `cwd` and so on. The first event of a message has that id and later ones a
+suffix, but calls and results have the call's id. Blocks of unknown types give no event.
+"""
+
+from typing import Any
+
+from ropewalk import codec
+from ropewalk.actions.output import exit_code, plain
+from ropewalk.actions.person import user_text
+from ropewalk.events import Event, Kind, Usage, strings, unframed
+
+IMAGE = "[image]"
+_IMAGES = ("image", "input_image", "image_url")
+_REFUSED = ("apply_patch verification failed", "failed to parse function", "exec_command failed")
+
+
+def text_of(content: object) -> str:
+    """The text of a string or of a list of blocks, with a mark for each image."""
+    if isinstance(content, str):
+        return content
+    return "\n".join(_texts(content))
+
+
+def arguments(given: object) -> dict[str, Any]:
+    """A call's arguments, given as an object, as JSON in a string or as bare text."""
+    if isinstance(given, str) and given.lstrip().startswith("{"):
+        try:
+            given = codec.loads(given.encode("utf-8", "replace"))
+        except ValueError:
+            return {"input": given}
+    if isinstance(given, dict):
+        return given
+    return {"input": given} if given else {}
+
+
+def usage_of(usage: object) -> Usage | None:
+    """The `usage` object of any of the three APIs, or of Codex."""
+    if not isinstance(usage, dict) or not usage:
+        return None
+    given = count(usage.get("input_tokens") or usage.get("prompt_tokens"))
+    output = count(usage.get("output_tokens") or usage.get("completion_tokens"))
+    written = count(usage.get("cache_creation_input_tokens"))
+    if "input_tokens" in usage and (written or "cache_read_input_tokens" in usage):
+        return Usage(given, output, count(usage.get("cache_read_input_tokens")), written)
+    # OpenAI counts the cached tokens inside the input.
+    details = usage.get("input_tokens_details") or usage.get("prompt_tokens_details")
+    details = details if isinstance(details, dict) else {}
+    read = count(usage.get("cached_input_tokens") or details.get("cached_tokens"))
+    written += count(usage.get("cache_write_input_tokens") or details.get("cache_write_tokens"))
+    return Usage(max(0, given - read - written), output, read, written)
+
+
+def count(tokens: object) -> int:
+    """A number of tokens, or 0 for anything else."""
+    return tokens if type(tokens) is int and 0 < tokens < 1 << 48 else 0
+
+
+def user_events(content: object, base: Event) -> list[Event]:
+    """The text of a user's message: one prompt for all that was typed, and the rest by kind.
+
+    What a sub-agent is told in this role is a task.
+    """
+    said: list[tuple[Kind, str]] = []
+    typed = []
+    for block in _texts(content):
+        kind, text = user_text(block)
+        if kind != "prompt":
+            said.append((kind, text))
+        elif not text.startswith(("<image name=", "</image>")) and text != "<image>":
+            typed.append(text)
+    words = [text for text in typed if text != IMAGE]
+    if words or (typed and all(kind != "command" for kind, _ in said)):
+        said.append(("task" if base.agent else "prompt", "\n".join(words) or IMAGE))
+    return _numbered([said_in(base, kind, text) for kind, text in said if text])
+
+
+def anthropic_events(message: dict[str, Any], base: Event) -> list[Event]:
+    """A message of the Messages API."""
+    role, content = message.get("role"), message.get("content")
+    if role not in ("user", "assistant"):
+        return _notice(content, base)
+    blocks = content if isinstance(content, list) else [{"type": "text", "text": content}]
+    events, others = [], []
+    for block in blocks:
+        kind = str(block.get("type")) if isinstance(block, dict) else ""
+        if kind.endswith("tool_result"):
+            output = block.get("content")
+            text = text_of(output) or ("" if kind == "tool_result" else _readable(output))
+            events.append(result_in(base, block.get("tool_use_id"), text, block.get("is_error")))
+        elif role == "user":
+            others.append(block)
+        elif kind.endswith("tool_use"):
+            events.append(call_in(base, block.get("id"), block.get("name"), block.get("input")))
+        elif kind == "text":
+            events.append(said_in(base, "reply", text_of(block.get("text"))))
+        elif kind in ("thinking", "redacted_thinking"):
+            events.append(said_in(base, "thinking", text_of(block.get("thinking"))))
+        elif kind == "compaction":
+            events.append(said_in(base, "summary", text_of(block.get("content"))))
+    return events + user_events(others, base) if others else _numbered(events)
+
+
+def chat_events(message: dict[str, Any], base: Event) -> list[Event]:
+    """A message of the Chat Completions API."""
+    role, content = message.get("role"), message.get("content")
+    if role == "user":
+        return user_events(content, base)
+    if role in ("tool", "function"):
+        return [result_in(base, message.get("tool_call_id"), text_of(content))]
+    if role != "assistant":
+        return _notice(content, base)
+    thought = text_of(message.get("reasoning_content") or message.get("reasoning"))
+    events = [said_in(base, "thinking", thought)] if thought else []
+    events += [said_in(base, "reply", text) for text in _texts(content or message.get("refusal"))]
+    calls = message.get("tool_calls") or [{"function": message.get("function_call")}]
+    for call in calls if isinstance(calls, list) else []:
+        body = isinstance(call, dict) and (call.get("function") or call.get("custom"))
+        if isinstance(body, dict):
+            given = body.get("arguments", body.get("input"))
+            events.append(call_in(base, call.get("id"), body.get("name"), given))
+    return _numbered(events)
+
+
+def responses_events(item: dict[str, Any], base: Event) -> list[Event]:
+    """An item of the Responses API."""
+    kind = str(item.get("type", "message"))
+    id = item.get("call_id") or item.get("id")
+    if kind == "message":
+        return chat_events(item, base)
+    if kind == "reasoning":
+        thought = text_of(item.get("summary")) or text_of(item.get("content"))
+        return [said_in(base, "thinking", thought)]
+    if kind in ("compaction", "compaction_summary"):
+        return [said_in(base, "summary", "")]
+    if kind.endswith("_call"):
+        given = item.get("arguments") or item.get("action") or item.get("operation")
+        given = {"input": item["input"]} if "input" in item else given
+        return [call_in(base, id, item.get("name") or kind.removesuffix("_call"), given)]
+    if kind.endswith("_output"):
+        texts = [plain(text) for text in _texts(item.get("output"))]
+        text = "".join(t if t.endswith("\n") else f"{t}\n" for t in texts[:-1]) + "".join(
+            texts[-1:]
+        )
+        return [result_in(base, id, text, text.startswith(_REFUSED) or _failed(text))]
+    return []
+
+
+def said_in(base: Event, kind: Kind, text: str) -> Event:
+    """An event of words."""
+    return Event(kind, base.id, text, *base[3:])
+
+
+def call_in(base: Event, id: object, tool: object, given: object) -> Event:
+    """A call, under the message's id if it has none of its own."""
+    name, turn = str(id or base.id), base[3:6]
+    return Event("call", name, "", *turn, str(tool or ""), arguments(given), *base[8:])
+
+
+def result_in(base: Event, id: object, text: str, failed: object = None) -> Event:
+    """A result. Unless told whether it failed, this goes by the exit code in the text."""
+    failed = exit_code(text) if failed is None else failed
+    name, text = str(id or base.id), unframed(text)
+    return Event(
+        "result", name, text, base.time, base.agent, "", "", None, None, bool(failed), *base[10:12]
+    )
+
+
+def _failed(output: str) -> bool:
+    """A script of several commands has not failed as a whole because one of them did."""
+    if output.startswith("Script completed") and output.count("\nExit code: ") > 1:
+        return False
+    return bool(exit_code(output))
+
+
+def _texts(content: object) -> list[str]:
+    texts = []
+    for block in content if isinstance(content, list) else [content]:
+        if isinstance(block, dict):
+            block = IMAGE if block.get("type") in _IMAGES else block.get("text")
+        if block and isinstance(block, str):
+            texts.append(block)
+    return texts
+
+
+def _readable(output: object) -> str:
+    """The words in a server tool's result, whose shape differs from tool to tool."""
+    found = [
+        block
+        for block in (output if isinstance(output, list) else [output])
+        if isinstance(block, dict)
+    ]
+    keys = ("title", "url", "stdout", "stderr", "error_code")
+    return "\n".join(strings([block.get(key) for block in found for key in keys]))
+
+
+def _notice(content: object, base: Event) -> list[Event]:
+    text = unframed(text_of(content)).strip()
+    return [said_in(base, "notice", text)] if text else []
+
+
+def _numbered(events: list[Event]) -> list[Event]:
+    """Give a message's events ids of their own."""
+    seen = set()
+    for place, event in enumerate(events):
+        if (event.kind, event.id) in seen:
+            events[place] = event._replace(id=f"{event.id}.{place}")
+        seen.add((event.kind, event.id))
+    return events

@@ -1,0 +1,144 @@
+"""Takes off the wrapping that clients put around a tool's output."""
+
+import re
+
+from ropewalk import codec
+from ropewalk.events import Action
+
+_CODEX_HEADERS = ("Chunk ID:", "Command: ", "Exit code:", "Wall time", "Script ", "Process ")
+_CUT = (
+    r"…\d+ (?:tokens|chars) truncated…|\.\.\. \[\d+ (?:lines|characters) truncated\]"
+    r"|\[\.\.\. omitted \d+ of|<response clipped>|</output_head>"
+)
+_NOT_THE_FILE = (
+    "<persisted-output>",
+    "<system-reminder>",
+    "<warning>",
+    "File unchanged since",
+    "Wasted call",
+    "[image]",
+    "Here's the files and directories",
+)
+
+
+def printed(output: str) -> str:
+    """What a command or tool itself wrote."""
+    return unwrapped(output)[0]
+
+
+def exit_code(output: str) -> int | None:
+    """A command's exit code, where the client's wrapping gives it."""
+    return unwrapped(output)[1]
+
+
+def unwrapped(output: str) -> tuple[str, int | None]:
+    """The output proper, and the exit code if it is stated."""
+    output = plain(output)
+    if output.startswith("<untrusted_context>\n"):
+        output = output.partition("\n")[2].removesuffix("\n</untrusted_context>")
+    if output.startswith(("OBSERVATION:\n", "Execution output of [")):
+        output = output.partition("\n")[2].partition("\n\nThis is step ")[0]
+    if output.startswith(("Command: ", "Output: ")) and "\nOutput:\n" not in output[:2000]:
+        return _gemini(output)
+    if output.startswith(_CODEX_HEADERS):
+        header, found, body = output.partition("\nOutput:\n")
+        if found and header.startswith("Script "):
+            return _script(header, body)
+        if found:
+            if body.startswith(("Total output lines: ", "Warning: truncated output")):
+                body = body.partition("\n\n")[2]
+            return body, _number(
+                r"(?m)^(?:Process exited with code|Exit code:) (-?\d{1,9})", header
+            )
+    if output.startswith("Exit code "):
+        header, _, body = output.partition("\n")
+        return body, _number(r"(-?\d{1,9})", header)
+    if output.startswith("<returncode>"):
+        header, _, body = output.partition("\n")
+        return body.removeprefix("<output>\n").removesuffix("</output>"), _number(
+            r"(-?\d{1,9})", header
+        )
+    return output, None
+
+
+def plain(output: str) -> str:
+    """A command's result that Codex gives as JSON, in the form that it uses for text."""
+    if output.startswith(('{"output":', '{"chunk_id":', '{"wall_time_seconds":', '{"exit_code":')):
+        try:
+            result = codec.loads(output.encode("utf-8", "replace"))
+            code = result.get("metadata", result).get("exit_code", "none")
+            return f"Exit code: {code}\nOutput:\n" + str(result["output"])
+        except (ValueError, KeyError, AttributeError):
+            pass
+    return output
+
+
+def reads(read: Action, output: str, numbered: bool) -> list[Action]:
+    """A read with its text filled in: one action for each run of numbered lines."""
+    if read.failed or not output or output.startswith(_NOT_THE_FILE):
+        return [read._replace(whole=False)]
+    if ("trunc" in output or "omitted" in output or "clipped" in output or "_head>" in output) and (
+        cut := re.search(_CUT, output)
+    ):
+        output = output[: output.rfind("\n", 0, cut.start()) + 1]
+        read = read._replace(whole=False)
+    if output.startswith(("IMPORTANT: The file content has been", "\nIMPORTANT: The file content")):
+        header, _, output = output.partition("--- FILE CONTENT (truncated) ---\n")
+        return [
+            read._replace(text=output, line=_number(r"lines (\d{1,9})", header) or 0, whole=False)
+        ]
+    if not numbered or not (runs := _numbered(output)):
+        return [read._replace(text=output)]
+    more = re.search(r"\n\((?:Showing lines|Output capped|File has more)", output[-400:])
+    whole = read.whole and not more and len(runs) == 1 and runs[0][0] == 1
+    whole = whole and len(runs[0][1]) != 2000  # Where clients stop without saying so.
+    return [read._replace(text="\n".join(lines), line=line, whole=whole) for line, lines in runs]
+
+
+def _numbered(output: str) -> list[tuple[int, list[str]]]:
+    """Runs of lines by their first number; none unless the numbering starts at the top."""
+    wrapped = output.startswith(("<path>", "<file>", "Here's the result of running", "[File: "))
+    if not wrapped and not re.match(r" *\d{1,9}[\t→]", output):
+        return []
+    runs: list[tuple[int, list[str]]] = []
+    expected = -1
+    for digits, text in re.findall(r"(?m)^ *(\d{1,9})(?:[\t→]|[:|] ?|$)(.*)", output):
+        if (number := int(digits)) != expected:
+            runs.append((number, []))
+        runs[-1][1].append(text)
+        expected = number + 1
+    return runs
+
+
+def _script(header: str, body: str) -> tuple[str, int | None]:
+    """Code mode's output is that of the commands inside, and fails if one of them did."""
+    results = commands_in(body)
+    code = max((code for _, code in results if code is not None), key=abs, default=None)
+    text = "".join(text for text, _ in results) if results else body
+    return text, 1 if header.startswith("Script failed") and not code else code
+
+
+def commands_in(script_output: str) -> list[tuple[str, int | None]]:
+    """The output and exit code of each command whose whole result a script printed."""
+    text = "\n".join(map(plain, script_output.split("\n")))
+    _, *rest = re.split(r"(?m)^Exit code: (-?\d{1,9}|none)\nOutput:\n", text)
+    return [
+        (body, None if code == "none" else int(code))
+        for code, body in zip(rest[::2], rest[1::2], strict=True)
+    ]
+
+
+def _gemini(output: str) -> tuple[str, int | None]:
+    body = output.partition("Output: ")[2]
+    footer = r"\n(?:Error: .*\n)?(?:Exit Code: (\S+)\n?)?(?:(?:Signal|Background PIDs): .*\n?){0,2}"
+    tail = max(0, len(body) - 500)
+    found = re.compile(footer + r"(?:Process Group PGID: \S+)?\Z").search(body, tail)
+    if not found:
+        return body, None
+    text = body[: found.start()]
+    return "" if text == "(empty)" else text, _number(r"(-?\d{1,9})", found[1] or "")
+
+
+def _number(pattern: str, text: str) -> int | None:
+    found = re.search(pattern, text)
+    return int(found[1]) if found else None
