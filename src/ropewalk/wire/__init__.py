@@ -1,0 +1,83 @@
+"""The model APIs: one file each, behind `Dialect`."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from ropewalk.actions import usage_of
+from ropewalk.errors import InputError
+from ropewalk.events import Usage
+from ropewalk.wire.anthropic import Anthropic
+from ropewalk.wire.chat import Chat, Ollama
+from ropewalk.wire.dialect import Dialect, Json, Part, plain, section, unmarked
+from ropewalk.wire.responses import Responses
+
+__all__ = ["Dialect", "Json", "Part", "detect", "for_path", "named", "plain", "unmarked", "usage"]
+
+_BY_PATH: dict[str, Dialect] = {
+    "/messages": Anthropic(),
+    "/chat/completions": Chat(),
+    "/responses": Responses(),
+    "/api/chat": Ollama(),
+}
+_BY_NAME = {dialect.name: dialect for dialect in _BY_PATH.values()}
+_ANTHROPIC_BLOCKS = ("tool_use", "tool_result", "server_tool_use", "thinking", "image", "document")
+_RESPONSES_BLOCKS = ("input_text", "output_text", "input_image", "input_file")
+
+
+def for_path(url_path: str) -> Dialect | None:
+    """The API that a URL's path speaks; None unless a conversation is posted there."""
+    path = url_path.partition("?")[0].rstrip("/")
+    if "/threads/" in path:  # OpenAI's Assistants API has a `/messages` too.
+        return None
+    return next((dialect for end, dialect in _BY_PATH.items() if path.endswith(end)), None)
+
+
+def named(name: str) -> Dialect:
+    """The API of that name."""
+    if name not in _BY_NAME:
+        raise InputError(f"no API is named {name!r}; choose from {', '.join(_BY_NAME)}")
+    return _BY_NAME[name]
+
+
+def detect(request: Json | list[Any]) -> Dialect:
+    """The API of a request, or of a bare list of messages."""
+    if isinstance(request, list):
+        request = {"messages": request}
+    elif "messages" not in request:
+        if "input" not in request:
+            raise InputError("a request must have `messages` or `input`")
+        return named("responses")
+    # Plain text with no sign of its API is spelled in a way that they all accept.
+    return named(next(_signs(request), "chat"))
+
+
+def usage(response: Any) -> Usage | None:
+    """The usage in any API's response or stream event, or in its `usage` alone."""
+    payload = plain(response)
+    if not isinstance(payload, dict):
+        return None
+    found = named("chat").usage(payload) or named("ollama").usage(payload) or usage_of(payload)
+    return found if found and any(found) else None
+
+
+def _signs(request: Json) -> Iterator[str]:
+    if "options" in request or "keep_alive" in request:
+        yield "ollama"
+    for item in map(plain, named("chat").items(request)):
+        if not isinstance(item, dict):
+            continue
+        if "role" not in item and "type" in item:
+            yield "responses"
+        for call in item.get("tool_calls") or ():
+            as_object = isinstance(section(call, "function").get("arguments"), dict)
+            yield "ollama" if as_object and not call.get("id") else "chat"
+        content = item.get("content")
+        for block in content if isinstance(content, list) else ():
+            kind = block.get("type") if isinstance(block, dict) else None
+            if kind in _ANTHROPIC_BLOCKS:
+                yield "anthropic"
+            elif kind in _RESPONSES_BLOCKS:
+                yield "responses"
+    tools = request.get("tools") or ()
+    if "system" in request or any(isinstance(t, dict) and "input_schema" in t for t in tools):
+        yield "anthropic"

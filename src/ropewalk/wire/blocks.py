@@ -1,0 +1,94 @@
+"""Content blocks, which every API's messages are made of."""
+
+import json
+from typing import Any
+
+from ropewalk.wire.dialect import Json, Part, Role
+
+_TEXTS = ("text", "input_text", "output_text")
+_MEDIA = ("image", "image_url", "input_image", "input_audio", "document", "file", "input_file")
+IMAGE_TOKENS = 1600  # Providers scale an image down to about this.
+_DOCUMENT_BYTES_PER_TOKEN = 50
+
+
+def text_block(text: str) -> Json:
+    return {"type": "text", "text": text}
+
+
+def blocks(content: Any) -> list[Json]:
+    """Content as a list of blocks, however it was written."""
+    if isinstance(content, list):
+        return [block if isinstance(block, dict) else text_block(str(block)) for block in content]
+    if isinstance(content, dict):
+        return [content]
+    return [text_block(str(content))] if content else []
+
+
+def as_json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, default=str)
+
+
+def block_part(block: Json, role: Role) -> Part:
+    """What a block is. One of a type that is not known here is opaque."""
+    kind = block.get("type")
+    if kind in _TEXTS and isinstance(block.get("text"), str):
+        return Part("text", role, block["text"], block)
+    if kind == "tool_use":
+        text = as_json(block.get("input"))
+        return Part("call", role, text, block, str(block.get("id")), str(block.get("name")))
+    if kind == "tool_result":
+        return result_part(block, "content", str(block.get("tool_use_id")))
+    if kind in ("thinking", "redacted_thinking"):
+        # Hidden thinking is still billed, and only its encrypted form shows how long it was.
+        sealed = len(str(block.get("signature") or block.get("data") or ""))
+        text = str(block.get("thinking") or "")
+        return Part("thinking", role, text, block, unseen=0 if text else sealed // 6)
+    if kind in _MEDIA:
+        return Part("media", role, "", block, unseen=_media_tokens(block))
+    return opaque_part(block, role, block.get("tool_use_id") or block.get("id"))
+
+
+def opaque_part(raw: Json, role: Role, id: object) -> Part:
+    shown = {key: value for key, value in raw.items() if key != "cache_control"}
+    sealed = len(str(shown.pop("encrypted_content", "")))
+    return Part("opaque", role, as_json(shown), raw, str(id or ""), unseen=sealed // 6)
+
+
+def result_part(holder: Json, key: str, id: str) -> Part:
+    """A tool's result, whose content is under `key`."""
+    inner = [block_part(block, "tool") for block in blocks(holder.get(key))]
+    text = "\n".join(part.text for part in inner if part.kind == "text")
+    unseen = sum(part.unseen + len(part.text) // 4 for part in inner if part.kind != "text")
+    return Part("result", "tool", text, holder, id, unseen=unseen)
+
+
+def reworded_result(holder: Json, key: str, text: str) -> Json:
+    """A result with new text and no images. Blocks of other types stay."""
+    others = [
+        block for block in blocks(holder.get(key)) if block.get("type") not in _TEXTS + _MEDIA
+    ]
+    first = text_block(text) | ({"type": "input_text"} if key == "output" else {})
+    return holder | {key: [first, *others] if others else text}
+
+
+def reworded_block(part: Part, text: str) -> Json:
+    """A text, call, result or media block with new text; for a call, that is its input as JSON."""
+    block: Json = part.raw
+    if part.kind == "result":
+        return reworded_result(block, "content", text)
+    if part.kind == "call":
+        return block | {"input": json.loads(text)}
+    # Citations point into the old text.
+    kept = {key: block[key] for key in ("type", "cache_control") if key in block}
+    if part.kind == "media":
+        kept["type"] = "input_text" if block["type"] in ("input_image", "input_file") else "text"
+    return kept | {"text": text} | ({"annotations": []} if "annotations" in block else {})
+
+
+def _media_tokens(block: Json) -> int:
+    if "image" in block["type"]:
+        return IMAGE_TOKENS
+    source = block.get("source")
+    if isinstance(source, dict) and source.get("type") in ("text", "content"):
+        return len(as_json(source)) // 4
+    return max(IMAGE_TOKENS, len(as_json(block)) // _DOCUMENT_BYTES_PER_TOKEN)

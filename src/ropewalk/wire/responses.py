@@ -1,0 +1,90 @@
+"""OpenAI's Responses API."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from ropewalk.actions import responses_events
+from ropewalk.events import Event
+from ropewalk.wire.blocks import (
+    block_part,
+    blocks,
+    opaque_part,
+    result_part,
+    reworded_block,
+    reworded_result,
+)
+from ropewalk.wire.dialect import Dialect, Json, Part, Role
+
+_ARGUMENTS = {"function_call": "arguments", "custom_tool_call": "input"}
+_OUTPUTS = ("function_call_output", "custom_tool_call_output")
+# These stand for instructions or for all that came before, so they are kept like a system prompt.
+_STANDING = ("compaction", "compaction_summary", "additional_tools")
+
+
+class Responses(Dialect):
+    name = "responses"
+    key = "input"
+
+    def items(self, request: Json) -> list[Any]:
+        held_upstream = request.get("previous_response_id") or request.get("conversation")
+        return [] if held_upstream or isinstance(request["input"], str) else super().items(request)
+
+    def role(self, item: Json) -> Role:
+        kind = str(item.get("type"))
+        if "role" in item:
+            return super().role(item)
+        if kind in _STANDING:
+            return "system"
+        return "tool" if kind.endswith(("_output", "_response", "_trigger")) else "assistant"
+
+    def parts(self, item: Json) -> list[Part]:
+        kind, role = str(item.get("type", "message")), self.role(item)
+        id = str(item.get("call_id") or item.get("approval_request_id") or item.get("id") or "")
+        if kind == "message":
+            content = blocks(item.get("content"))
+            return [block_part(block, role)._replace(field="content") for block in content]
+        if kind in _ARGUMENTS:
+            text = str(item.get(_ARGUMENTS[kind], ""))
+            return [Part("call", role, text, item, id, str(item.get("name")))]
+        if kind in _OUTPUTS:
+            return [result_part(item, "output", id)]
+        if kind == "reasoning":
+            shown = blocks(item.get("summary")) + blocks(item.get("content"))
+            text = "\n".join(str(block.get("text", "")) for block in shown)
+            sealed = len(item.get("encrypted_content") or "")
+            return [Part("reasoning", role, text, item, unseen=sealed // 6)]
+        return [opaque_part(item, role, id)]
+
+    def item_events(self, item: Json, base: Event) -> list[Event]:
+        return responses_events(item, base)
+
+    def reworded(self, part: Part, text: str) -> Part:
+        if part.kind == "result":
+            raw = reworded_result(part.raw, "output", text)
+        elif part.kind == "call":
+            raw = part.raw | {_ARGUMENTS[part.raw["type"]]: text}
+        else:
+            raw = reworded_block(part, text)
+        return part._replace(text=text, raw=raw)
+
+    def rebuilt(self, item: Json, parts: Sequence[Part]) -> Json:
+        if not parts[0].field:
+            return dict(parts[0].raw)
+        as_text = isinstance(item["content"], str)
+        return item | {"content": parts[0].text if as_text else [part.raw for part in parts]}
+
+    def merged(self, items: Sequence[Json]) -> list[Json]:
+        return list(items)  # Any order of roles is valid here.
+
+    def message(self, role: Role, text: str) -> Json:
+        return {"type": "message", "role": role, "content": text}
+
+    def exchange(self, id: str, tool: str, output: str, after: Sequence[Part]) -> list[Json]:
+        return [
+            *(part.raw for part in after if not part.field),
+            {"type": "function_call", "call_id": f"call_{id}", "name": tool, "arguments": "{}"},
+            {"type": "function_call_output", "call_id": f"call_{id}", "output": output},
+        ]
+
+    def reply(self, text: str, after: Sequence[Part]) -> list[Json]:
+        return [*(part.raw for part in after if not part.field), self.message("assistant", text)]
