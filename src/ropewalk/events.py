@@ -126,6 +126,17 @@ def joined(events: Iterable[Event]) -> list[Event]:
     return folded
 
 
+def apart(events: Iterable[Event]) -> Iterator[Event]:
+    """Undo `joined`: each call, and then its result."""
+    for event in events:
+        if event.output is None:
+            yield event
+        else:
+            yield event._replace(output=None, failed=False)
+            result = Event("result", event.id, event.output, event.time, event.agent)
+            yield result._replace(failed=event.failed, cwd=event.cwd)
+
+
 def ref_of(session: str, event: Event) -> str:
     """A short name for a (redacted) event, the same on the wire and in a transcript.
 

@@ -54,6 +54,12 @@ def faults(home: str, since: float = 0) -> list[Fault]:
     return [fault for fault in found if fault.time > since]
 
 
+def clear(home: str) -> None:
+    """Delete the log."""
+    with suppress(FileNotFoundError):
+        os.remove(path(home))
+
+
 def debug(message: str) -> None:
     """Explain a choice on stderr, if `ROPEWALK_DEBUG` asks for that."""
     if os.environ.get("ROPEWALK_DEBUG", "0").lower() not in ("", "0", "false", "no", "off"):

@@ -1,8 +1,9 @@
 """Options that several commands share."""
 
-from argparse import ArgumentParser, ArgumentTypeError, RawDescriptionHelpFormatter
+from argparse import ArgumentParser, ArgumentTypeError, Namespace, RawDescriptionHelpFormatter
 from functools import partial
 from types import ModuleType
+from typing import Any
 
 
 def parser_for(name: str, module: ModuleType) -> ArgumentParser:
@@ -45,3 +46,17 @@ def add_listing(parser: ArgumentParser, limit: int | None) -> None:
 def add_project(parser: ArgumentParser) -> None:
     """Add `--project`."""
     parser.add_argument("--project", metavar="P", help="a project's name or path")
+
+
+def add_scope(parser: ArgumentParser) -> None:
+    """Add the filters that choose sessions."""
+    add_project(parser)
+    parser.add_argument("--branch", help="a git branch")
+    parser.add_argument("--client", type=str.lower, help="such as claude-code or codex")
+    parser.add_argument("--since", metavar="DATE", help="2026-03-14, yesterday, 3d, 2w...")
+    parser.add_argument("--until", metavar="DATE", help="up to and including this date")
+
+
+def scope_of(args: Namespace) -> dict[str, Any]:
+    """The values of those filters, as keywords for `Archive`."""
+    return {name: getattr(args, name) for name in ("project", "branch", "client", "since", "until")}

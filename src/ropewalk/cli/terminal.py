@@ -18,6 +18,11 @@ def print_json(value: Any) -> None:
     print(codec.dumps(value).decode())
 
 
+def print_document(text: str) -> None:
+    """Print archived text: inert on a terminal, and exactly as it is into a pipe or a file."""
+    sys.stdout.write(inert(text) if sys.stdout.isatty() else text)
+
+
 def warn(message: str) -> None:
     """Say something on stderr."""
     print(f"ropewalk: {inert(message)}", file=sys.stderr)
@@ -38,6 +43,11 @@ def styled(text: str, *styles: str) -> str:
 def day(seconds: float) -> str:
     """A local date and time, to the minute."""
     return time.strftime("%Y-%m-%d %H:%M", time.localtime(seconds)) if seconds else "-"
+
+
+def iso(seconds: float) -> str | None:
+    """A time as JSON output spells it."""
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds)) if seconds else None
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

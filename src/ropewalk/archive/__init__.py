@@ -1,0 +1,156 @@
+"""`Archive`, the library's face. Each method imports what it needs, to keep start-up short."""
+
+import os
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any, Literal
+
+from ropewalk import ingest
+from ropewalk.errors import InputError
+from ropewalk.events import REF_LENGTH, Event, Session
+from ropewalk.store import Store
+
+if TYPE_CHECKING:
+    from ropewalk.search import Hit
+
+Where = str | os.PathLike[str]
+Moment = float | str | None  # Unix seconds, or a date as typed: "2026-03-14", "yesterday", "3d".
+
+
+class Archive:
+    """Every session that was archived in one store: `home`, or else `ROPEWALK_HOME`."""
+
+    def __init__(self, home: Where | None = None) -> None:
+        self.store = Store(home)
+
+    def index(
+        self, *paths: Where | Iterable[Where], progress: ingest.Progress | None = None
+    ) -> ingest.Report:
+        """Archive what is new in these files and folders; with none, in every client's history."""
+        lists = ([given] if isinstance(given, str | os.PathLike) else given for given in paths)
+        named = [path for listed in lists for path in listed]
+        return ingest.index(self.store, named if paths else None, progress=progress)
+
+    def rebuild(self) -> None:
+        """Make the index and the extracted facts again, from the archive alone."""
+        ingest.rebuild(self.store)
+
+    def record(self, session: str | Session, conversation: Any) -> None:
+        """Archive your own agent's request, messages or events. Repeats are skipped."""
+        from ropewalk import wire
+
+        if isinstance(session, str):
+            session = Session(session, "library", cwd=os.getcwd())
+        request = conversation if isinstance(conversation, dict) else list(conversation)
+        if isinstance(request, list) and all(isinstance(item, Event) for item in request):
+            events = request
+        else:
+            dialect = wire.detect(request)
+            events = dialect.events(
+                request if isinstance(request, dict) else {dialect.key: request}
+            )
+        ingest.record(self.store, session, events)
+
+    def search(
+        self,
+        query: str,
+        limit: int = 10,
+        *,
+        project: Where | None = None,
+        branch: str | None = None,
+        client: str | None = None,
+        since: Moment = None,
+        until: Moment = None,
+        kinds: Iterable[str] = (),
+        file: str | None = None,
+        exact: bool = False,
+    ) -> list["Hit"]:
+        """The sessions that best match any text, best first."""
+        from ropewalk.search import search
+
+        start, end = span(since, until)
+        return search(
+            *(self.store, query, limit),
+            project=self.project_id(project),
+            branch=branch,
+            client=client,
+            since=start,
+            until=end,
+            kinds=kinds,
+            file=file,
+            exact=exact,
+        )
+
+    def sessions(
+        self,
+        project: Where | None = None,
+        *,
+        client: str | None = None,
+        branch: str | None = None,
+        since: Moment = None,
+        until: Moment = None,
+        limit: int | None = None,
+    ) -> list[Session]:
+        """Sessions, newest first."""
+        start, end = span(since, until)
+        return self.store.sessions(self.project_id(project), client, branch, start, end, limit)
+
+    def find(self, session_or_ref: str) -> tuple[Session, list[Event]]:
+        """A session with all its events, or with the one event behind a ref."""
+        try:
+            session, event = self.store.locate(session_or_ref)
+        except InputError as no_event:
+            try:
+                session = self.store.session(session_or_ref)
+            except InputError:
+                if len(session_or_ref) == REF_LENGTH and session_or_ref.isalnum():
+                    raise no_event from None
+                raise
+            return session, self.store.events(session.id)
+        return session, [event]
+
+    def show(self, session_or_ref: str, whole: bool = False) -> str:
+        """The whole event behind a ref, or a session with its tool calls cut short, as Markdown."""
+        from ropewalk.archive.reading import session_markdown
+
+        session, events = self.find(session_or_ref)
+        return session_markdown(session, events, whole or len(events) == 1)
+
+    def export(self, session: str, format: Literal["markdown", "jsonl"] = "markdown") -> str:
+        """All of a session. `index` reads the JSON lines back."""
+        if format == "markdown":
+            return self.show(self.store.session(session).id, whole=True)
+        from ropewalk.readers import native
+
+        found = self.store.session(session)
+        return native.dump(found, self.store.events(found.id)).decode()
+
+    def restore(self, session: str) -> list[str]:
+        """Put a deleted session back for its client to resume. Returns the files written."""
+        from ropewalk.archive.restoring import restore
+
+        return restore(self.store, self.store.session(session))
+
+    def forget(self, *sessions: str, project: Where | None = None) -> Sequence[str]:
+        """Erase sessions, or all of a project, for good. Returns the sessions' ids."""
+        withheld = self.store.transcripts.is_withheld  # Asking again finishes an interrupted run.
+        ids = [name if withheld(name) else self.store.session(name).id for name in sessions]
+        project_id = self.project_id(project)
+        if project_id:
+            ids += [session.id for session in self.store.sessions(project_id)]
+        self.store.forget(ids, project_id)
+        return ids
+
+    def project_id(self, project: Where | None) -> str | None:
+        """The id of the project with this name or path."""
+        return None if project is None else self.store.project(project).id
+
+
+def span(since: Moment, until: Moment) -> tuple[float, float]:
+    """Two bounds in Unix seconds, 0 for none. A day given as `until` is included."""
+    if not isinstance(since, str) and not isinstance(until, str):
+        return since or 0, until or 0
+    from ropewalk.search.dates import period
+
+    start = period(since).start if isinstance(since, str) else since
+    end = period(until).end if isinstance(until, str) else until
+    return start or 0, end or 0

@@ -1,0 +1,72 @@
+"""Sessions and events as Markdown, for people and agents to read."""
+
+import re
+import time
+from collections.abc import Iterator, Sequence
+
+from ropewalk import codec
+from ropewalk.events import Event, Session
+
+_HEADINGS = {
+    "prompt": "Person",
+    "command": "Person's command",
+    "interrupt": "Interrupted",
+    "task": "Task",
+    "reply": "Agent",
+    "thinking": "Thinking",
+    "result": "Tool output",
+    "summary": "Compaction",
+    "notice": "Notice",
+}
+_PROSE = ("prompt", "reply", "task", "summary", "thinking")
+_PREVIEW_LINES, _PREVIEW_CHARACTERS = 8, 600
+
+
+def session_markdown(session: Session, events: Sequence[Event], whole: bool) -> str:
+    """Unless `whole`, thinking and notices are left out, and tools are cut to their first lines."""
+    started = time.strftime("%Y-%m-%d %H:%M", time.localtime(session.started))
+    about = [session.id, session.client, session.project, session.branch]
+    about += [started] if session.started else []
+    parts = [f"# {session.title or session.id}", " · ".join(filter(None, about))]
+    agent = ""
+    for event in events:
+        empty = event.kind not in ("call", "summary") and not event.text.strip()
+        if empty or (not whole and event.kind in ("thinking", "notice")):
+            continue
+        if event.agent != agent:
+            agent = event.agent
+            parts.append(f"# Sub-agent {agent}")
+        parts.append(event_markdown(event, whole))
+    return "\n\n".join(parts) + "\n"
+
+
+def event_markdown(event: Event, whole: bool = True) -> str:
+    """One event under a heading that gives its ref."""
+    name = event.tool if event.kind == "call" else _HEADINGS.get(event.kind, event.kind)
+    heading = f"## {name}{' (failed)' * event.failed} [{event.ref}]"
+    return "\n\n".join((heading, *filter(None, _body(event, whole))))
+
+
+def _body(event: Event, whole: bool) -> Iterator[str]:
+    if event.kind != "call":
+        yield event.text.strip() if event.kind in _PROSE else _fenced(event.text, whole)
+        return
+    arguments = (
+        f"{name}:{chr(10) if chr(10) in text else ' '}{text}"
+        for name, value in (event.input or {}).items()
+        for text in [value if isinstance(value, str) else codec.dumps(value).decode()]
+    )
+    yield _fenced("\n".join(arguments), whole)
+    yield _fenced(event.output or "", whole)
+
+
+def _fenced(text: str, whole: bool) -> str:
+    """A code block whose fence is longer than any inside it."""
+    text = text.strip("\n")
+    if not text.strip():
+        return ""
+    if not whole:
+        shown = "\n".join(text[:_PREVIEW_CHARACTERS].split("\n")[:_PREVIEW_LINES])
+        text = shown if shown == text else f"{shown}\n… {len(text) - len(shown):,} more characters"
+    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
+    return f"{fence}\n{text}\n{fence}"

@@ -1,0 +1,47 @@
+"""Archive transcripts: the given files and folders, or every client's history.
+
+example:
+  ropewalk index
+  ropewalk index ~/runs/trajectories
+  ropewalk index --rebuild
+"""
+
+import os
+from argparse import ArgumentParser, Namespace
+
+from ropewalk.archive import Archive
+from ropewalk.cli.arguments import add_json
+from ropewalk.cli.opening import progress_bar
+from ropewalk.cli.terminal import print_json, warn
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "paths", nargs="*", metavar="PATH", help="a transcript, or a folder of them"
+    )
+    parser.add_argument(
+        "--rebuild", action="store_true", help="first make the index again, from the archive alone"
+    )
+    add_json(parser)
+
+
+def run(args: Namespace) -> int:
+    archive = Archive()
+    missing = [path for path in args.paths if not os.path.exists(path)]
+    paths = [path for path in args.paths if path not in missing]
+    with progress_bar() as progress:
+        if args.rebuild:
+            archive.rebuild()
+        report = archive.index(*([paths] if args.paths else []), progress=progress)
+    for problem in (*(f"{path} does not exist" for path in missing), *report.problems):
+        warn(problem)
+    sessions = len(archive.sessions())
+    if args.json:
+        print_json(report._asdict() | {"sessions": sessions})
+    else:
+        bad = f" Lines that could not be read: {report.bad_lines:,}." * bool(report.bad_lines)
+        print(f"Files read: {report.files:,}. Sessions in the archive: {sessions:,}.{bad}")
+    # A stray file in a folder is only worth a message, but one that was named is bad input.
+    named = (os.path.abspath(path) for path in paths if os.path.isfile(path))
+    refused = any(archive.store.transcripts.bookmark(path).problem for path in named)
+    return 2 if missing or refused else 0

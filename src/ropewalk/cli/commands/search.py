@@ -1,0 +1,60 @@
+"""Find past sessions by any text that was in them.
+
+example:
+  ropewalk search connection timeout
+  ropewalk search "why did we drop redis?" --project . --since 30d
+  ropewalk search --exact -- --no-verify
+"""
+
+from argparse import ArgumentParser, Namespace
+
+from ropewalk.cli.arguments import add_listing, add_scope, scope_of
+from ropewalk.cli.opening import fresh_archive
+from ropewalk.cli.terminal import day, iso, print_json, styled, warn
+from ropewalk.errors import InputError
+from ropewalk.search import KINDS, Hit
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("query", nargs="*", metavar="QUERY", help="words, code or a question")
+    add_scope(parser)
+    parser.add_argument("--kind", action="append", default=[], help=", ".join(KINDS))
+    parser.add_argument("--file", help="only sessions that read or changed this file")
+    parser.add_argument("--exact", action="store_true", help="find this very text, even in a word")
+    add_listing(parser, 10)
+
+
+def run(args: Namespace) -> None:
+    if not args.query:
+        raise InputError('say what to search for, as in: ropewalk search "connection timeout"')
+    archive = fresh_archive()
+    kinds = [kind for given in args.kind for kind in given.split(",")]
+    hits = archive.search(
+        " ".join(args.query),
+        args.limit,
+        kinds=kinds,
+        file=args.file,
+        exact=args.exact,
+        **scope_of(args),
+    )
+    if args.json:
+        print_json([hit._asdict() | {"time": iso(hit.time)} for hit in hits])
+    elif hits:
+        print("\n\n".join(map(_described, hits)))
+    elif archive.sessions(limit=1):
+        warn("nothing found")
+    else:
+        warn("no agent history was found; try `ropewalk demo`, or `ropewalk index PATH`")
+
+
+def _described(hit: Hit) -> str:
+    pieces, at = [], 0
+    for start, end in hit.highlights:
+        pieces += [styled(hit.snippet[at:start]), styled(hit.snippet[start:end], "bold", "yellow")]
+        at = end
+    pieces.append(styled(hit.snippet[at:]))
+    about = " · ".join(filter(None, (hit.session, hit.project, hit.client, day(hit.time))))
+    return (
+        f"{styled(hit.title or '(no title)', 'bold')}\n  {styled(about, 'dim')}\n"
+        f"  {styled(f'[{hit.ref}] {hit.kind}:', 'cyan')} {''.join(pieces)}"
+    )

@@ -1,0 +1,40 @@
+"""List archived sessions, newest first.
+
+example:
+  ropewalk sessions --project . --since 7d
+"""
+
+from argparse import ArgumentParser, Namespace
+
+from ropewalk.cli.arguments import add_listing, add_scope, scope_of
+from ropewalk.cli.opening import fresh_archive
+from ropewalk.cli.terminal import day, iso, print_json, print_table, warn
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_scope(parser)
+    add_listing(parser, None)
+
+
+def run(args: Namespace) -> None:
+    archive = fresh_archive()
+    sessions = archive.sessions(limit=args.limit, **scope_of(args))
+    counted = [(session, archive.store.counts(session.id)) for session in sessions]
+    if args.json:
+        print_json(
+            [
+                {"session": session.id, **session._asdict(), **counts._asdict()}
+                | {"started": iso(session.started), "ended": iso(session.ended)}
+                for session, counts in counted
+            ]
+        )
+    elif sessions:
+        print_table(
+            ("session", "last active", "client", "project", "prompts", "calls", "title"),
+            (
+                (s.id, day(s.ended), s.client, s.project, n.prompts, n.tool_calls, s.title[:70])
+                for s, n in counted
+            ),
+        )
+    else:
+        warn("no sessions; `ropewalk index PATH` adds transcripts, and `ropewalk demo` shows some")

@@ -1,0 +1,31 @@
+"""Read a session, or the whole event behind a ref.
+
+example:
+  ropewalk show 3f2a91c4
+  ropewalk show 9be0c41d27aa
+"""
+
+from argparse import ArgumentParser, Namespace
+
+from ropewalk.cli.arguments import add_json
+from ropewalk.cli.opening import fresh_archive
+from ropewalk.cli.terminal import iso, print_document, print_json
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("what", metavar="SESSION|REF", help="a session's id or its start, or a ref")
+    parser.add_argument("--full", action="store_true", help="with thinking and all tool output")
+    add_json(parser)
+
+
+def run(args: Namespace) -> None:
+    archive = fresh_archive()
+    if not args.json:
+        print_document(archive.show(args.what, args.full))
+        return
+    session, events = archive.find(args.what)
+    listed = [
+        event._asdict() | {"time": iso(event.time), "usage": event.usage and event.usage._asdict()}
+        for event in events
+    ]
+    print_json({"session": session.id, "title": session.title, "events": listed})

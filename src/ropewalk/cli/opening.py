@@ -1,0 +1,43 @@
+"""How commands get at the archive."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from time import monotonic
+
+from ropewalk import ingest
+from ropewalk.archive import Archive
+from ropewalk.cli.terminal import warn
+
+_QUIET_SECONDS, _WIDTH = 0.3, 30
+
+
+def fresh_archive() -> Archive:
+    """The archive, with what is new picked up as far as that is quick."""
+    archive = Archive()
+    with progress_bar() as progress:
+        backlog = ingest.refresh(archive.store, progress)
+    if backlog:
+        warn(f"{backlog} changed file{'s' * (backlog > 1)} not read yet; run `ropewalk index`")
+    return archive
+
+
+@contextmanager
+def progress_bar() -> Iterator[ingest.Progress | None]:
+    """Draws on stderr, if that is a terminal and the work takes a while."""
+    if not sys.stderr.isatty():
+        yield None
+        return
+    due = monotonic() + _QUIET_SECONDS
+
+    def draw(share: float) -> None:
+        nonlocal due
+        if monotonic() >= due:
+            due = monotonic() + 0.05
+            bar = ("█" * round(share * _WIDTH)).ljust(_WIDTH, "░")
+            print(f"\rindexing {bar} {share:4.0%}", end="", file=sys.stderr, flush=True)
+
+    try:
+        yield draw
+    finally:
+        print("\r" + " " * (_WIDTH + 15) + "\r", end="", file=sys.stderr, flush=True)

@@ -1,0 +1,141 @@
+"""Brings transcripts and events into the store: read, redact, archive, index."""
+
+import os
+import time
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+from ropewalk import codec
+from ropewalk.events import Event, Session
+from ropewalk.ingest.backlog import Changed, changed, files_at
+from ropewalk.ingest.exclusion import is_excluded
+from ropewalk.store import Store, StoreError
+from ropewalk.store.database import PATIENCE
+
+__all__ = ["Report", "index", "is_excluded", "rebuild", "record", "refresh"]
+
+Paths = Iterable[str | os.PathLike[str]]
+Progress = Callable[[float], None]  # Called with the share that is done.
+
+_BULK_BYTES = 12_000_000  # From here on, a faster parser and more processes repay their start.
+_REFRESH_SECONDS = 0.15  # With the last piece and its commit, under 200 ms.
+_ROUNDS = 4
+
+
+class Report(NamedTuple):
+    """What one run of `index` did."""
+
+    files: int = 0  # Those that had changed, and were read.
+    bad_lines: int = 0  # In those files; torn last lines included.
+    problems: tuple[str, ...] = ()  # Each names a file that could not be read.
+    backlog: int = 0  # Files that there was no time for.
+
+
+def index(
+    store: Store,
+    paths: Paths | None = None,
+    seconds: float | None = None,
+    progress: Progress | None = None,
+) -> Report:
+    """Archive what is new in these files and folders, or in every client's history."""
+    deadline = None if seconds is None else time.monotonic() + seconds
+    files = None if paths is None else list(files_at(store, paths))
+    with store.database.waiting(PATIENCE if seconds is None else seconds):
+        backlog = changed(store, files)
+        left = _work_off(store, backlog, deadline, progress)
+    return _report(store, backlog, files or [], left)
+
+
+def refresh(store: Store, progress: Progress | None = None) -> int:
+    """Pick up what is new, if that is quick or this is the first time. Returns the backlog."""
+    if not store.transcripts.any_file_seen():
+        try:
+            with store.database.waiting(0), store.database.writing():
+                pass
+        except StoreError:
+            return len(changed(store, None))
+        return index(store, progress=progress).backlog
+    deadline = time.monotonic() + _REFRESH_SECONDS
+    backlog = changed(store, None)
+    try:
+        with store.database.waiting(0):
+            return len(_work_off(store, backlog, deadline, progress))
+    except StoreError:  # Locked or read-only: answer from what is there.
+        return len(backlog)
+
+
+def rebuild(store: Store) -> None:
+    """Make the index again, from the archive alone."""
+    store.database.reset_index()
+    _catch_up(store, None)
+
+
+def record(store: Store, session: Session, events: Iterable[Event]) -> None:
+    """Redact and store those of the events that the session does not have yet."""
+    from ropewalk.ingest import recording
+
+    recording.record(store, session, events)
+
+
+def take_in(
+    store: Store,
+    backlog: list[Changed],
+    deadline: float | None = None,
+    progress: Progress | None = None,
+) -> None:
+    """Read these files in this process."""
+    from ropewalk.ingest.intake import Intake
+
+    total, done = sum(file.size for file in backlog), 0
+
+    def on_read(size: int) -> None:
+        nonlocal done
+        done += size
+        if progress:
+            progress(min(done / total, 1))
+
+    intake = Intake(store, deadline, on_read)
+    # Short of time, the newest matter most.
+    for file in backlog if deadline is None else reversed(backlog):
+        intake.read(file.path, file.stamp)
+        if intake.out_of_time:
+            break
+    intake.flush()
+
+
+def _work_off(
+    store: Store, backlog: list[Changed], deadline: float | None, progress: Progress | None
+) -> list[Changed]:
+    """Returns the files that are still to be read."""
+    for attempt in range(_ROUNDS):  # Another writer can overtake us in a file, and stop short.
+        late = attempt and deadline is not None and time.monotonic() >= deadline
+        if late or not _catch_up(store, deadline) or not backlog:
+            break
+        if deadline is None and sum(file.size for file in backlog) > _BULK_BYTES and not attempt:
+            from ropewalk.ingest.helpers import sharing
+
+            with sharing(store.home, backlog) as share:
+                codec.speed_up()
+                take_in(store, share, None, progress)
+        else:
+            take_in(store, backlog, deadline, None if attempt else progress)
+        marks = ((file, store.transcripts.bookmark(file.path)) for file in backlog)
+        unfinished = [f.path for f, mark in marks if mark.stamp != f.stamp and not mark.problem]
+        backlog = changed(store, unfinished)
+    return backlog
+
+
+def _catch_up(store: Store, deadline: float | None) -> bool:
+    if store.indexer.progress() == store.transcripts.last_frame():
+        return True  # The usual case, which needs no parser imported.
+    from ropewalk.ingest.parsing import catch_up
+
+    return catch_up(store, deadline)
+
+
+def _report(store: Store, read: list[Changed], named: list[str], left: list[Changed]) -> Report:
+    paths = {file.path for file in read}.difference(file.path for file in left)
+    marks = {path: store.transcripts.bookmark(path) for path in sorted({*paths, *named})}
+    bad_lines = sum(marks[path].torn + store.indexer.bad_lines(path) for path in paths)
+    problems = tuple(mark.problem for mark in marks.values() if mark.problem)
+    return Report(sum(not marks[path].problem for path in paths), bad_lines, problems, len(left))

@@ -1,0 +1,57 @@
+"""Finds the files that have something new."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+from ropewalk import readers
+from ropewalk.errors import InputError
+from ropewalk.store import Store
+
+_PASSED_OVER = (".git", "node_modules", "__pycache__", ".venv")
+
+
+class Changed(NamedTuple):
+    """A file that is not as it was when it was last read."""
+
+    time: float
+    size: int
+    path: str
+    stamp: str
+
+
+def files_at(store: Store, paths: Iterable[str | os.PathLike[str]]) -> Iterator[str]:
+    """The files that were named, and those under the folders that were."""
+    for given in paths:
+        path = os.path.abspath(os.path.expanduser(given))
+        if os.path.isfile(path):
+            yield path
+        elif not os.path.isdir(path):
+            raise InputError(f"{os.fspath(given)} is not a file or a folder")
+        for folder, below, names in os.walk(path):
+            below[:] = sorted(name for name in below if name not in _PASSED_OVER)
+            if folder != store.home:
+                found = (os.path.join(folder, name) for name in sorted(names))
+                yield from filter(os.path.isfile, found)
+
+
+def changed(store: Store, files: Iterable[str] | None) -> list[Changed]:
+    """Oldest first. With no files: of every client's history, and of all that was indexed."""
+    exclusions = ("", "\n".join(store.settings.archive_exclude))
+    if files is None:
+        stamps = store.transcripts.stamps()
+        files = {*readers.history(), *stamps}
+    else:
+        files = set(files)
+        stamps = store.transcripts.stamps(files)
+    found = []
+    for path in files:
+        with suppress(OSError):  # The client has cleaned it up.
+            stamp = readers.stamp(path)
+            before, excluded = stamps.get(path, ("", ""))
+            if stamp != before or excluded not in exclusions:
+                status = os.stat(path)
+                if status.st_size:
+                    found.append(Changed(status.st_mtime, status.st_size, path, stamp))
+    return sorted(found)

@@ -1,0 +1,167 @@
+"""Moves the new bytes of files into the store.
+
+All the work is done before the store is locked. A step is then written only if its file's bookmark
+is still the one that it started from, which is what lets any number of processes do this at once.
+"""
+
+import os
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+from ropewalk import codec, log, readers
+from ropewalk.errors import InputError
+from ropewalk.ingest.exclusion import is_excluded
+from ropewalk.ingest.parsing import BATCH_BYTES, parse, parser_of
+from ropewalk.redact import redact, redact_json
+from ropewalk.store import Project, Store
+from ropewalk.store.indexer import Parsed
+from ropewalk.store.transcripts import Bookmark, Frame, Transcript
+
+_SETTLING_SECONDS = 60
+
+
+class _Stream:
+    """A transcript that is being read. It gets its id when its first frame is written."""
+
+    def __init__(self, transcript: Transcript, parser: readers.Parser) -> None:
+        self.transcript = transcript
+        self.parser = parser
+
+
+class _Step(NamedTuple):
+    path: str
+    before: Bookmark
+    after: Bookmark
+    addition: tuple[_Stream, Frame, Parsed] | None = None
+
+
+class Intake:
+    """Reads files one after another, and writes them in batches."""
+
+    def __init__(
+        self, store: Store, deadline: float | None, on_read: Callable[[int], None]
+    ) -> None:
+        self._store = store
+        self._deadline = deadline
+        self._on_read = on_read
+        self._exclusions = "\n".join(store.settings.archive_exclude)
+        self._projects: dict[tuple[str, str], Project | None] = {}
+        self._steps: list[_Step] = []
+        self._bytes = 0
+        self._overtaken: set[str] = set()
+
+    @property
+    def out_of_time(self) -> bool:
+        """Whether the deadline has passed."""
+        return self._deadline is not None and time.monotonic() >= self._deadline
+
+    def read(self, path: str, stamp: str) -> None:
+        """Take what is new in a file, or as much as there is time for."""
+        before = mark = self._store.transcripts.bookmark(path)
+        if mark.excluded not in ("", self._exclusions):
+            mark = Bookmark()  # What was passed over may be wanted now.
+        elif mark.stamp == stamp:
+            return
+        streams: dict[str, _Stream] = {}
+        try:
+            mark = mark._replace(format=mark.format or readers.recognise(path), problem="")
+            for piece in readers.pieces(mark.format, path, codec.loads(mark.cursor)):
+                mark = mark._replace(cursor=codec.dumps(piece.cursor), torn=piece.torn)
+                addition = None
+                if piece.data:
+                    if piece.fresh or piece.part not in streams:
+                        streams = {piece.part: self._open(path, mark.format, piece, streams)}
+                    stream = streams[piece.part]
+                    data = _redacted(mark.format, piece.data)
+                    parsed = parse(stream.parser, data)
+                    if self._too_early(stream, parsed):
+                        return
+                    if not self._admit(stream):
+                        mark = mark._replace(excluded=self._exclusions)
+                    elif not self._store.transcripts.is_withheld(stream.transcript.session):
+                        addition = (stream, Frame.of(data), parsed)
+                self._queue(_Step(path, before, mark, addition), len(piece.data))
+                before = mark
+                if path in self._overtaken or self.out_of_time:
+                    return
+        except InputError as error:
+            mark = mark._replace(problem=redact(str(error)))
+        except OSError as error:  # No stamp, so that it is tried again.
+            mark, stamp = mark._replace(problem=f"cannot read {path}: {error.strerror}"), ""
+        self._queue(_Step(path, before, mark._replace(stamp=stamp)), 0)
+
+    def flush(self) -> None:
+        """Write the steps that are waiting."""
+        steps, self._steps, self._bytes = self._steps, [], 0
+        if not steps:
+            return
+        transcripts, indexer = self._store.transcripts, self._store.indexer
+        with self._store.database.writing():
+            index_is_current = indexer.progress() == transcripts.last_frame()
+            frames = []
+            for path, before, after, addition in steps:
+                if path in self._overtaken or transcripts.bookmark(path) != before:
+                    self._overtaken.add(path)
+                    continue
+                transcripts.mark(path, after)
+                if addition and not transcripts.is_withheld(addition[0].transcript.session):
+                    stream, frame, parsed = addition
+                    stream.transcript = transcripts.append(stream.transcript, frame)
+                    frames.append((stream.transcript, parsed))
+            if index_is_current:
+                indexer.add(frames, transcripts.last_frame())
+
+    def _queue(self, step: _Step, size: int) -> None:
+        self._steps.append(step)
+        self._bytes += size + 1000  # Even a step with no data takes time to write.
+        if self._bytes > (BATCH_BYTES if self._deadline is None else BATCH_BYTES // 12):
+            self.flush()
+        self._on_read(size)
+
+    def _open(
+        self, path: str, format: str, piece: readers.Piece, streams: dict[str, _Stream]
+    ) -> _Stream:
+        if streams and not piece.fresh:
+            self.flush()  # The part may have been read earlier in this run.
+        known = None if piece.fresh else self._store.transcripts.newest(path, piece.part)
+        transcript = known or Transcript(
+            None, path, piece.part, format, folder=readers.folder_hint(format, path)
+        )
+        return _Stream(transcript, parser_of(self._store, transcript))
+
+    def _too_early(self, stream: _Stream, parsed: Parsed) -> bool:
+        """A transcript's first lines can hold a prompt and not yet say which project it is in."""
+        if not self._exclusions or parsed.session.cwd or stream.transcript.folder:
+            return False
+        age = time.time() - os.path.getmtime(stream.transcript.origin)
+        return age < _SETTLING_SECONDS and not any(entry.counted_as for entry in parsed.entries)
+
+    def _admit(self, stream: _Stream) -> bool:
+        """Give a transcript its session and project, unless that project is excluded."""
+        session = stream.parser.session
+        place = (session.cwd or stream.transcript.folder, stream.parser.remote)
+        if place not in self._projects:
+            self._projects[place] = admitted_project(self._store, *place)
+        project = self._projects[place]
+        if project is None:
+            log.debug(f"{stream.transcript.origin} is in an excluded project")
+            return False
+        kept = stream.transcript.project or project.id
+        stream.transcript = stream.transcript._replace(session=session.id, project=kept)
+        return True
+
+
+def admitted_project(store: Store, folder: str, remote: str = "") -> Project | None:
+    """The project of a folder, now known to the store; None if it is excluded."""
+    identity = store.projects.identify(folder, remote)
+    if is_excluded(store, folder, identity.project):
+        return None
+    store.projects.remember(identity)
+    return identity.project
+
+
+def _redacted(format: str, data: bytes) -> bytes:
+    if readers.is_json(format):
+        return redact_json(data)
+    return redact(data.decode("utf-8", "surrogateescape")).encode("utf-8", "surrogateescape")

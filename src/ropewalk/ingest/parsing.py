@@ -1,0 +1,67 @@
+"""From a transcript's redacted bytes to what the index holds, for new frames and stored ones."""
+
+import time
+
+from ropewalk import codec, readers
+from ropewalk.events import apart
+from ropewalk.store import Store
+from ropewalk.store.entries import entry_of
+from ropewalk.store.indexer import Parsed
+from ropewalk.store.transcripts import Transcript
+
+BATCH_BYTES = 6_000_000  # A transaction's worth: more costs memory and keeps other writers out.
+
+
+def parser_of(store: Store, transcript: Transcript) -> readers.Parser:
+    """A parser that goes on from where the index has got to in this transcript."""
+    state = store.indexer.parser_state(transcript)
+    return readers.Parser(transcript.format, transcript.origin, transcript.part, state)
+
+
+def parse(parser: readers.Parser, data: bytes) -> Parsed:
+    """Feed a parser one frame."""
+    events = apart(parser.feed(data))
+    session = parser.session
+    entries = [entry_of(session.id, event) for event in events]
+    return Parsed(session, parser.agent, entries, parser.bad_lines, codec.dumps(parser.state()))
+
+
+def catch_up(store: Store, deadline: float | None = None) -> bool:
+    """Index the frames that a crash or a rebuild left out. Returns whether all now are in."""
+    while (lag := _lag(store)) and (deadline is None or time.monotonic() < deadline):
+        if lag < 0:  # A power cut took the archive's last commit and left the index's.
+            store.database.reset_index()
+        else:
+            _index_batch(store, BATCH_BYTES if deadline is None else 0)
+    return not lag
+
+
+def _lag(store: Store) -> int:
+    # The archive commits first, so in this order another writer can only make it look ahead.
+    progress = store.indexer.progress()
+    return store.transcripts.last_frame() - progress
+
+
+def _index_batch(store: Store, most_bytes: int) -> None:
+    start = progress = store.indexer.progress()
+    last = store.transcripts.last_frame()
+    parsers: dict[int | None, readers.Parser] = {}
+    frames, size = [], 0
+    while size <= most_bytes:
+        found = store.transcripts.frame_after(progress)
+        if found is None:
+            progress = max(progress, last)  # The newest frames may have been forgotten.
+            break
+        progress, transcript, data = found
+        if transcript.id not in parsers:
+            parsers[transcript.id] = parser_of(store, transcript)
+        frames.append((transcript, parse(parsers[transcript.id], data)))
+        size += len(data)
+    if size > BATCH_BYTES:
+        codec.speed_up()
+    with store.database.writing():
+        if store.indexer.progress() == start:
+            kept = [
+                frame for frame in frames if not store.transcripts.is_withheld(frame[0].session)
+            ]
+            store.indexer.add(kept, progress)

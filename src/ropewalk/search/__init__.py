@@ -1,0 +1,104 @@
+"""Finds sessions by any text that was in them."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from ropewalk.errors import InputError
+from ropewalk.search import ranking, snippets
+from ropewalk.search.query import Query
+from ropewalk.store import Scope, Store
+from ropewalk.store.entries import CALLS, FACETS, RESULTS, SESSION_SHIFT, Facet
+from ropewalk.store.passages import Passages
+
+# What `kinds` may name. The wider ones take in the narrower.
+KINDS: dict[str, tuple[Facet, ...]] = {
+    "prompt": ("prompt",),
+    "reply": ("reply",),
+    "thinking": ("thinking",),
+    "command": ("command", "typed"),
+    "edit": ("edit",),
+    "call": CALLS,
+    "error": ("error",),
+    "output": RESULTS,
+    "task": ("task",),
+    "summary": ("summary",),
+    "notice": ("notice", "interrupt"),
+}
+_KIND_OF = {facet: kind for kind, facets in reversed(KINDS.items()) for facet in facets}
+
+
+class Hit(NamedTuple):
+    """A session that was found, and its best passage."""
+
+    session: str
+    title: str
+    project: str
+    client: str
+    time: float
+    kind: str
+    snippet: str
+    ref: str
+    score: float
+    files: list[str]  # Those that the session changed.
+    highlights: list[snippets.Span]  # Where the query's words are in the snippet.
+
+
+def search(
+    store: Store,
+    query: str,
+    limit: int = 10,
+    *,
+    project: str | None = None,
+    branch: str | None = None,
+    client: str | None = None,
+    since: float = 0,
+    until: float = 0,
+    kinds: Iterable[str] = (),
+    file: str | None = None,
+    exact: bool = False,
+) -> list[Hit]:
+    """The best sessions first. `project` is an id; `exact` looks for the very text."""
+    scope = Scope(project, client, branch, since, until, facets_of(kinds), file)
+    return hits(store.passages, query, scope, limit, exact)
+
+
+def hits(
+    passages: Passages, typed: str, scope: Scope, limit: int, exact: bool = False
+) -> list[Hit]:
+    """Search one index."""
+    query = Query.of(typed)
+    if limit < 1:
+        raise InputError(f"the limit must be at least 1, not {limit}")
+    if exact:
+        found, terms = ranking.literally(passages, typed, scope, limit)
+    else:
+        found, terms = ranking.rank(passages, query, scope, limit)
+    wanted = snippets.needles(typed if exact else query.text, terms)
+    results = []
+    for score, at, facet, event in found:
+        session, files = passages.session(at >> SESSION_SHIFT)
+        snippet, highlights = snippets.snippet(event.content, wanted)
+        hit = Hit(
+            session=session.id,
+            title=session.title,
+            project=session.project,
+            client=session.client,
+            time=event.time or session.ended,
+            kind=_KIND_OF.get(FACETS[facet], "notice"),
+            snippet=snippet,
+            ref=event.ref,
+            score=round(score, 3),
+            files=files,
+            highlights=highlights,
+        )
+        results.append(hit)
+    return results
+
+
+def facets_of(kinds: Iterable[str]) -> tuple[Facet, ...]:
+    """What the index calls these kinds."""
+    names = [kind.strip().lower() for kind in ([kinds] if isinstance(kinds, str) else kinds)]
+    for name in names:
+        if name not in KINDS:
+            raise InputError(f"no kind is named {name!r}; choose from {', '.join(KINDS)}")
+    return tuple(facet for name in names for facet in KINDS[name])

@@ -1,0 +1,76 @@
+"""What was typed, as terms to look up. Any text is a query."""
+
+from typing import NamedTuple
+
+from ropewalk import words
+from ropewalk.errors import InputError
+from ropewalk.store.passages import Term
+
+MAX_CHARACTERS = 10_000
+_MOST_TERMS = 64
+
+STOP_WORDS = frozenset(
+    """a about after again all also am an and any are as at be because been before being both but
+    by can could did do does doing done during each for from had has have having he her here hers
+    him his how i if in into is it its just kind me might more most my of on or our s she should so
+    some such t than that the their them then there these they this those to too type us was we
+    were what when where which while who whom whose why will with would you your""".split()  # noqa: SIM905
+)
+
+
+class Word(NamedTuple):
+    """What stood between two spaces, and the words that the index makes of it."""
+
+    typed: str
+    parts: tuple[str, ...]
+
+    @property
+    def phrase(self) -> str:
+        """Its parts, side by side."""
+        return " ".join(self.parts)
+
+    @property
+    def term(self) -> Term:
+        """`GitHub` is also spelled `github`."""
+        humped = len(self.parts) > 1 and self.typed.isascii() and self.typed.isalpha()
+        return (self.phrase, self.typed.lower()) if humped else (self.phrase,)
+
+    @property
+    def is_stop_word(self) -> bool:
+        """Whether it says nothing about the subject."""
+        return STOP_WORDS.issuperset(self.parts)
+
+
+class Query(NamedTuple):
+    """The typed text, and its words. Pure punctuation has none."""
+
+    text: str
+    words: tuple[Word, ...]
+
+    @classmethod
+    def of(cls, typed: str) -> "Query":
+        """Read a query."""
+        if len(typed) > MAX_CHARACTERS:
+            raise InputError(f"the query is over the limit of {MAX_CHARACTERS:,} characters")
+        text = " ".join(typed.split())
+        if len(text) > 2 and text[0] == text[-1] == '"' and '"' not in text[1:-1]:
+            text = text[1:-1]
+        found = (Word(chunk, tuple(words.split(chunk))) for chunk in text.split())
+        return cls(text, tuple(word for word in found if word.parts)[:_MOST_TERMS])
+
+    @property
+    def subject(self) -> tuple[Word, ...]:
+        """The words that carry meaning, once each."""
+        meant = {word.parts: word for word in self.words if not word.is_stop_word}
+        return tuple(meant.values()) or self.words
+
+    @property
+    def is_sentence(self) -> bool:
+        """Whether it reads as a question or a sentence, whose answer need not have every word."""
+        asks = self.text.endswith(("?", "？"))
+        return asks or len(self.words) - len(self.subject) >= 2 or len(self.subject) > 5
+
+    @property
+    def is_punctuated(self) -> bool:
+        """Whether it holds signs that the index does not see, as `C++` does."""
+        return not self.text.replace(" ", "").isalnum()

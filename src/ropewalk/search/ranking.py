@@ -1,0 +1,133 @@
+"""The query ladder: the phrase, all the words, their variants, and then any of them.
+
+A rung's scores lie above those of the next. Within a rung relevance comes first, and the kind of
+event and its age only break near ties.
+"""
+
+import math
+import time
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from ropewalk.events import Event
+from ropewalk.search.query import Query
+from ropewalk.store.entries import FACETS, SESSION_SHIFT, Facet
+from ropewalk.store.passages import Match, Passages, Scope, Term
+
+_PHRASE, _NEAR, _ALL_WORDS = 4.0, 3.0, 2.0  # Sentences score below 2.
+_AS_TYPED = 1.2  # Not only by stem or without its punctuation.
+_HALF_LIFE = 30 * 86_400
+_WEIGHTS: dict[Facet, float] = {
+    "prompt": 0.12, "edit": 0.09, "error": 0.08, "reply": 0.07, "typed": 0.07, "command": 0.05,
+    "call": 0.03, "task": 0.03, "summary": 0.02, "thinking": 0.02, "notice": -0.15,
+}  # fmt: skip
+WEIGHT_OF = [_WEIGHTS.get(facet, 0.0) for facet in FACETS]
+_MOST_READS = 150
+
+
+class Found(NamedTuple):
+    """A session's best passage."""
+
+    score: float
+    id: int
+    facet: int
+    event: Event
+
+
+class Ranking(NamedTuple):
+    """Sessions, best first, and the terms that found them."""
+
+    found: list[Found]
+    terms: list[Term]
+
+
+def rank(passages: Passages, query: Query, scope: Scope, limit: int) -> Ranking:
+    """Go down the ladder until something is found."""
+    if not query.words:
+        return literally(passages, query.text, scope, limit)
+    terms = [word.term for word in query.subject]
+    whole = " ".join(word.phrase for word in query.words)
+    if query.is_sentence:
+        matches = passages.matching([(whole,)], scope)
+    else:
+        matches = passages.matching(terms, scope)
+    if not matches:
+        from ropewalk.search import loose
+
+        return loose.rank(passages, query, scope, limit)
+    rungs = dict.fromkeys((match[0] for match in matches), _PHRASE)
+    if len(query.words) > 1 and not query.is_sentence:
+        rungs = closeness(passages, terms, matches)
+        if _NEAR in rungs.values():
+            rungs.update(dict.fromkeys(passages.holding([whole]), _PHRASE))
+    found = best_by_session(passages, query, matches, rungs, limit)
+    if query.is_punctuated and len(matches) > _MOST_READS and not _holds(found[0].event, query):
+        # The words are everywhere and their signs are not, as with `C++`.
+        exact = literally(passages, query.text, scope, limit, any_case=True)
+        return exact if exact.found else Ranking(found, terms)
+    return Ranking(found, terms)
+
+
+def literally(
+    passages: Passages, text: str, scope: Scope, limit: int, any_case: bool = False
+) -> Ranking:
+    """The sessions that hold this very text."""
+    matches = passages.containing(text, scope, any_case) if text else []
+    rungs = dict.fromkeys((match[0] for match in matches), _PHRASE)
+    return Ranking(best_by_session(passages, Query(text, ()), matches, rungs, limit), [])
+
+
+def closeness(passages: Passages, terms: list[Term], matches: list[Match]) -> dict[int, float]:
+    """The rung of each passage that has all the terms."""
+    near = passages.holding([term[0] for term in terms]) if len(matches) > 1 else ()
+    return {at: _NEAR if at in near else _ALL_WORDS for at, *_ in matches}
+
+
+def best_by_session(
+    passages: Passages, query: Query, matches: Iterable[Match], rungs: dict[int, float], limit: int
+) -> list[Found]:
+    """Order passages by what the index knows, then read the best to see if they are as typed."""
+    now = time.time()
+    sessions: dict[int, list[tuple[float, int, int]]] = defaultdict(list)
+    for at, facet, size, moment in matches:
+        brevity = 0.5 / (1 + size / 4000)
+        score = rungs[at] + brevity + WEIGHT_OF[facet] + 0.05 * freshness(moment, now)
+        sessions[at >> SESSION_SHIFT].append((score, at, facet))
+    queues = []
+    for candidates in sessions.values():
+        often = 0.3 * (1 - 1 / math.sqrt(len(candidates)))
+        best = sorted(candidates, reverse=True)[:8]
+        queues.append([(score + often, at, facet) for score, at, facet in best])
+    found: list[Found] = []
+    reads = 0
+    for queue in sorted(queues, reverse=True):
+        if len(found) >= limit:
+            floor = sorted((one.score for one in found), reverse=True)[limit - 1]
+            if floor >= queue[0][0] + _AS_TYPED or reads >= _patience(query, limit):
+                break
+        read = []
+        for score, at, facet in queue[: 8 if query.is_punctuated else 2]:
+            (event,) = passages.events([at])
+            as_typed = _holds(event, query)
+            read.append(Found(score + _AS_TYPED * as_typed, at, facet, event))
+            reads += 1
+            if as_typed or reads >= _patience(query, limit):
+                break
+        found.append(max(read, key=lambda one: one.score))
+    return sorted(found, key=lambda one: -one.score)[:limit]
+
+
+def freshness(moment: float, now: float) -> float:
+    """1 for what happened just now, halving every 30 days."""
+    return float(0.5 ** (max(now - moment, 0) / _HALF_LIFE))
+
+
+def _patience(query: Query, limit: int) -> int:
+    """How many passages are worth reading."""
+    return limit + (_MOST_READS if query.is_punctuated else 10)
+
+
+def _holds(event: Event, query: Query) -> bool:
+    content = event.content.lower()
+    return all(piece in content for piece in query.text.lower().split())

@@ -1,0 +1,88 @@
+"""The part of a passage that shows why it was found."""
+
+from collections.abc import Iterable
+
+from ropewalk.store.passages import Term
+
+Span = tuple[int, int]
+
+_WIDTH, _LEAD = 200, 50
+_MOST_PLACES = 12
+_ENDINGS = ("ation", "ing", "ies", "ied", "ed", "es", "ly", "s", "e", "y")
+
+
+def needles(typed: str, terms: Iterable[Term]) -> list[str]:
+    """What to look for in a passage: the whole query, its pieces, and the stems of its words."""
+    parts = (part for term in terms for phrase in term for part in phrase.rstrip("*").split())
+    stems = (_stem(part) for part in parts if len(part) > 1 or not part.isascii())
+    pieces = (piece for piece in typed.lower().split() if not piece.isalpha() or len(piece) > 5)
+    return list(dict.fromkeys(filter(None, (typed.lower(), *pieces, *stems))))
+
+
+def snippet(content: str, wanted: list[str]) -> tuple[str, list[Span]]:
+    """One line of the passage, and where the needles are in it."""
+    lowered = _lowered(content)
+    start = lowered.find(wanted[0])
+    if start < 0:
+        places = sorted(_places(lowered, wanted))
+        start = max(
+            (at for at, _ in places),
+            key=lambda first: sum(
+                {len(n) for at, n in places if first <= at < first + _WIDTH - _LEAD}
+            ),
+            default=0,
+        )
+    line_start = content.rfind("\n", 0, start) + 1
+    begin = max(line_start, start - _LEAD)
+    if begin > line_start:
+        begin = content.find(" ", begin, start) + 1 or begin
+    end = begin + max(_WIDTH, start - begin + len(wanted[0]))
+    text = "…" * (begin > line_start) + " ".join(content[begin:end].split())
+    text += "…" * (end < len(content))
+    return text, _merged(_spans(_lowered(text), wanted))
+
+
+def _lowered(text: str) -> str:
+    """Lower case of the same length, so that positions carry over."""
+    return text.replace("İ", "i").lower()
+
+
+def _places(text: str, wanted: list[str]) -> Iterable[tuple[int, str]]:
+    for needle in wanted:
+        at = -1
+        for _ in range(_MOST_PLACES):
+            if (at := text.find(needle, at + 1)) < 0:
+                break
+            yield at, needle
+
+
+def _spans(text: str, wanted: list[str]) -> Iterable[Span]:
+    for at, needle in _places(text, wanted):
+        end = at + len(needle)
+        if needle is not wanted[0] and len(needle) < 4 and _is_letter(text[at - 1 : at]):
+            continue  # A short word inside a longer one is chance.
+        for _ in range(3):  # The ending that the stem lost.
+            end += _is_letter(text[end - 1]) and _is_letter(text[end : end + 1])
+        yield at, end
+
+
+def _merged(spans: Iterable[Span]) -> list[Span]:
+    merged: list[Span] = []
+    for start, end in sorted(spans):
+        if merged and start <= merged[-1][1]:
+            merged[-1] = (merged[-1][0], max(end, merged[-1][1]))
+        else:
+            merged.append((start, end))
+    return merged
+
+
+def _is_letter(character: str) -> bool:
+    return character.isascii() and character.isalpha()
+
+
+def _stem(word: str) -> str:
+    if word.endswith(_ENDINGS):
+        for ending in _ENDINGS:
+            if word.endswith(ending) and len(word) - len(ending) >= 3:
+                return word[: -len(ending)]
+    return word

@@ -1,0 +1,182 @@
+"""The folder that holds the archive and its index, and the ways to read sessions from it."""
+
+import os
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from ropewalk import config
+from ropewalk.codec import zstd
+from ropewalk.errors import InputError
+from ropewalk.events import REF_LENGTH, Event, Session, joined
+from ropewalk.store.database import PATIENCE, BusyError, Database, StoreError, storable
+from ropewalk.store.entries import CALLS, SESSION_SHIFT, WRITES, codes, event_of, id_range
+from ropewalk.store.indexer import Indexer
+from ropewalk.store.notes import Cache, Note, Notes
+from ropewalk.store.passages import SESSION_COLUMNS, Passages, Scope, path_condition
+from ropewalk.store.projects import Project, Projects
+from ropewalk.store.transcripts import Transcripts
+
+__all__ = ["BusyError", "Counts", "Note", "Project", "Scope", "Store", "StoreError"]
+
+
+class Counts(NamedTuple):
+    """How much happened in a session, its sub-agents included."""
+
+    prompts: int
+    replies: int
+    tool_calls: int
+    files_edited: int
+    tools: dict[str, int]
+
+
+class Store:
+    """Opened on first use. Threads may share one; `patience` is how long to wait for a lock."""
+
+    def __init__(
+        self, home: str | os.PathLike[str] | None = None, patience: float = PATIENCE
+    ) -> None:
+        self.home = os.path.abspath(os.path.expanduser(home)) if home else config.default_home()
+        self.database = self._db = Database(self.home, patience)
+        self.transcripts = Transcripts(self._db)
+        self.indexer = Indexer(self._db)
+        self.passages = Passages(self._db)
+        self.projects = Projects(self._db)
+        self.notes = Notes(self._db)
+        self.cache = Cache(self._db)
+
+    @cached_property
+    def settings(self) -> config.Settings:
+        """The settings for this store and the current folder."""
+        return config.load(self.home)
+
+    def project(self, name_or_path: str | os.PathLike[str]) -> Project:
+        """The project with that name or id, or at that path."""
+        return self.projects.find(os.fspath(name_or_path))
+
+    def sessions(
+        self,
+        project: str | None = None,
+        client: str | None = None,
+        branch: str | None = None,
+        since: float = 0,
+        until: float = 0,
+        limit: int | None = None,
+    ) -> list[Session]:
+        """Sessions, newest first. `project` is an id."""
+        condition, values = Scope(project, client, branch, since, until).session_condition()
+        return self._sessions(f"{condition} ORDER BY ended DESC LIMIT ?", *values, limit or -1)
+
+    def session(self, id_or_prefix: str) -> Session:
+        """The session whose id, or whose sub-agent's id, is or starts with this."""
+        typed = storable(id_or_prefix.strip())
+        for condition in (
+            "s.id=?1",
+            "substr(s.id, 1, length(?1))=?1 COLLATE NOCASE",
+            "number IN (SELECT session FROM parsers WHERE substr(agent, 1, length(?1))=?1)",
+        ):
+            found = self._sessions(f"?1<>'' AND {condition} LIMIT 4", typed)
+            if len(found) == 1:
+                return found[0]
+            if found:
+                ids = ", ".join(session.id for session in found)
+                raise InputError(f"more than one session starts with {typed}: {ids}")
+        raise InputError(f"no session starts with {typed!r}; `ropewalk sessions` lists them")
+
+    def version(self, session_id: str) -> str:
+        """Changes when the session does."""
+        return str(self._db.value("SELECT events FROM sessions WHERE id=?", session_id) or 0)
+
+    def events(self, session_id: str, agent: str | None = None) -> list[Event]:
+        """A session's events, joined: the main agent's, then each sub-agent's."""
+        stored = list(self._stored(session_id, 0))
+        told = {(event.ref, event.kind) for event, recorded in stored if not recorded}
+        by_agent: dict[str, list[Event]] = {"": []}
+        for event, recorded in stored:
+            if not recorded or (event.ref, event.kind) not in told:
+                by_agent.setdefault(event.agent, []).append(event)
+        names = by_agent if agent is None else [agent]
+        return joined(event for name in names for event in by_agent.get(name, ()))
+
+    def events_since(
+        self, session_id: str, cursor: dict[str, Any] | None
+    ) -> tuple[list[Event], dict[str, Any]]:
+        """The events that were stored after `cursor`, not joined, and the next cursor."""
+        start = cursor["events"] if cursor else 0
+        events = [event for event, _ in self._stored(session_id, start)]
+        return events, {"events": start + len(events)}
+
+    def locate(self, ref: str) -> tuple[Session, Event]:
+        """The event behind a ref, joined, with its session."""
+        typed = ref.strip().strip("[]").lower()
+        if len(typed) == REF_LENGTH and not typed.strip("0123456789abcdef"):
+            rows = self._db.rows("SELECT id FROM events WHERE ref=? ORDER BY id", int(typed, 16))
+            if rows:
+                number = rows[0][0] >> SESSION_SHIFT
+                ids = [at for (at,) in rows if at >> SESSION_SHIFT == number]
+                return self._sessions("number=?", number)[0], joined(self.passages.events(ids))[0]
+        raise InputError(f"nothing in the archive has the ref {ref!r}")
+
+    def touching(
+        self, path: str, verbs: Sequence[str] = ("edit", "create")
+    ) -> list[tuple[str, str]]:
+        """The session and ref of each call on a file whose path ends so, newest first."""
+        condition, values = path_condition(path)
+        rows = self._db.rows(
+            "SELECT s.id, ref, verb FROM touches JOIN events ON events.id=event"
+            f" JOIN sessions s ON number=event>>{SESSION_SHIFT} WHERE {condition}"
+            " ORDER BY time DESC, event DESC",
+            *values,
+        )
+        found = ((session, f"{ref:0{REF_LENGTH}x}") for session, ref, verb in rows if verb in verbs)
+        return list(dict.fromkeys(found))
+
+    def counts(self, session_id: str) -> Counts:
+        """Count a session's prompts, replies, calls and edited files."""
+        ids = id_range(self._number(session_id))
+        ((prompts, replies),) = self._db.rows(
+            f"SELECT count(DISTINCT counted_as) FILTER (WHERE facet IN {codes(('prompt',))}),"
+            " count(DISTINCT counted_as)"
+            f" FILTER (WHERE facet IN {codes(('reply', 'thinking', *CALLS))})"
+            " FROM events WHERE id BETWEEN ? AND ?",
+            *ids,
+        )
+        tools = self._db.rows(
+            "SELECT tool, count(DISTINCT ref) AS calls FROM events WHERE id BETWEEN ? AND ?"
+            " AND tool NOT NULL GROUP BY tool ORDER BY calls DESC",
+            *ids,
+        )
+        edited = self._db.value(
+            "SELECT count(DISTINCT path) FROM touches WHERE event BETWEEN ? AND ?"
+            f" AND verb IN {WRITES} AND NOT via_shell",
+            *ids,
+        )
+        return Counts(prompts, replies, sum(calls for _, calls in tools), edited, dict(tools))
+
+    def forget(self, session_ids: Sequence[str], project: str | None = None) -> None:
+        """Erase sessions, and a project's notes, from every file. The sessions stay out."""
+        from ropewalk import log
+
+        with self._db.writing():
+            for session_id in session_ids:
+                self.transcripts.erase(session_id)
+            self._db.rows("DELETE FROM notes WHERE project=?", project)
+            self.indexer.erase(session_ids)
+            self.projects.drop_unused()
+        log.clear(self.home)  # An error's message can quote a session.
+        self._db.scrub()
+
+    def _number(self, session_id: str) -> int:
+        return self._db.value("SELECT number FROM sessions WHERE id=?", session_id) or 0
+
+    def _sessions(self, condition: str, *values: Any) -> list[Session]:
+        rows = self._db.rows(f"SELECT {SESSION_COLUMNS} WHERE events AND {condition}", *values)
+        return [Session(*row) for row in rows]
+
+    def _stored(self, session_id: str, start: int) -> Iterator[tuple[Event, bool]]:
+        """Events from the block that begins at `start`, and whether each was recorded directly."""
+        first, last = id_range(self._number(session_id))
+        sql = "SELECT recorded, data FROM blocks WHERE first BETWEEN ? AND ? ORDER BY first"
+        for recorded, data in self._db.rows(sql, first + start, last):
+            for line in zstd.decompress(data).split(b"\n"):
+                yield event_of(line), recorded

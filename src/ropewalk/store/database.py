@@ -1,0 +1,206 @@
+"""Opens, migrates and locks the store's SQLite files."""
+
+import os
+import threading
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from typing import Any
+
+import apsw
+
+from ropewalk.errors import RopewalkError
+from ropewalk.store import schema
+
+PATIENCE = 30.0  # Seconds to wait for another writer, unless the caller has less.
+_POLL = 0.002
+_DAMAGED = (apsw.CorruptError, apsw.NotADBError)
+_UNWRITABLE = (apsw.ReadOnlyError, apsw.CantOpenError, apsw.PermissionsError, OSError)
+
+
+class StoreError(RopewalkError):
+    """The store cannot be read or written."""
+
+
+class BusyError(StoreError):
+    """Another process kept the store locked for longer than we could wait."""
+
+
+class Database(threading.local):
+    """The archive with the index attached: one connection a thread, opened on first use."""
+
+    def __init__(self, home: str, patience: float = PATIENCE) -> None:
+        self.home = home
+        self.archive_path = os.path.join(home, "archive.db")
+        self.index_path = os.path.join(home, "index.db")
+        self._patience = patience
+        self._waiting_since = 0.0
+        self._connection: apsw.Connection | None = None
+
+    def rows(self, sql: str, *values: Any) -> list[Any]:
+        """Run SQL and return all its rows."""
+        try:
+            return self._connected().execute(sql, values).fetchall()
+        except apsw.Error as error:
+            raise self._explained(error) from error
+
+    def value(self, sql: str, *values: Any) -> Any:
+        """The first column of the first row, or None."""
+        rows = self.rows(sql, *values)
+        return rows[0][0] if rows else None
+
+    def run_each(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
+        """Run SQL once for each row of values."""
+        try:
+            self._connected().executemany(sql, rows)
+        except apsw.Error as error:
+            raise self._explained(error) from error
+
+    @contextmanager
+    def waiting(self, seconds: float) -> Iterator[None]:
+        """Wait no longer than this for any one lock."""
+        before, self._patience = self._patience, min(seconds, self._patience)
+        try:
+            yield
+        finally:
+            self._patience = before
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """One transaction. The archive commits first, so a crash only leaves the index behind."""
+        connection = self._connected()
+        if connection.in_transaction:
+            yield
+            return
+        try:
+            self.rows("BEGIN IMMEDIATE")
+            yield
+            self.rows("COMMIT")
+        finally:
+            if connection.in_transaction:
+                connection.execute("ROLLBACK")
+
+    def close(self) -> None:
+        """Close this thread's connection. The next use opens another."""
+        if self._connection:
+            self._connection.close()
+            self._connection = None
+
+    def reset_index(self) -> None:
+        """Empty the index, however damaged it is."""
+        self.close()
+        try:
+            self._open_archive().close()  # Refuses a newer store before anything is touched.
+            self._prepare_index(reset=True)
+        except apsw.Error as error:
+            raise self._explained(error) from error
+
+    def scrub(self) -> None:
+        """Rewrite both files, so that no free page or log keeps deleted text."""
+        for name in ("main", "derived"):
+            self.rows(f"VACUUM {name}")
+            if self.value(f"PRAGMA {name}.wal_checkpoint(TRUNCATE)"):
+                raise BusyError("a reader kept erased text in the store's log; run this again")
+
+    def _connected(self) -> apsw.Connection:
+        if self._connection is None:
+            try:
+                self._connection = self._open_writable()
+            except _UNWRITABLE:
+                if not os.path.exists(self.index_path):
+                    raise
+                self._connection = self._open_read_only()
+        return self._connection
+
+    def _open_writable(self) -> apsw.Connection:
+        connection = self._open_archive()
+        try:
+            self._prepare_index()
+        except _DAMAGED:
+            self._prepare_index(reset=True)
+        connection.execute("ATTACH ? AS derived", (self.index_path,))
+        connection.execute("PRAGMA main.synchronous=NORMAL; PRAGMA derived.synchronous=NORMAL")
+        return connection
+
+    def _open_read_only(self) -> apsw.Connection:
+        from pathlib import Path
+
+        def address(path: str) -> str:
+            # With no log beside it nobody is writing, and SQLite could not make one here.
+            idle = not os.path.exists(f"{path}-shm")
+            return f"{Path(path).as_uri()}?mode=ro&immutable={int(idle)}"
+
+        flags = apsw.SQLITE_OPEN_READONLY | apsw.SQLITE_OPEN_URI
+        connection = apsw.Connection(address(self.archive_path), flags)
+        connection.set_busy_handler(self._keep_waiting)
+        self._version(connection, len(schema.ARCHIVE_MIGRATIONS))
+        connection.execute("ATTACH ? AS derived", (address(self.index_path),))
+        return connection
+
+    def _open_archive(self) -> apsw.Connection:
+        connection = self._open(self.archive_path)
+        self._migrate(connection, schema.ARCHIVE_MIGRATIONS, first=0)
+        return connection
+
+    def _prepare_index(self, reset: bool = False) -> None:
+        with closing(self._open(self.index_path)) as connection:
+            if reset or 0 < self._version(connection, schema.INDEX_VERSION) < schema.INDEX_VERSION:
+                with suppress(*_DAMAGED):  # Reading first is what keeps the file in WAL mode.
+                    connection.execute("SELECT 1 FROM sqlite_schema").fetchall()
+                connection.config(apsw.SQLITE_DBCONFIG_RESET_DATABASE, 1)
+                connection.execute("VACUUM")
+                connection.config(apsw.SQLITE_DBCONFIG_RESET_DATABASE, 0)
+            self._migrate(connection, [schema.INDEX], first=schema.INDEX_VERSION - 1)
+
+    def _open(self, path: str) -> apsw.Connection:
+        if not os.path.exists(path):
+            os.makedirs(self.home, 0o700, exist_ok=True)
+            with suppress(FileExistsError):  # SQLite gives its logs the mode of this file.
+                os.close(os.open(path, os.O_CREAT | os.O_EXCL, 0o600))
+        connection = apsw.Connection(path)
+        connection.set_busy_handler(self._keep_waiting)
+        return connection
+
+    def _migrate(self, connection: apsw.Connection, steps: Sequence[str], first: int) -> None:
+        """Apply what is missing of `steps`, of which the first starts from version `first`."""
+        newest = first + len(steps)
+        if self._version(connection, newest) == newest:
+            return
+        attempt = 0
+        while True:  # SQLite does not ask the busy handler when two processes change the mode.
+            try:
+                connection.pragma("journal_mode", "wal")
+                break
+            except apsw.BusyError:
+                if not self._keep_waiting(attempt):
+                    raise
+                attempt += 1
+        connection.execute("BEGIN IMMEDIATE")
+        for step in steps[max(self._version(connection, newest) - first, 0) :]:
+            connection.execute(step)
+        connection.execute(f"PRAGMA user_version={newest}; COMMIT")
+
+    def _version(self, connection: apsw.Connection, newest: int) -> int:
+        version: int = connection.pragma("user_version")
+        if version > newest:
+            raise StoreError(f"the store in {self.home} was made by a newer ropewalk; upgrade")
+        return version
+
+    def _keep_waiting(self, attempt: int) -> bool:
+        if attempt == 0:
+            self._waiting_since = time.monotonic()
+        if time.monotonic() - self._waiting_since >= self._patience:
+            return False
+        time.sleep(_POLL)
+        return True
+
+    def _explained(self, error: apsw.Error) -> StoreError:
+        if isinstance(error, apsw.BusyError):
+            return BusyError(f"another process has locked the store in {self.home}")
+        advice = "; see `ropewalk doctor`" if isinstance(error, _DAMAGED) else ""
+        return StoreError(f"cannot use the store in {self.home}: {error}{advice}")
+
+
+def storable(text: str) -> str:
+    """SQLite takes no lone surrogates."""
+    return text if text.isascii() else text.encode("utf-8", "replace").decode()

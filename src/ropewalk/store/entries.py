@@ -1,0 +1,93 @@
+"""An event as the index holds it. Making one needs no lock, so it is done before taking one."""
+
+from typing import Literal, NamedTuple, get_args
+from zlib import crc32
+
+from ropewalk import codec, words
+from ropewalk.events import Action, Event, Usage, ref_of
+
+# What search tells apart: an event's kind, with calls and results divided further.
+Facet = Literal[
+    "prompt", "task", "interrupt", "summary", "notice", "usage", "typed",
+    "reply", "thinking", "call", "command", "edit", "output", "error",
+]  # fmt: skip
+FACETS: tuple[Facet, ...] = get_args(Facet)
+CALLS: tuple[Facet, ...] = ("call", "command", "edit")
+RESULTS: tuple[Facet, ...] = ("output", "error")
+WRITES = ("edit", "create", "delete")
+
+# An event's id is its session's number, then its own place in that session.
+SESSION_SHIFT = 24
+
+
+class Entry(NamedTuple):
+    """All that is written for one event."""
+
+    ref: int
+    digest: int  # Tells a repeat from a new version.
+    facet: int
+    size: int
+    time: int
+    counted_as: int | None  # Events that share this are one prompt or one reply.
+    tool: str | None
+    line: bytes
+    passage: bytes
+    touches: list[Action]
+
+
+def entry_of(session: str, event: Event) -> Entry:
+    """Prepare a redacted event."""
+    from ropewalk import actions
+
+    done = actions.of(event) if event.kind == "call" else []
+    ref = ref_of(session, event)
+    content = event.content
+    passage = words.passage(content, prose=event.kind in ("prompt", "reply"))
+    identity = _checksum(f"{event.agent} {event.kind} {event.id} {event.usage} {event.failed}")
+    unit = event.id if event.kind == "prompt" and not event.queued else event.turn
+    return Entry(
+        ref=int(ref, 16),
+        digest=crc32(content.encode("utf-8", "replace"), identity) >> 1,
+        facet=FACETS.index(_facet(event, done)),
+        size=len(content),
+        time=int(event.time),
+        counted_as=_checksum(f"{event.agent} {unit}") >> 1 if unit else None,
+        tool=event.tool if event.kind == "call" else None,
+        line=codec.dumps((*event[:-1], ref)),
+        passage=passage,
+        touches=[action for action in done if action.path and action.verb in ("read", *WRITES)],
+    )
+
+
+def event_of(line: bytes) -> Event:
+    """The event in an entry's line."""
+    event = Event(*codec.loads(line))
+    return event._replace(usage=Usage(*event.usage)) if event.usage else event
+
+
+def id_range(session_number: int) -> tuple[int, int]:
+    """The first and the last id that a session's events can have."""
+    return session_number << SESSION_SHIFT, ((session_number + 1) << SESSION_SHIFT) - 1
+
+
+def codes(facets: tuple[Facet, ...]) -> str:
+    """Facets as an SQL list."""
+    return f"({','.join(str(FACETS.index(facet)) for facet in facets)})"
+
+
+def _facet(event: Event, done: list[Action]) -> Facet:
+    match event.kind:
+        case "result":
+            return "error" if event.failed else "output"
+        case "command":
+            return "typed"
+        case "call" if any(action.verb in WRITES and not action.via_shell for action in done):
+            return "edit"
+        case "call" if any(action.verb == "shell" for action in done):
+            return "command"
+        case kind:
+            return kind
+
+
+def _checksum(text: str) -> int:
+    return crc32(text.encode("utf-8", "replace"))

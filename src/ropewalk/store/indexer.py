@@ -1,0 +1,166 @@
+"""Writes the index. Every method that changes it must run inside `Database.writing`."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from ropewalk import codec
+from ropewalk.codec import zstd
+from ropewalk.events import Session
+from ropewalk.store.database import Database, storable
+from ropewalk.store.entries import CALLS, FACETS, RESULTS, Entry, id_range
+from ropewalk.store.transcripts import Transcript
+
+_BLOCK_BYTES = 48_000  # A snippet costs one block's unpacking; smaller ones pack worse.
+
+
+class Parsed(NamedTuple):
+    """What one frame of a transcript holds, and the parser's state after it."""
+
+    session: Session
+    agent: str
+    entries: list[Entry]
+    bad_lines: int
+    state: bytes
+
+
+class Indexer:
+    """Adds parsed frames to the index, and takes sessions out of it."""
+
+    def __init__(self, database: Database) -> None:
+        self._db = database
+
+    def progress(self) -> int:
+        """The id of the last frame that is in the index."""
+        return int(self._db.value("SELECT frame FROM progress"))
+
+    def parser_state(self, transcript: Transcript) -> Any:
+        """Where a transcript's parser stopped, or None."""
+        state = self._db.value("SELECT state FROM parsers WHERE transcript=?", transcript.id)
+        return codec.loads(state) if state else None
+
+    def ended(self, transcript: Transcript) -> float:
+        """The time of a transcript's last event."""
+        return self._db.value("SELECT ended FROM parsers WHERE transcript=?", transcript.id) or 0.0
+
+    def bad_lines(self, origin: str) -> int:
+        """How many lines could not be read in the newest version of a file."""
+        newest = "SELECT max(id) FROM transcripts WHERE origin=? GROUP BY part"
+        sql = f"SELECT sum(bad_lines) FROM parsers WHERE transcript IN ({newest})"
+        return self._db.value(sql, os.fsencode(origin)) or 0
+
+    def add(self, frames: Sequence[tuple[Transcript, Parsed]], progress: int) -> None:
+        """Index the frames that follow the last one indexed, up to the id `progress`."""
+        passages = [row for frame in frames for row in self._add(*frame)]
+        # Last and in order, since FTS5 starts a new segment whenever it is interrupted.
+        self._db.run_each("INSERT INTO passages (rowid, text) VALUES (?, ?)", sorted(passages))
+        self._db.rows("UPDATE progress SET frame=?", progress)
+
+    def unseen(self, entries: list[Entry], recorded: bool) -> tuple[list[int], list[int]]:
+        """Which entries are news, by position; and the ids of recorded events that they replace.
+
+        A transcript tells more about an event than a request does, so its version wins.
+        """
+        digests: set[tuple[int, int]] = set()
+        others: dict[tuple[int, bool], list[int]] = defaultdict(list)
+        for number, ref, digest, facet, was_recorded in self._db.rows(
+            "SELECT events.id, ref, digest, facet, recorded"
+            " FROM json_each(?) JOIN events ON ref=value",
+            str(list({entry.ref for entry in entries})),
+        ):
+            if was_recorded == recorded:
+                digests.add((ref, digest))
+            else:
+                others[ref, FACETS[facet] in RESULTS].append(number)
+        news, replaced = [], []
+        for position, entry in enumerate(entries):
+            twins = others.get((entry.ref, FACETS[entry.facet] in RESULTS), [])
+            if (entry.ref, entry.digest) not in digests and not (recorded and twins):
+                digests.add((entry.ref, entry.digest))
+                news.append(position)
+                replaced += twins
+        return news, replaced
+
+    def erase(self, sessions: Sequence[str]) -> None:
+        """Delete all that was derived from these sessions."""
+        for session in sessions:
+            for (number,) in self._db.rows(
+                "DELETE FROM sessions WHERE id=? RETURNING number", session
+            ):
+                self._db.rows("DELETE FROM parsers WHERE session=?", number)
+                for table, column in (
+                    ("passages", "rowid"),
+                    ("events", "id"),
+                    ("blocks", "first"),
+                    ("touches", "event"),
+                ):
+                    sql = f"DELETE FROM {table} WHERE {column} BETWEEN ? AND ?"
+                    self._db.rows(sql, *id_range(number))
+        self._db.rows("DELETE FROM paths WHERE id NOT IN (SELECT path FROM touches)")
+        self._db.rows("DELETE FROM cache")  # What is cached for a project can quote any session.
+        self._db.rows("INSERT INTO passages (passages) VALUES ('optimize')")
+
+    def _add(self, transcript: Transcript, parsed: Parsed) -> list[tuple[int, bytes]]:
+        recorded = not transcript.origin
+        news, replaced = self.unseen(parsed.entries, recorded)
+        entries = [parsed.entries[position] for position in news]
+        number, count = self._note_session(transcript, parsed, len(entries))
+        self._db.rows(
+            "INSERT OR REPLACE INTO parsers VALUES (?, ?, ?, ?, ?, ?)",
+            *(transcript.id, number, storable(parsed.agent), parsed.session.ended),
+            *(parsed.bad_lines, parsed.state),
+        )
+        self._db.run_each("DELETE FROM events WHERE id=?", ((old,) for old in replaced))
+        first = id_range(number)[0] + count - len(entries)
+        numbered = list(enumerate(entries, first))
+        self._db.run_each(
+            "INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            ((at, *e[:6], e.tool and storable(e.tool), recorded) for at, e in numbered),
+        )
+        self._db.run_each(
+            "INSERT INTO blocks VALUES (?, ?, ?)",
+            ((first + at, recorded, data) for at, data in _blocks(entries)),
+        )
+        touches = [
+            (at, storable(action.path), action.verb, action.via_shell)
+            for at, entry in numbered
+            if FACETS[entry.facet] in CALLS
+            for action in entry.touches
+        ]
+        self._db.run_each("INSERT OR IGNORE INTO paths VALUES (NULL, ?)", {t[1:2] for t in touches})
+        self._db.run_each(
+            "INSERT OR IGNORE INTO touches VALUES (?, (SELECT id FROM paths WHERE path=?), ?, ?)",
+            touches,
+        )
+        return [(at, entry.passage) for at, entry in numbered if entry.size]
+
+    def _note_session(self, transcript: Transcript, parsed: Parsed, added: int) -> tuple[int, int]:
+        """Returns the session's number and its count of events, the added ones included."""
+        said = parsed.session._replace(project=transcript.project)
+        said = said._replace(cwd=said.cwd or transcript.folder)
+        sql = "SELECT client, title, project, cwd, branch, started, ended FROM sessions WHERE id=?"
+        rows = self._db.rows(sql, transcript.session)
+        *known, started, ended = rows[0] if rows else ("", "", "", "", "", 0, 0)
+        new = [storable(t) for t in (said.client, said.title, said.project, said.cwd, said.branch)]
+        # A sub-agent or a request only fills in what the main transcript has not told.
+        leads = not parsed.agent and transcript.origin and parsed.session.ended
+        texts = [(a or b) if leads else (b or a) for a, b in zip(new, known, strict=True)]
+        times = [time for time in (started, ended, said.started, said.ended) if time] or [0]
+        (row,) = self._db.rows(
+            "INSERT INTO sessions VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)"
+            " ON CONFLICT (id) DO UPDATE SET client=?2, title=?3, project=?4, cwd=?5, branch=?6,"
+            " started=?7, ended=?8, events=events+?9 RETURNING number, events",
+            *(transcript.session, *texts, min(times), max(times), added),
+        )
+        return row[0], row[1]
+
+
+def _blocks(entries: list[Entry]) -> Iterator[tuple[int, bytes]]:
+    """Runs of lines, compressed, each with the position of its first entry."""
+    start = size = 0
+    for end, entry in enumerate(entries, 1):
+        size += len(entry.line)
+        if size >= _BLOCK_BYTES or end == len(entries):
+            yield start, zstd.compress(b"\n".join(e.line for e in entries[start:end]), 3)
+            start, size = end, 0

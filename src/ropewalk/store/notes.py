@@ -1,0 +1,77 @@
+"""Small JSON values by topic and key: the user's own in the archive, derived ones in the index."""
+
+import time
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from ropewalk import codec
+from ropewalk.store.database import Database, StoreError, storable
+
+
+class Note(NamedTuple):
+    """A value, with the session and project that it belongs to."""
+
+    key: str
+    value: Any
+    session: str
+    project: str
+    time: float
+
+
+class Notes:
+    """Kept for good, and erased only with their session."""
+
+    _table = "notes"
+
+    def __init__(self, database: Database) -> None:
+        self._db = database
+
+    def put(self, topic: str, key: str, value: Any, session: str = "", project: str = "") -> None:
+        """Store a value, redacted. A forgotten or private session gets none."""
+        from ropewalk.redact import redact_json
+
+        self._write(topic, key, redact_json(codec.dumps(value)), session, project)
+
+    def get(self, topic: str, key: str) -> Any:
+        """The value, or None."""
+        sql = f"SELECT value FROM {self._table} WHERE topic=? AND key=?"
+        data = self._db.value(sql, topic, storable(key))
+        return None if data is None else codec.loads(data)
+
+    def all(self, topic: str, session: str | None = None, project: str | None = None) -> list[Note]:
+        """A topic's notes, oldest first."""
+        wanted = {"topic": topic, "session": session, "project": project}
+        given = {column: value for column, value in wanted.items() if value is not None}
+        rows = self._db.rows(
+            f"SELECT key, value, session, project, time FROM {self._table}"
+            f" WHERE {' AND '.join(f'{column}=?' for column in given)} ORDER BY rowid",
+            *given.values(),
+        )
+        return [Note(key, codec.loads(value), *rest) for key, value, *rest in rows]
+
+    def delete(self, topic: str, key: str) -> None:
+        """Remove a value, if it is there."""
+        self._db.rows(f"DELETE FROM {self._table} WHERE topic=? AND key=?", topic, storable(key))
+
+    def _write(self, topic: str, key: str, data: bytes, session: str, project: str) -> None:
+        self._db.rows(
+            f"INSERT OR REPLACE INTO {self._table} SELECT ?1, ?2, ?3, ?4, ?5, ?6"
+            " WHERE NOT EXISTS (SELECT 1 FROM withheld WHERE session=?3)",
+            *(topic, storable(key), session, project, time.time(), data),
+        )
+
+
+class Cache(Notes):
+    """Worked out from the archive, so already redacted, and never worth an error or a wait."""
+
+    _table = "cache"
+
+    def put(self, topic: str, key: str, value: Any, session: str = "", project: str = "") -> None:
+        """Store a value if the store can be written at once."""
+        with suppress(StoreError), self._db.waiting(0):
+            self._write(topic, key, codec.dumps(value), session, project)
+
+    def delete(self, topic: str, key: str) -> None:
+        """Remove a value if the store can be written at once."""
+        with suppress(StoreError), self._db.waiting(0):
+            super().delete(topic, key)

@@ -1,0 +1,156 @@
+"""The index as search sees it: which passages hold which words."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from ropewalk import codec
+from ropewalk.codec import zstd
+from ropewalk.events import Event, Session
+from ropewalk.store.database import Database, storable
+from ropewalk.store.entries import SESSION_SHIFT, WRITES, Facet, codes, event_of, id_range
+
+SESSION_COLUMNS = (
+    "s.id, client, title, coalesce(name, ''), project, cwd, branch, started, ended"
+    " FROM sessions s LEFT JOIN projects ON projects.id=project"
+)
+_MOST_MATCHES = 20_000  # Words that are everywhere are looked up in the newest passages only.
+_NEAR = 16
+
+# A phrase is words with spaces between, and `*` after the last if that is only a beginning.
+# A term is met by any one of its phrases.
+Term = tuple[str, ...]
+# A passage's id, facet, size and time. The id's high bits are its session's number.
+Match = tuple[int, int, int, int]
+
+
+class Scope(NamedTuple):
+    """The part of the archive to look in. `project` is an id."""
+
+    project: str | None = None
+    client: str | None = None
+    branch: str | None = None
+    since: float = 0
+    until: float = 0
+    facets: tuple[Facet, ...] = ()
+    file: str | None = None
+
+    def session_condition(self) -> tuple[str, list[Any]]:
+        """SQL that holds for the sessions in scope, and its values."""
+        tests = {
+            "project=?": self.project,
+            "client=?": self.client,
+            "branch=?": self.branch,
+            "ended>=?": self.since or None,
+            "started<?": self.until or None,
+        }
+        conditions = [test for test, value in tests.items() if value is not None]
+        values: list[Any] = [tests[test] for test in conditions]
+        if self.file:
+            touched, more = path_condition(self.file)
+            conditions.append(
+                f"number IN (SELECT event>>{SESSION_SHIFT} FROM touches WHERE {touched})"
+            )
+            values += more
+        return " AND ".join(conditions) or "1", values
+
+    def event_condition(self) -> tuple[str, list[Any]]:
+        """SQL that holds for the events in scope, and its values."""
+        sessions, values = self.session_condition()
+        conditions = [f"facet IN {codes(self.facets)}"] if self.facets else []
+        if values:
+            numbers = f"SELECT number FROM sessions WHERE {sessions}"
+            conditions.append(f"events.id>>{SESSION_SHIFT} IN ({numbers})")
+        if self.since or self.until:
+            conditions.append("(time=0 OR time>=? AND time<?)")
+            values += [int(self.since), self.until or float("inf")]
+        return " AND ".join(conditions) or "1", values
+
+
+def path_condition(ending: str) -> tuple[str, list[Any]]:
+    """SQL that holds for the touches of files whose path ends so, and its values."""
+    tail = "/" + storable(ending).replace("\\", "/").removeprefix("./").lstrip("/")
+    paths = "SELECT id FROM paths WHERE substr('/' || replace(path, '\\', '/'), -length(?))=?"
+    return f"touches.path IN ({paths})", [tail, tail]
+
+
+class Passages:
+    """Looks up words in FTS5, and reads the events that hold them."""
+
+    def __init__(self, database: Database) -> None:
+        self._db = database
+
+    def matching(self, terms: Sequence[Term], scope: Scope) -> list[Match]:
+        """The passages that meet every term."""
+        query = " AND ".join(f"({' OR '.join(map(_quoted, term))})" for term in terms)
+        condition, values = scope.event_condition()
+        return self._db.rows(
+            "SELECT id, facet, size, time FROM passages CROSS JOIN events ON id=passages.rowid"
+            f" WHERE passages MATCH ? AND {condition} ORDER BY passages.rowid DESC LIMIT ?",
+            *(query, *values, _MOST_MATCHES),
+        )
+
+    def holding(self, phrases: Sequence[str]) -> set[int]:
+        """The ids of passages where these phrases all stand close together."""
+        query = f"NEAR({' '.join(map(_quoted, phrases))}, {_NEAR})"
+        sql = "SELECT rowid FROM passages WHERE passages MATCH ? ORDER BY rowid DESC LIMIT ?"
+        return {at for (at,) in self._db.rows(sql, query, _MOST_MATCHES)}
+
+    def known(self, phrases: Iterable[str]) -> list[str]:
+        """Those of the phrases that any passage holds."""
+        rows = self._db.rows(
+            "SELECT key FROM json_each(?)"
+            " WHERE EXISTS (SELECT 1 FROM passages WHERE passages MATCH value)",
+            codec.dumps({phrase: _quoted(phrase) for phrase in phrases}).decode(),
+        )
+        return [phrase for (phrase,) in rows]
+
+    def containing(self, text: str, scope: Scope, any_case: bool = False) -> list[Match]:
+        """The passages with this very text in them, found by reading all that are in scope."""
+        escaped = codec.dumps(text)[1:-1].lower()
+        sessions, values = scope.session_condition()
+        ids = []
+        for (number,) in self._db.rows(f"SELECT number FROM sessions WHERE {sessions}", *values):
+            sql = "SELECT first, data FROM blocks WHERE first BETWEEN ? AND ?"
+            for first, data in self._db.rows(sql, *id_range(number)):
+                if escaped in (block := zstd.decompress(data)).lower():
+                    for at, line in enumerate(block.split(b"\n"), first):
+                        content = event_of(line).content if escaped in line.lower() else ""
+                        if text.lower() in content.lower() if any_case else text in content:
+                            ids.append(at)
+        condition, values = scope.event_condition()
+        return self._db.rows(
+            "SELECT events.id, facet, size, time FROM json_each(?) JOIN events ON events.id=value"
+            f" WHERE {condition}",
+            *(str(ids), *values),
+        )
+
+    def events(self, ids: Sequence[int]) -> list[Event]:
+        """The events with these ids, not joined."""
+        sql = "SELECT first, data FROM blocks WHERE first<=? ORDER BY first DESC LIMIT 1"
+        return [
+            event_of(zstd.decompress(data).split(b"\n", at - first + 1)[at - first])
+            for at in ids
+            for first, data in self._db.rows(sql, at)
+        ]
+
+    def sizes(self, scope: Scope) -> dict[int, int]:
+        """How many events each session in scope has, by its number."""
+        condition, values = scope.session_condition()
+        sql = f"SELECT number, events FROM sessions WHERE events AND {condition}"
+        return dict(self._db.rows(sql, *values))
+
+    def session(self, number: int) -> tuple[Session, list[str]]:
+        """A session, and the files that it changed."""
+        (row,) = self._db.rows(f"SELECT {SESSION_COLUMNS} WHERE number=?", number)
+        files = self._db.rows(
+            "SELECT path FROM paths WHERE id IN"
+            f" (SELECT path FROM touches WHERE event BETWEEN ? AND ? AND verb IN {WRITES})",
+            *id_range(number),
+        )
+        return Session(*row), sorted(path for (path,) in files)
+
+
+def _quoted(phrase: str) -> str:
+    """The one place where typed text becomes FTS5 syntax."""
+    words = phrase.removesuffix("*").replace('"', " ")
+    return f'"{words}"*' if phrase.endswith("*") else f'"{words}"'

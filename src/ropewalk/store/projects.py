@@ -1,0 +1,185 @@
+"""Which repository a folder belongs to.
+
+A project is known by marks. Its first commit is the same in every clone; its remote stands in
+where the clone is gone or shallow; the identity of its `.git` survives a rename before any commit;
+and a folder's path is all that is left once that folder is deleted.
+"""
+
+import os
+import re
+from contextlib import suppress
+from typing import NamedTuple
+
+from ropewalk.config import checkout_root
+from ropewalk.errors import InputError
+from ropewalk.store.database import Database, StoreError, storable
+
+
+class Project(NamedTuple):
+    """A repository, or a folder that is in none."""
+
+    id: str
+    name: str
+
+
+NO_PROJECT = Project("", "")
+
+
+class Identity(NamedTuple):
+    """A project, and the marks that were found to lead to it."""
+
+    project: Project
+    marks: tuple[str, ...] = ()
+
+
+class Projects:
+    """Finds projects by folder or name, and remembers their marks."""
+
+    def __init__(self, database: Database) -> None:
+        self._db = database
+
+    def identify(self, folder: str, remote: str = "") -> Identity:
+        """The project of a session that ran in `folder`. Writes nothing."""
+        if not folder and not _remote_marks(remote):
+            return Identity(NO_PROJECT)
+        place = storable(normal_path(folder))
+        git_folder = _git_folder(folder) if os.path.isabs(folder) else None
+        if git_folder and os.path.isdir(folder):
+            return self._of_checkout(git_folder, f"path:{place}")
+        remotes, paths = _remote_marks(remote), [f"path:{place}"] if place else []
+        marks = remotes + paths
+        known = (self._known(remotes) or self._only_at(paths)) if remotes else self._known(paths)
+        if not known and git_folder and not remotes:  # A deleted folder inside a living checkout.
+            return self._of_checkout(git_folder, f"path:{place}")
+        name = marks[0].rpartition("/")[2] if remotes else _last_name(folder)
+        return Identity(known or Project(_id_of(marks[0]), storable(name)), tuple(marks))
+
+    def remember(self, identity: Identity) -> None:
+        """Store a project under its newest name, with its marks."""
+        if identity.marks:
+            with self._db.writing():
+                self._db.rows("INSERT OR REPLACE INTO projects VALUES (?, ?)", *identity.project)
+                self._db.run_each(
+                    "INSERT OR REPLACE INTO marks VALUES (?, ?)",
+                    ((mark, identity.project.id) for mark in identity.marks),
+                )
+
+    def find(self, wanted: str) -> Project:
+        """The project with this name or id, or at this path."""
+        is_path = wanted in (".", "..", "~") or "/" in wanted or "\\" in wanted
+        if not is_path:
+            sql = "SELECT id, name FROM projects WHERE id=?1 OR name=?1 COLLATE NOCASE"
+            found = [Project(*row) for row in self._db.rows(sql, storable(wanted))]
+            if len(found) == 1:
+                return found[0]
+            if found:
+                ids = ", ".join(project.id for project in found)
+                raise InputError(
+                    f"several projects are named {wanted}; give a path or an id: {ids}"
+                )
+        path = wanted if _is_windows(wanted) else os.path.abspath(os.path.expanduser(wanted))
+        identity = self.identify(path)
+        if not os.path.isdir(path) and not self._known(list(identity.marks[-1:])):
+            raise InputError(f"no project is named {wanted}; `ropewalk sessions` lists them")
+        if identity.marks and identity.marks[0].startswith(("root:", "remote:", "clone:")):
+            with suppress(StoreError), self._db.waiting(0):  # Spares the next caller a `git`.
+                self.remember(identity)
+        return identity.project
+
+    def drop_unused(self) -> None:
+        """Delete the names and paths of projects that nothing belongs to."""
+        used = "SELECT project FROM transcripts UNION SELECT project FROM notes"
+        self._db.rows(f"DELETE FROM marks WHERE project NOT IN ({used})")
+        self._db.rows(f"DELETE FROM projects WHERE id NOT IN ({used})")
+
+    def _of_checkout(self, git_folder: str, place: str) -> Identity:
+        main_folder = os.path.dirname(git_folder) if git_folder.endswith(os.sep + ".git") else ""
+        name = storable(_last_name(main_folder or git_folder).removesuffix(".git"))
+        clone = _clone_mark(git_folder)
+        if (known := self._known([clone])) and self._settled(known):
+            is_news = known.name != name or self._known([place]) != known
+            return Identity(Project(known.id, name), (clone, place) if is_news else ())
+        marks = [*_history_marks(git_folder), clone]
+        known = known or self._known(marks) or self._only_at([place])
+        return Identity(Project(known.id if known else _id_of(marks[0]), name), (*marks, place))
+
+    def _known(self, marks: list[str]) -> Project | None:
+        sql = "SELECT id, name FROM marks JOIN projects ON id=project WHERE mark=?"
+        return next((Project(*row) for mark in marks for row in self._db.rows(sql, mark)), None)
+
+    def _kinds_of_mark(self, project: Project) -> set[str]:
+        rows = self._db.rows("SELECT mark FROM marks WHERE project=?", project.id)
+        return {mark.partition(":")[0] for (mark,) in rows}
+
+    def _settled(self, project: Project) -> bool:
+        return not self._kinds_of_mark(project).isdisjoint(("root", "remote"))
+
+    def _only_at(self, paths: list[str]) -> Project | None:
+        """The project that is known by this path alone. Another may just have been there first."""
+        found = self._known(paths)
+        return found if found and self._kinds_of_mark(found) == {"path"} else None
+
+
+def normal_path(path: str) -> str:
+    """One spelling for a path: forward slashes, and lower case if it is a Windows path."""
+    if _is_windows(path):
+        path = path.replace("\\", "/").lower()
+    return path.rstrip("/") or path
+
+
+def _is_windows(path: str) -> bool:
+    return path[1:3] in (":\\", ":/") or path.startswith("\\\\")
+
+
+def _last_name(path: str) -> str:
+    return re.split(r"[/\\]", path.rstrip("/\\"))[-1] or path
+
+
+def _id_of(mark: str) -> str:
+    from hashlib import sha256
+
+    return sha256(mark.encode()).hexdigest()[:16]
+
+
+def _git_folder(folder: str) -> str | None:
+    """The `.git` that all worktrees of this checkout share."""
+    root = checkout_root(folder)
+    if root is None:
+        return None
+    found = os.path.join(root, ".git")
+    for pointer, prefix in ((".git", "gitdir:"), ("commondir", "")):
+        with suppress(OSError, ValueError), open(os.path.join(root, pointer), "rb") as file:
+            found = root = os.path.join(root, os.fsdecode(file.read()).removeprefix(prefix).strip())
+    return os.path.realpath(found) if os.path.isdir(os.path.join(found, "objects")) else None
+
+
+def _clone_mark(git_folder: str) -> str:
+    """An inode can be reused, so pair it with the time of something that git makes once."""
+    made_once = os.path.join(git_folder, "description")
+    made = os.stat(made_once).st_mtime_ns if os.path.exists(made_once) else git_folder
+    return storable(f"clone:{os.stat(git_folder).st_ino}:{made}")
+
+
+def _history_marks(git_folder: str) -> list[str]:
+    import subprocess
+
+    def git(*words: str) -> list[str]:
+        # A hook can inherit variables that aim git at another repository.
+        environment = {k: v for k, v in os.environ.items() if not k.startswith("GIT_")}
+        command = ["git", "--git-dir", git_folder, *words]
+        with suppress(OSError, subprocess.TimeoutExpired):
+            done = subprocess.run(command, capture_output=True, env=environment, timeout=10)
+            return done.stdout.decode("utf-8", "replace").split()
+        return []
+
+    shallow = os.path.exists(os.path.join(git_folder, "shallow"))
+    roots = [] if shallow else git("rev-list", "--max-parents=0", "--first-parent", "HEAD", "--")
+    remotes = git("config", "--get", "remote.origin.url")
+    return [*(f"root:{root}" for root in roots), *_remote_marks("".join(remotes))]
+
+
+def _remote_marks(url: str) -> list[str]:
+    """The same mark for the SSH and HTTPS spellings, and never the credentials in them."""
+    address = url.strip().lower().rpartition("://")[2].rpartition("@")[2]
+    address = re.sub(r":(\d+/)?", "/", address, count=1).rstrip("/").removesuffix(".git")
+    return [storable(f"remote:{address}")] if address else []

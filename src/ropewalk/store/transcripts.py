@@ -1,0 +1,175 @@
+"""The archive proper: redacted transcripts as zstd frames, and how far each file was read."""
+
+import os
+import re
+import time
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+from ropewalk.codec import zstd
+from ropewalk.store.database import Database, storable
+
+_BLOB_SIZE = 32_768
+_BLOB_RUN = rb"[A-Za-z0-9+/=]*+"
+_PLACEHOLDER = rb"\0([0-9a-f]{40})\0"
+
+
+class Bookmark(NamedTuple):
+    """Where reading a file stopped."""
+
+    format: str = ""
+    stamp: str = ""  # The file's, when it was last read to its end.
+    cursor: bytes = b"null"
+    torn: bool = False
+    problem: str = ""
+    excluded: str = ""  # The exclusions in force, if they kept any of the file out.
+
+
+class Transcript(NamedTuple):
+    """One agent's record in one file. A file that is rewritten starts another."""
+
+    id: int | None  # None until it is stored.
+    origin: str  # The file's path; empty for events that were recorded directly.
+    part: str
+    format: str
+    session: str = ""
+    project: str = ""
+    folder: str = ""
+
+
+class Frame(NamedTuple):
+    """Compressed bytes, and the images that were taken out of them to be stored once."""
+
+    data: bytes
+    blobs: dict[bytes, bytes]
+
+    @classmethod
+    def of(cls, data: bytes) -> "Frame":
+        """Compress a piece of a transcript."""
+        from hashlib import sha1
+
+        kept, blobs, at = [], {}, 0
+        for start, end in _base64_runs(data):
+            name = sha1(data[start:end], usedforsecurity=False).hexdigest().encode()
+            blobs[name] = zstd.compress(data[start:end], 1)
+            kept += [data[at:start], b"\0", name, b"\0"]
+            at = end
+        return cls(zstd.compress(b"".join([*kept, data[at:]]), 3), blobs)
+
+
+def _base64_runs(data: bytes) -> Iterator[tuple[int, int]]:
+    """Long JSON strings of base64. Any such run covers one of the places that are probed."""
+    end = 0
+    for probe in range(_BLOB_SIZE, len(data), _BLOB_SIZE):
+        if probe > end:
+            start = max(data.rfind(b'"', end, probe), data.rfind(b",", end, probe), end) + 1
+            run = re.compile(_BLOB_RUN).match(data, start)
+            if run and run.end() - start >= _BLOB_SIZE:
+                end = run.end()
+                yield start, end
+
+
+class Transcripts:
+    """Reads and appends to the archive."""
+
+    def __init__(self, database: Database) -> None:
+        self._db = database
+
+    def any_file_seen(self) -> bool:
+        """Whether there has been a first index."""
+        return bool(self._db.rows("SELECT 1 FROM files LIMIT 1"))
+
+    def stamps(self, paths: Iterable[str] | None = None) -> dict[str, tuple[str, str]]:
+        """The stamp and exclusions of these files, or of all that were seen."""
+        sql = "SELECT path, stamp, excluded FROM files"
+        if paths is None:
+            rows = self._db.rows(sql)
+        else:
+            rows = [r for p in paths for r in self._db.rows(f"{sql} WHERE path=?", os.fsencode(p))]
+        return {os.fsdecode(path): (stamp, excluded) for path, stamp, excluded in rows}
+
+    def bookmark(self, path: str) -> Bookmark:
+        """Where reading a file stopped."""
+        sql = "SELECT format, stamp, cursor, torn, problem, excluded FROM files WHERE path=?"
+        return next((Bookmark(*row) for row in self._db.rows(sql, os.fsencode(path))), Bookmark())
+
+    def mark(self, path: str, bookmark: Bookmark) -> None:
+        """Note where reading a file stopped."""
+        sql = "INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?, ?, ?, ?)"
+        self._db.rows(
+            sql, os.fsencode(path), *bookmark._replace(problem=storable(bookmark.problem))
+        )
+
+    def newest(self, origin: str, part: str) -> Transcript | None:
+        """The transcript that a file's new bytes continue."""
+        found = self._where("origin=? AND part=? ORDER BY id DESC", os.fsencode(origin), part)
+        return found[0] if found else None
+
+    def of_session(self, session: str) -> list[Transcript]:
+        """A session's transcripts, oldest first."""
+        return self._where("session=? ORDER BY id", session)
+
+    def append(self, transcript: Transcript, frame: Frame) -> Transcript:
+        """Store a frame. Returns the transcript, which now has an id."""
+        _, origin, *rest = transcript
+        number = self._db.value(
+            "INSERT OR REPLACE INTO transcripts VALUES (?, ?, ?, ?, ?, ?, ?) RETURNING id",
+            *(transcript.id, os.fsencode(origin), *rest),
+        )
+        self._db.run_each(
+            "INSERT OR IGNORE INTO blobs VALUES (?, ?, ?)",
+            ((transcript.session, *blob) for blob in frame.blobs.items()),
+        )
+        self._db.rows("INSERT INTO frames VALUES (NULL, ?, ?)", number, frame.data)
+        return transcript._replace(id=number)
+
+    def last_frame(self) -> int:
+        """The id of the newest frame that there ever was."""
+        return self._db.value("SELECT seq FROM main.sqlite_sequence WHERE name='frames'") or 0
+
+    def frame_after(self, frame: int) -> tuple[int, Transcript, bytes] | None:
+        """The next frame's id, transcript and bytes."""
+        sql = "SELECT id, transcript, data FROM frames WHERE id>? ORDER BY id LIMIT 1"
+        for number, owner, data in self._db.rows(sql, frame):
+            (transcript,) = self._where("id=?", owner)
+            return number, transcript, self._unpacked(transcript, data)
+        return None
+
+    def pieces(self, transcript: Transcript, after: int = 0) -> Iterator[tuple[int, bytes]]:
+        """The id and the bytes of each frame of a transcript."""
+        sql = "SELECT id, data FROM frames WHERE transcript=? AND id>? ORDER BY id LIMIT 1"
+        while rows := self._db.rows(sql, transcript.id, after):
+            after, data = rows[0]
+            yield after, self._unpacked(transcript, data)
+
+    def withhold(self, session: str) -> None:
+        """Keep a session out of the archive from now on."""
+        self._db.rows("INSERT OR IGNORE INTO withheld VALUES (?, ?)", session, time.time())
+
+    def is_withheld(self, session: str) -> bool:
+        """Whether a session was forgotten, or is private."""
+        return bool(self._db.rows("SELECT 1 FROM withheld WHERE session=?", session))
+
+    def withheld(self) -> list[str]:
+        """Every session that was forgotten, or is private."""
+        return [session for (session,) in self._db.rows("SELECT session FROM withheld")]
+
+    def erase(self, session: str) -> None:
+        """Delete a session's transcripts and notes, and withhold it."""
+        self.withhold(session)
+        owned = "SELECT id FROM transcripts WHERE session=?"
+        self._db.rows(f"DELETE FROM frames WHERE transcript IN ({owned})", session)
+        for table in ("transcripts", "blobs", "notes"):
+            self._db.rows(f"DELETE FROM {table} WHERE session=?", session)
+
+    def _where(self, condition: str, *values: Any) -> list[Transcript]:
+        rows = self._db.rows(f"SELECT * FROM transcripts WHERE {condition}", *values)
+        return [Transcript(number, os.fsdecode(origin), *rest) for number, origin, *rest in rows]
+
+    def _unpacked(self, transcript: Transcript, data: bytes) -> bytes:
+        def blob(placeholder: re.Match[bytes]) -> bytes:
+            sql = "SELECT data FROM blobs WHERE session=? AND hash=?"
+            found = self._db.value(sql, transcript.session, placeholder[1])
+            return zstd.decompress(found) if found else placeholder[0]
+
+        return re.sub(_PLACEHOLDER, blob, zstd.decompress(data))
