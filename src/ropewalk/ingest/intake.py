@@ -74,13 +74,14 @@ class Intake:
                         streams = {piece.part: self._open(path, mark.format, piece, streams)}
                     stream = streams[piece.part]
                     data = _redacted(mark.format, piece.data)
-                    parsed = parse(stream.parser, data)
+                    frame = Frame.of(data)
+                    parsed = parse(stream.parser, data, frame.text)
                     if self._too_early(stream, parsed):
                         return
                     if not self._admit(stream):
                         mark = mark._replace(excluded=self._exclusions)
                     elif not self._store.transcripts.is_withheld(stream.transcript.session):
-                        addition = (stream, Frame.of(data), parsed)
+                        addition = (stream, frame._replace(text=b""), parsed)
                 self._queue(_Step(path, before, mark, addition), len(piece.data))
                 before = mark
                 if path in self._overtaken or self.out_of_time:
@@ -107,8 +108,8 @@ class Intake:
                 transcripts.mark(path, after)
                 if addition and not transcripts.is_withheld(addition[0].transcript.session):
                     stream, frame, parsed = addition
-                    stream.transcript = transcripts.append(stream.transcript, frame)
-                    frames.append((stream.transcript, parsed))
+                    number, stream.transcript = transcripts.append(stream.transcript, frame)
+                    frames.append((number, stream.transcript, parsed))
             if index_is_current:
                 indexer.add(frames, transcripts.last_frame())
 

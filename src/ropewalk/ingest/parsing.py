@@ -5,7 +5,7 @@ import time
 from ropewalk import codec, readers
 from ropewalk.events import apart
 from ropewalk.store import Store
-from ropewalk.store.entries import entry_of
+from ropewalk.store.entries import entries_of
 from ropewalk.store.indexer import Parsed
 from ropewalk.store.transcripts import Transcript
 
@@ -18,11 +18,11 @@ def parser_of(store: Store, transcript: Transcript) -> readers.Parser:
     return readers.Parser(transcript.format, transcript.origin, transcript.part, state)
 
 
-def parse(parser: readers.Parser, data: bytes) -> Parsed:
-    """Feed a parser one frame."""
-    events = apart(parser.feed(data))
+def parse(parser: readers.Parser, data: bytes, frame_text: bytes) -> Parsed:
+    """Feed a parser one piece, which the archive holds as `frame_text`."""
+    events = parser.feed(data)
     session = parser.session
-    entries = [entry_of(session.id, event) for event in events]
+    entries = entries_of(session.id, apart(events), frame_text)
     return Parsed(session, parser.agent, entries, parser.bad_lines, codec.dumps(parser.state()))
 
 
@@ -52,16 +52,17 @@ def _index_batch(store: Store, most_bytes: int) -> None:
         if found is None:
             progress = max(progress, last)  # The newest frames may have been forgotten.
             break
-        progress, transcript, data = found
+        progress, transcript, text = found
+        data = store.transcripts.with_blobs(transcript, text)
         if transcript.id not in parsers:
             parsers[transcript.id] = parser_of(store, transcript)
-        frames.append((transcript, parse(parsers[transcript.id], data)))
+        frames.append((progress, transcript, parse(parsers[transcript.id], data, text)))
         size += len(data)
     if size > BATCH_BYTES:
         codec.speed_up()
     with store.database.writing():
         if store.indexer.progress() == start:
             kept = [
-                frame for frame in frames if not store.transcripts.is_withheld(frame[0].session)
+                frame for frame in frames if not store.transcripts.is_withheld(frame[1].session)
             ]
             store.indexer.add(kept, progress)

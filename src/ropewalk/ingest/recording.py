@@ -4,14 +4,14 @@ import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from ropewalk import codec
 from ropewalk.events import Event, Session, apart, ref_of
 from ropewalk.ingest.intake import admitted_project
 from ropewalk.ingest.parsing import catch_up, parse, parser_of
 from ropewalk.readers import native
-from ropewalk.redact import redact_json, redact_value
+from ropewalk.redact import redact_value
 from ropewalk.store import Store
-from ropewalk.store.entries import entry_of, event_of
+from ropewalk.store.blocks import event_of
+from ropewalk.store.entries import entries_of
 from ropewalk.store.transcripts import Frame, Transcript
 
 _FORMAT = "native"
@@ -24,9 +24,9 @@ def record(store: Store, session: Session, events: Iterable[Event]) -> None:
     project = admitted_project(store, session.cwd)
     if project is None or store.transcripts.is_withheld(session.id):
         return
-    clean = [event_of(redact_json(codec.dumps(event))) for event in apart(events)]
+    clean = [event_of(redact_value(event)) for event in apart(events)]
     named = list(_named(session.id, clean))
-    entries = [entry_of(session.id, event) for event in named]
+    entries = entries_of(session.id, named)
     catch_up(store)
     with store.database.writing():
         news, _ = store.indexer.unseen(entries, recorded=True)
@@ -39,10 +39,11 @@ def record(store: Store, session: Session, events: Iterable[Event]) -> None:
         transcript = store.transcripts.newest("", session.id) or Transcript(
             None, "", session.id, _FORMAT, session.id
         )
-        parsed = parse(parser_of(store, transcript), data)
+        frame = Frame.of(data)
+        parsed = parse(parser_of(store, transcript), data, frame.text)
         transcript = transcript._replace(project=transcript.project or project.id)
-        transcript = store.transcripts.append(transcript, Frame.of(data))
-        store.indexer.add([(transcript, parsed)], store.transcripts.last_frame())
+        number, transcript = store.transcripts.append(transcript, frame)
+        store.indexer.add([(number, transcript, parsed)], number)
 
 
 def _named(session: str, events: Iterable[Event]) -> Iterator[Event]:

@@ -6,11 +6,11 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from ropewalk import config
-from ropewalk.codec import zstd
 from ropewalk.errors import InputError
 from ropewalk.events import REF_LENGTH, Event, Session, joined
+from ropewalk.store.blocks import BlockReader
 from ropewalk.store.database import PATIENCE, BusyError, Database, StoreError, storable
-from ropewalk.store.entries import CALLS, SESSION_SHIFT, WRITES, codes, event_of, id_range
+from ropewalk.store.entries import CALLS, SESSION_SHIFT, WRITES, codes, id_range
 from ropewalk.store.indexer import Indexer
 from ropewalk.store.notes import Cache, Note, Notes
 from ropewalk.store.passages import SESSION_COLUMNS, Passages, Scope, path_condition
@@ -176,7 +176,4 @@ class Store:
     def _stored(self, session_id: str, start: int) -> Iterator[tuple[Event, bool]]:
         """Events from the block that begins at `start`, and whether each was recorded directly."""
         first, last = id_range(self._number(session_id))
-        sql = "SELECT recorded, data FROM blocks WHERE first BETWEEN ? AND ? ORDER BY first"
-        for recorded, data in self._db.rows(sql, first + start, last):
-            for line in zstd.decompress(data).split(b"\n"):
-                yield event_of(line), recorded
+        return BlockReader(self._db).between(first + start, last)

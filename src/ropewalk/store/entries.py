@@ -1,10 +1,12 @@
 """An event as the index holds it. Making one needs no lock, so it is done before taking one."""
 
+from collections.abc import Iterable
 from typing import Literal, NamedTuple, get_args
 from zlib import crc32
 
-from ropewalk import codec, words
-from ropewalk.events import Action, Event, Usage, ref_of
+from ropewalk import words
+from ropewalk.events import Action, Event, ref_of
+from ropewalk.store.blocks import LineWriter
 
 # What search tells apart: an event's kind, with calls and results divided further.
 Facet = Literal[
@@ -35,11 +37,18 @@ class Entry(NamedTuple):
     touches: list[Action]
 
 
-def entry_of(session: str, event: Event) -> Entry:
-    """Prepare a redacted event."""
+def entries_of(session: str, events: Iterable[Event], frame: bytes = b"") -> list[Entry]:
+    """Prepare redacted events, which were read from the frame that has this text."""
     from ropewalk import actions
 
-    done = actions.of(event) if event.kind == "call" else []
+    line_of = LineWriter(frame)
+    return [
+        _entry(session, event, actions.of(event) if event.kind == "call" else [], line_of)
+        for event in events
+    ]
+
+
+def _entry(session: str, event: Event, done: list[Action], line_of: LineWriter) -> Entry:
     ref = ref_of(session, event)
     content = event.content
     passage = words.passage(content, prose=event.kind in ("prompt", "reply"))
@@ -53,16 +62,10 @@ def entry_of(session: str, event: Event) -> Entry:
         time=int(event.time),
         counted_as=_checksum(f"{event.agent} {unit}") >> 1 if unit else None,
         tool=event.tool if event.kind == "call" else None,
-        line=codec.dumps((*event[:-1], ref)),
+        line=line_of(event, ref),
         passage=passage,
         touches=[action for action in done if action.path and action.verb in ("read", *WRITES)],
     )
-
-
-def event_of(line: bytes) -> Event:
-    """The event in an entry's line."""
-    event = Event(*codec.loads(line))
-    return event._replace(usage=Usage(*event.usage)) if event.usage else event
 
 
 def id_range(session_number: int) -> tuple[int, int]:

@@ -2,17 +2,15 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from ropewalk import codec
-from ropewalk.codec import zstd
 from ropewalk.events import Session
+from ropewalk.store.blocks import packed
 from ropewalk.store.database import Database, storable
 from ropewalk.store.entries import CALLS, FACETS, RESULTS, Entry, id_range
 from ropewalk.store.transcripts import Transcript
-
-_BLOCK_BYTES = 48_000  # A snippet costs one block's unpacking; smaller ones pack worse.
 
 
 class Parsed(NamedTuple):
@@ -50,7 +48,7 @@ class Indexer:
         sql = f"SELECT sum(bad_lines) FROM parsers WHERE transcript IN ({newest})"
         return self._db.value(sql, os.fsencode(origin)) or 0
 
-    def add(self, frames: Sequence[tuple[Transcript, Parsed]], progress: int) -> None:
+    def add(self, frames: Sequence[tuple[int, Transcript, Parsed]], progress: int) -> None:
         """Index the frames that follow the last one indexed, up to the id `progress`."""
         passages = [row for frame in frames for row in self._add(*frame)]
         # Last and in order, since FTS5 starts a new segment whenever it is interrupted.
@@ -101,7 +99,7 @@ class Indexer:
         self._db.rows("DELETE FROM cache")  # What is cached for a project can quote any session.
         self._db.rows("INSERT INTO passages (passages) VALUES ('optimize')")
 
-    def _add(self, transcript: Transcript, parsed: Parsed) -> list[tuple[int, bytes]]:
+    def _add(self, frame: int, transcript: Transcript, parsed: Parsed) -> list[tuple[int, bytes]]:
         recorded = not transcript.origin
         news, replaced = self.unseen(parsed.entries, recorded)
         entries = [parsed.entries[position] for position in news]
@@ -119,8 +117,8 @@ class Indexer:
             ((at, *e[:6], e.tool and storable(e.tool), recorded) for at, e in numbered),
         )
         self._db.run_each(
-            "INSERT INTO blocks VALUES (?, ?, ?)",
-            ((first + at, recorded, data) for at, data in _blocks(entries)),
+            "INSERT INTO blocks VALUES (?, ?, ?, ?)",
+            ((first + at, frame, recorded, data) for at, data in packed([e.line for e in entries])),
         )
         touches = [
             (at, storable(action.path), action.verb, action.via_shell)
@@ -154,13 +152,3 @@ class Indexer:
             *(transcript.session, *texts, min(times), max(times), added),
         )
         return row[0], row[1]
-
-
-def _blocks(entries: list[Entry]) -> Iterator[tuple[int, bytes]]:
-    """Runs of lines, compressed, each with the position of its first entry."""
-    start = size = 0
-    for end, entry in enumerate(entries, 1):
-        size += len(entry.line)
-        if size >= _BLOCK_BYTES or end == len(entries):
-            yield start, zstd.compress(b"\n".join(e.line for e in entries[start:end]), 3)
-            start, size = end, 0

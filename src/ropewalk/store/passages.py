@@ -4,10 +4,10 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from ropewalk import codec
-from ropewalk.codec import zstd
 from ropewalk.events import Event, Session
+from ropewalk.store.blocks import BlockReader
 from ropewalk.store.database import Database, storable
-from ropewalk.store.entries import SESSION_SHIFT, WRITES, Facet, codes, event_of, id_range
+from ropewalk.store.entries import SESSION_SHIFT, WRITES, Facet, codes, id_range
 
 SESSION_COLUMNS = (
     "s.id, client, title, coalesce(name, ''), project, cwd, branch, started, ended"
@@ -106,17 +106,14 @@ class Passages:
 
     def containing(self, text: str, scope: Scope, any_case: bool = False) -> list[Match]:
         """The passages with this very text in them, found by reading all that are in scope."""
-        escaped = codec.dumps(text)[1:-1].lower()
         sessions, values = scope.session_condition()
-        ids = []
-        for (number,) in self._db.rows(f"SELECT number FROM sessions WHERE {sessions}", *values):
-            sql = "SELECT first, data FROM blocks WHERE first BETWEEN ? AND ?"
-            for first, data in self._db.rows(sql, *id_range(number)):
-                if escaped in (block := zstd.decompress(data)).lower():
-                    for at, line in enumerate(block.split(b"\n"), first):
-                        content = event_of(line).content if escaped in line.lower() else ""
-                        if text.lower() in content.lower() if any_case else text in content:
-                            ids.append(at)
+        reader = BlockReader(self._db)
+        ids = [
+            id
+            for (number,) in self._db.rows(f"SELECT number FROM sessions WHERE {sessions}", *values)
+            for id, event in reader.mentioning(*id_range(number), text)
+            if (text.lower() in event.content.lower() if any_case else text in event.content)
+        ]
         condition, values = scope.event_condition()
         return self._db.rows(
             "SELECT events.id, facet, size, time FROM json_each(?) JOIN events ON events.id=value"
@@ -126,12 +123,7 @@ class Passages:
 
     def events(self, ids: Sequence[int]) -> list[Event]:
         """The events with these ids, not joined."""
-        sql = "SELECT first, data FROM blocks WHERE first<=? ORDER BY first DESC LIMIT 1"
-        return [
-            event_of(zstd.decompress(data).split(b"\n", at - first + 1)[at - first])
-            for at in ids
-            for first, data in self._db.rows(sql, at)
-        ]
+        return list(map(BlockReader(self._db).one, ids))
 
     def sizes(self, scope: Scope) -> dict[int, int]:
         """How many events each session in scope has, by its number."""

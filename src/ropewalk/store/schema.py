@@ -53,7 +53,10 @@ INDEX = """
         counted_as INTEGER, tool TEXT, recorded INTEGER NOT NULL
     );
     CREATE INDEX events_ref ON events (ref);
-    CREATE TABLE blocks (first INTEGER PRIMARY KEY, recorded INTEGER NOT NULL, data BLOB NOT NULL);
+    CREATE TABLE blocks (
+        first INTEGER PRIMARY KEY, frame INTEGER NOT NULL, recorded INTEGER NOT NULL,
+        data BLOB NOT NULL
+    );
     CREATE TABLE paths (id INTEGER PRIMARY KEY, path TEXT NOT NULL UNIQUE);
     CREATE TABLE touches (
         event INTEGER, path INTEGER, verb TEXT, via_shell INTEGER NOT NULL,

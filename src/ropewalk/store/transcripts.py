@@ -38,14 +38,15 @@ class Transcript(NamedTuple):
 
 
 class Frame(NamedTuple):
-    """Compressed bytes, and the images that were taken out of them to be stored once."""
+    """A piece of a transcript, with its images taken out to be stored once."""
 
-    data: bytes
-    blobs: dict[bytes, bytes]
+    text: bytes
+    packed: bytes
+    blobs: dict[bytes, bytes]  # Packed too.
 
     @classmethod
     def of(cls, data: bytes) -> "Frame":
-        """Compress a piece of a transcript."""
+        """Compress a piece."""
         from hashlib import sha1
 
         kept, blobs, at = [], {}, 0
@@ -54,7 +55,8 @@ class Frame(NamedTuple):
             blobs[name] = zstd.compress(data[start:end], 1)
             kept += [data[at:start], b"\0", name, b"\0"]
             at = end
-        return cls(zstd.compress(b"".join([*kept, data[at:]]), 3), blobs)
+        text = b"".join([*kept, data[at:]])
+        return cls(text, zstd.compress(text, 3), blobs)
 
 
 def _base64_runs(data: bytes) -> Iterator[tuple[int, int]]:
@@ -109,8 +111,8 @@ class Transcripts:
         """A session's transcripts, oldest first."""
         return self._where("session=? ORDER BY id", session)
 
-    def append(self, transcript: Transcript, frame: Frame) -> Transcript:
-        """Store a frame. Returns the transcript, which now has an id."""
+    def append(self, transcript: Transcript, frame: Frame) -> tuple[int, Transcript]:
+        """Store a frame. Returns its id, and the transcript, which now has one too."""
         _, origin, *rest = transcript
         number = self._db.value(
             "INSERT OR REPLACE INTO transcripts VALUES (?, ?, ?, ?, ?, ?, ?) RETURNING id",
@@ -120,19 +122,20 @@ class Transcripts:
             "INSERT OR IGNORE INTO blobs VALUES (?, ?, ?)",
             ((transcript.session, *blob) for blob in frame.blobs.items()),
         )
-        self._db.rows("INSERT INTO frames VALUES (NULL, ?, ?)", number, frame.data)
-        return transcript._replace(id=number)
+        sql = "INSERT INTO frames VALUES (NULL, ?, ?)"
+        self._db.rows(sql, number, frame.packed)
+        return self.last_frame(), transcript._replace(id=number)
 
     def last_frame(self) -> int:
         """The id of the newest frame that there ever was."""
         return self._db.value("SELECT seq FROM main.sqlite_sequence WHERE name='frames'") or 0
 
     def frame_after(self, frame: int) -> tuple[int, Transcript, bytes] | None:
-        """The next frame's id, transcript and bytes."""
+        """The next frame's id, transcript and text."""
         sql = "SELECT id, transcript, data FROM frames WHERE id>? ORDER BY id LIMIT 1"
         for number, owner, data in self._db.rows(sql, frame):
             (transcript,) = self._where("id=?", owner)
-            return number, transcript, self._unpacked(transcript, data)
+            return number, transcript, zstd.decompress(data)
         return None
 
     def pieces(self, transcript: Transcript, after: int = 0) -> Iterator[tuple[int, bytes]]:
@@ -140,7 +143,17 @@ class Transcripts:
         sql = "SELECT id, data FROM frames WHERE transcript=? AND id>? ORDER BY id LIMIT 1"
         while rows := self._db.rows(sql, transcript.id, after):
             after, data = rows[0]
-            yield after, self._unpacked(transcript, data)
+            yield after, self.with_blobs(transcript, zstd.decompress(data))
+
+    def with_blobs(self, transcript: Transcript, text: bytes) -> bytes:
+        """A frame's text as the transcript had it."""
+
+        def blob(placeholder: re.Match[bytes]) -> bytes:
+            sql = "SELECT data FROM blobs WHERE session=? AND hash=?"
+            found = self._db.value(sql, transcript.session, placeholder[1])
+            return zstd.decompress(found) if found else placeholder[0]
+
+        return re.sub(_PLACEHOLDER, blob, text)
 
     def withhold(self, session: str) -> None:
         """Keep a session out of the archive from now on."""
@@ -165,11 +178,3 @@ class Transcripts:
     def _where(self, condition: str, *values: Any) -> list[Transcript]:
         rows = self._db.rows(f"SELECT * FROM transcripts WHERE {condition}", *values)
         return [Transcript(number, os.fsdecode(origin), *rest) for number, origin, *rest in rows]
-
-    def _unpacked(self, transcript: Transcript, data: bytes) -> bytes:
-        def blob(placeholder: re.Match[bytes]) -> bytes:
-            sql = "SELECT data FROM blobs WHERE session=? AND hash=?"
-            found = self._db.value(sql, transcript.session, placeholder[1])
-            return zstd.decompress(found) if found else placeholder[0]
-
-        return re.sub(_PLACEHOLDER, blob, zstd.decompress(data))

@@ -1,0 +1,106 @@
+"""The index's copy of events: runs of JSON lines, small enough to unpack one for a snippet.
+
+Long tool output is most of the text, and the archive has it already. Its line holds only where it
+lies in its frame, which keeps the index a third smaller.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from ropewalk import codec
+from ropewalk.codec import zstd
+from ropewalk.events import Event, Usage
+from ropewalk.store.database import Database
+
+_BLOCK_BYTES = 24_000
+_LONG_OUTPUT = 2_000
+_TEXT = Event._fields.index("text")
+
+
+class LineWriter:
+    """Spells the events of one frame."""
+
+    def __init__(self, frame: bytes) -> None:
+        self._frame = frame
+        self._at = 0
+
+    def __call__(self, event: Event, ref: str) -> bytes:
+        fields: list[object] = [*event[:-1], ref]
+        if event.kind == "result" and len(event.text) > _LONG_OUTPUT:
+            spelt = codec.dumps(event.text)
+            if (start := self._frame.find(spelt, self._at)) >= 0:
+                self._at = start + len(spelt)
+                fields[_TEXT] = (start, self._at)
+        return codec.dumps(fields)
+
+
+def packed(lines: Sequence[bytes]) -> Iterator[tuple[int, bytes]]:
+    """Blocks, each with the position of its first line."""
+    start = size = 0
+    for end, line in enumerate(lines, 1):
+        size += len(line)
+        if size >= _BLOCK_BYTES or end == len(lines):
+            yield start, zstd.compress(b"\n".join(lines[start:end]), 3)
+            start, size = end, 0
+
+
+class BlockReader:
+    """Reads events back, unpacking no more of a frame than they need."""
+
+    def __init__(self, database: Database) -> None:
+        self._db = database
+        self._frame = 0
+        self._text = b""
+
+    def one(self, id: int) -> Event:
+        """The event with this id."""
+        sql = "SELECT first, frame, data FROM blocks WHERE first<=? ORDER BY first DESC LIMIT 1"
+        ((first, frame, data),) = self._db.rows(sql, id)
+        line = zstd.decompress(data).split(b"\n", id - first + 1)[id - first]
+        return self._event(line, frame, partly=True)
+
+    def between(self, start: int, end: int) -> Iterator[tuple[Event, bool]]:
+        """The events of the blocks in a range of ids, and whether each was recorded directly."""
+        for _, frame, recorded, block in self._blocks(start, end):
+            for line in block.split(b"\n"):
+                yield self._event(line, frame), recorded
+
+    def mentioning(self, start: int, end: int, text: str) -> Iterator[tuple[int, Event]]:
+        """Every event in a range that holds this text in any letter case, and a few more."""
+        spelt = codec.dumps(text)[1:-1].lower()
+        last_frame, frame_has_it = 0, False
+        for first, frame, _, block in self._blocks(start, end):
+            if frame != last_frame:
+                last_frame, frame_has_it = frame, spelt in self._frame_text(frame).lower()
+            if frame_has_it or spelt in block.lower():
+                for id, line in enumerate(block.split(b"\n"), first):
+                    if spelt in line.lower() or (frame_has_it and line.startswith(b'["result"')):
+                        yield id, self._event(line, frame)
+
+    def _blocks(self, start: int, end: int) -> Iterator[tuple[int, int, bool, bytes]]:
+        sql = "SELECT * FROM blocks WHERE first BETWEEN ? AND ? ORDER BY first"
+        for first, frame, recorded, data in self._db.rows(sql, start, end):
+            yield first, frame, recorded, zstd.decompress(data)
+
+    def _event(self, line: bytes, frame: int, partly: bool = False) -> Event:
+        fields = codec.loads(line)
+        if isinstance(fields[_TEXT], list):
+            start, end = fields[_TEXT]
+            text = self._unpacked(frame, end) if partly else self._frame_text(frame)
+            fields[_TEXT] = codec.loads(text[start:end])
+        return event_of(fields)
+
+    def _frame_text(self, frame: int) -> bytes:
+        if frame != self._frame:
+            self._frame, self._text = frame, self._unpacked(frame, -1)
+        return self._text
+
+    def _unpacked(self, frame: int, length: int) -> bytes:
+        data = self._db.value("SELECT data FROM frames WHERE id=?", frame)
+        return zstd.ZstdDecompressor().decompress(data, length)
+
+
+def event_of(fields: Sequence[Any]) -> Event:
+    """An event from its JSON array."""
+    event = Event(*fields)
+    return event._replace(usage=Usage(*event.usage)) if event.usage else event
