@@ -1,11 +1,15 @@
 """What agents' tool calls and messages mean, for transcripts and API requests alike."""
 
-from ropewalk.actions.calls import ToolMapper, of
+from ropewalk.actions.calls import ToolMapper, command_line, of
 from ropewalk.actions.messages import (
     anthropic_events,
     arguments,
+    call_in,
     chat_events,
+    count,
     responses_events,
+    result_in,
+    said_in,
     text_of,
     usage_of,
     user_events,
@@ -19,12 +23,17 @@ __all__ = [
     "anthropic_events",
     "approved_plan",
     "arguments",
+    "call_in",
     "chat_events",
+    "command_line",
+    "count",
     "exit_code",
     "objection",
     "of",
     "printed",
     "responses_events",
+    "result_in",
+    "said_in",
     "text_of",
     "usage_of",
     "user_events",

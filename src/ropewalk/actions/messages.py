@@ -155,17 +155,15 @@ def said_in(base: Event, kind: Kind, text: str) -> Event:
 
 def call_in(base: Event, id: object, tool: object, given: object) -> Event:
     """A call, under the message's id if it has none of its own."""
-    name, turn = str(id or base.id), base[3:6]
-    return Event("call", name, "", *turn, str(tool or ""), arguments(given), *base[8:])
+    name, tool = str(id or base.id), str(tool or "")
+    return Event._make(("call", name, "", *base[3:6], tool, arguments(given), *base[8:]))
 
 
 def result_in(base: Event, id: object, text: str, failed: object = None) -> Event:
     """A result. Unless told whether it failed, this goes by the exit code in the text."""
     failed = exit_code(text) if failed is None else failed
-    name, text = str(id or base.id), unframed(text)
-    return Event(
-        "result", name, text, base.time, base.agent, "", "", None, None, bool(failed), *base[10:12]
-    )
+    head = (str(id or base.id), unframed(text), base.time, base.agent)
+    return Event("result", *head, failed=bool(failed), cwd=base.cwd, branch=base.branch)
 
 
 def _failed(output: str) -> bool:

@@ -11,7 +11,6 @@ _INTERRUPTS = ("[Request interrupted", "<turn_aborted>")
 _SUMMARIES = (
     "This session is being continued from a previous conversation",
     "Another language model started to solve this problem",
-    "<state_snapshot>",
 )
 _NOTICES = (
     # Claude Code
@@ -44,6 +43,7 @@ _NOTICES = (
     "System: Please continue.",
 )
 _NOT_TYPED = _COMMANDS + _INTERRUPTS + _SUMMARIES + _NOTICES
+_CODEX_IDE = ("# Context from my IDE setup:", "# Files mentioned by the user:")
 _PLAN = "Implement the following plan:"
 
 
@@ -57,6 +57,10 @@ def user_text(text: str) -> tuple[Kind, str]:
         for tag in _INJECTED_TAGS:
             typed = _without(tag, typed)
         typed = typed.strip()
+    if typed.startswith(_CODEX_IDE):
+        typed = typed.partition("## My request for Codex:")[2].strip() or typed
+    if typed.endswith("</state_snapshot>"):
+        return "summary", typed
     if not typed:
         return "notice", text
     if not typed.startswith(_NOT_TYPED):

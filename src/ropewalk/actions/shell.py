@@ -145,7 +145,8 @@ def _parts(command: Command) -> tuple[str, dict[str, str], list[str]]:
         name = next(words, "")
         name = name if name in ("rm", "mv", "grep") else "git"
     valued = _VALUED.get(name, "").split()
-    options, operands = {}, []
+    options: dict[str, str] = {}
+    operands: list[str] = []
     for word in words:
         if word == "--":
             operands += words

@@ -1,0 +1,190 @@
+"""Finds transcripts, tells their formats apart and reads them into events, a piece at a time.
+
+Each module here whose name has no leading underscore is one format; see `_base.Reader`.
+"""
+
+import io
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import cache
+from importlib import import_module
+from typing import IO, Any
+
+from ropewalk import codec
+from ropewalk.errors import InputError
+from ropewalk.events import Event, Session, joined
+from ropewalk.readers._base import Reader
+from ropewalk.readers._files import Cursor, Piece, document, opened, sample, unpacked
+
+__all__ = [
+    "Parser",
+    "Piece",
+    "folder_hint",
+    "formats",
+    "history",
+    "is_json",
+    "pieces",
+    "read",
+    "read_bytes",
+    "recognise",
+    "restore_path",
+    "resumable",
+    "stamp",
+]
+
+_Path = str | os.PathLike[str]
+
+
+class Parser:
+    """Turns the pieces of one transcript into events, and can be resumed from its `state()`."""
+
+    def __init__(
+        self, format: str, origin: str, part: str = "", state: dict[str, Any] | None = None
+    ) -> None:
+        self._reader = _reader(format)(origin, part, state or {})
+
+    def feed(self, data: bytes) -> list[Event]:
+        """The events in the next piece, not joined."""
+        return self._reader.feed(data)
+
+    def state(self) -> dict[str, Any]:
+        """Small JSON from which a new parser carries on."""
+        return self._reader.state()
+
+    @property
+    def session(self) -> Session:
+        """As far as it is known. A sub-agent's file gives its parent's id."""
+        return self._reader.session()
+
+    @property
+    def agent(self) -> str:
+        """The sub-agent whose transcript this is, if any."""
+        return self._reader.agent
+
+    @property
+    def remote(self) -> str:
+        """The git remote, where the client records it."""
+        return self._reader.remote
+
+    @property
+    def bad_lines(self) -> int:
+        """How many lines or messages could not be read."""
+        return self._reader.bad_lines
+
+
+@cache
+def formats() -> tuple[str, ...]:
+    """The name of every format."""
+    names = {name.partition(".")[0] for name in os.listdir(os.path.dirname(__file__))}
+    return tuple(sorted(name.replace("_", "-") for name in names if name[:1].isalpha()))
+
+
+def history() -> Iterator[str]:
+    """Every transcript and database in the clients' own folders."""
+    for format in formats():
+        yield from _reader(format).history()
+
+
+def stamp(path: _Path) -> str:
+    """A value that changes when the file does. Raises OSError if it is gone."""
+    stats = [os.stat(path)]
+    if not os.fspath(path).endswith((".jsonl", ".json", ".txt")):
+        with suppress(OSError):
+            stats.append(os.stat(f"{path}-wal"))
+    # Merely reading a database can leave an empty WAL beside it.
+    return " ".join(f"{stat.st_size}:{stat.st_mtime_ns}" for stat in stats if stat.st_size) or "0"
+
+
+def recognise(path: _Path) -> str:
+    """The name of the file's format."""
+    with opened(path) as file:
+        return _recognise(file, os.fspath(path))
+
+
+def pieces(format: str, path: _Path, cursor: Cursor | None = None) -> Iterator[Piece]:
+    """What the file holds that is new since `cursor`."""
+    with opened(path) as file:
+        yield from _reader(format).pieces(file, os.fspath(path), cursor or {})
+
+
+def is_json(format: str) -> bool:
+    """Whether the format's pieces are JSON or JSON lines, and not plain text."""
+    return _reader(format).is_json
+
+
+def folder_hint(format: str, path: _Path) -> str:
+    """The working folder, where only the file's surroundings tell."""
+    return _reader(format).folder_hint(os.path.abspath(path))
+
+
+def read(path: _Path) -> list[tuple[Session, list[Event]]]:
+    """Each session in a file, with its joined events. Nothing is redacted."""
+    format = recognise(path)
+    return _sessions(format, os.path.abspath(path), pieces(format, path), folder_hint(format, path))
+
+
+def read_bytes(data: bytes, name: str = "standard input") -> list[tuple[Session, list[Event]]]:
+    """As `read`, for a transcript that is not in a file."""
+    with unpacked(io.BytesIO(data), name) as file:
+        format = _recognise(file, name)
+        return _sessions(format, name, _reader(format).pieces(file, name, {}), "")
+
+
+def resumable(format: str, data: bytes) -> bytes:
+    """Archived bytes as the client can resume them."""
+    return _reader(format).resumable(data)
+
+
+def restore_path(format: str, origin: str, session: Session) -> str:
+    """Where the client on this machine looks for the transcript that came from `origin`."""
+    return _reader(format).restore_path(origin, session)
+
+
+@cache
+def _reader(format: str) -> type[Reader]:
+    if format not in formats():
+        raise InputError(f"no format is named {format!r}; there are {', '.join(formats())}")
+    reader: type[Reader] = import_module(f"{__name__}.{format.replace('-', '_')}").READER
+    return reader
+
+
+def _recognise(file: IO[bytes], name: str) -> str:
+    readers = {format: _reader(format) for format in formats()}
+    head = file.read(1 << 20)
+    for format, reader in readers.items():
+        if reader.claims_file(name, head):
+            return format
+    for record in sample(file):
+        for format, reader in readers.items():
+            if not reader.is_document and reader.claims(record):
+                return format
+    problem = "it is in no known format" if head.strip() else "it is empty"
+    if head.lstrip(b"\xef\xbb\xbf \t\r\n").startswith((b"{", b"[")):
+        data = document(file, name)
+        try:
+            value = codec.loads(data)
+        except ValueError as error:
+            raise InputError(
+                f"{name} is not a transcript: it is not valid JSON ({error})"
+            ) from None
+        value = {"messages": value} if isinstance(value, list) else value
+        for format, reader in readers.items():
+            if reader.is_document and reader.claims(value):
+                return format
+    raise InputError(f"{name} is not a transcript: {problem}")
+
+
+def _sessions(
+    format: str, origin: str, found: Iterable[Piece], folder: str
+) -> list[tuple[Session, list[Event]]]:
+    parts: dict[str, tuple[Parser, list[Event]]] = {}
+    for piece in found:
+        if piece.part not in parts:
+            parts[piece.part] = Parser(format, origin, piece.part, {"cwd": folder}), []
+        parser, events = parts[piece.part]
+        events += parser.feed(piece.data)
+    sessions: dict[str, tuple[Session, list[Event]]] = {}
+    for parser, events in sorted(parts.values(), key=lambda part: bool(part[0].agent)):
+        sessions.setdefault(parser.session.id, (parser.session, []))[1].extend(joined(events))
+    return list(sessions.values())

@@ -1,0 +1,185 @@
+"""What a format's module builds on."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import IO, Any, ClassVar
+
+from ropewalk import codec
+from ropewalk.errors import InputError
+from ropewalk.events import Event, Session
+from ropewalk.readers._files import Cursor, Piece, json_lines, whole
+
+Record = dict[str, Any]
+# What reading a record of the wrong shape raises. It costs only that record.
+MALFORMED = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError)
+_TITLE_LENGTH = 120
+_TITLE_RANKS = {"command": 1, "task": 1, "prompt": 2}
+_RECENT_CALLS = 32
+_KEPT = ("id", "agent", "title", "title_rank", "cwd", "branch", "remote", "started", "ended")
+
+
+class Reader:
+    """One format: JSON lines unless `is_document`. A module names its subclass `READER`.
+
+    A subclass implements `claims` and `events`, sets `id` and whatever else it learns about the
+    session, and keeps in `memo` all that it must remember from one record to the next.
+    """
+
+    client: str
+    is_document: ClassVar[bool] = False
+    is_json: ClassVar[bool] = True
+
+    id = agent = title = cwd = branch = remote = ""
+    started = ended = 0.0
+    title_rank = bad_lines = 0
+
+    def __init__(self, origin: str, part: str, state: Record) -> None:
+        self.origin, self.part = origin, part
+        vars(self).update(state)
+        self.memo: Record = codec.loads(codec.dumps(state.get("memo", {})))
+
+    @staticmethod
+    def history() -> Iterable[str]:
+        """The client's files on this machine. This runs before every search."""
+        return ()
+
+    @staticmethod
+    def claims(record: Record) -> bool:
+        """Whether a line, or a document, is in this format. An array is under "messages"."""
+        return False
+
+    @staticmethod
+    def claims_file(path: str, head: bytes) -> bool:
+        """For formats that are not JSON."""
+        return False
+
+    @classmethod
+    def pieces(cls, file: IO[bytes], path: str, cursor: Cursor) -> Iterator[Piece]:
+        return (
+            whole(file, path, cursor, cls.is_json) if cls.is_document else json_lines(file, cursor)
+        )
+
+    @staticmethod
+    def folder_hint(path: str) -> str:
+        return ""
+
+    @staticmethod
+    def resumable(data: bytes) -> bytes:
+        return data
+
+    @classmethod
+    def restore_path(cls, origin: str, session: Session) -> str:
+        raise InputError(f"{session.client} cannot take a session back; export it instead")
+
+    def events(self, record: Record) -> list[Event]:
+        """The events of one line, or of the document."""
+        raise NotImplementedError
+
+    def parse(self, data: bytes) -> list[Event]:
+        """The events of a piece."""
+        found = []
+        for line in filter(None, [data] if self.is_document else data.split(b"\n")):
+            try:
+                record = codec.loads(line)
+                if self.is_document and isinstance(record, list):
+                    record = {"messages": record}
+                found += self.events(record)
+            except MALFORMED:
+                self.bad_lines += bool(line.strip(b"\xef\xbb\xbf \t\r\n"))
+        return found
+
+    def each(self, messages: Iterable[Any], read: Callable[[int, Any], list[Event]]) -> list[Event]:
+        """`read(place, message)` for each message of a document, so a bad one costs only itself."""
+        found = []
+        for place, message in enumerate(messages):
+            try:
+                found += read(place, message)
+            except MALFORMED:
+                self.bad_lines += 1
+        return found
+
+    def feed(self, data: bytes) -> list[Event]:
+        if self.is_document:
+            self.memo = {}
+        found = self.parse(data)
+        if times := [event.time for event in found if event.time]:
+            self.started = min(self.started or times[0], *times)
+            self.ended = max(self.ended, *times)
+        for event in found:
+            if self.title_rank >= _TITLE_RANKS["prompt"]:
+                break
+            rank = _TITLE_RANKS.get(event.kind, 0)
+            if rank > self.title_rank and event.agent == self.agent:
+                self.name(event.text, rank)
+        return found
+
+    def name(self, title: object, rank: int = 3) -> None:
+        """Set the title, unless it has a better one. A first prompt ranks 2."""
+        if rank >= self.title_rank and (words := string(title).strip()):
+            lines = (line.strip() for line in words[:2000].split("\n"))
+            # An opening tag, or the line above an approved plan, says nothing about the session.
+            telling = (line for line in lines if line and not _is_heading(line))
+            self.title, self.title_rank = next(telling, words)[:_TITLE_LENGTH], rank
+
+    def unique(self, event: Event, owner: str) -> Event:
+        """Tell apart calls that reuse an id. A result belongs to the latest of them."""
+        if event.kind not in ("call", "result"):
+            return event
+        recent = self.memo.setdefault("calls", {})
+        first, id = recent.pop(event.id, (owner, event.id))
+        if event.kind == "call" and owner != first:
+            first, id = owner, f"{event.id}~{owner}"
+        recent[event.id] = first, id
+        if len(recent) > _RECENT_CALLS and not self.is_document:
+            del recent[next(iter(recent))]
+        return event if id == event.id else event._replace(id=id)
+
+    def made_up_id(self, detail: str) -> str:
+        """An id for a session that has none, from the file's path and something in it."""
+        from hashlib import sha1
+
+        name = f"{self.origin}\0{detail}".encode("utf-8", "replace")
+        return sha1(name, usedforsecurity=False).hexdigest()[:24]
+
+    def session(self) -> Session:
+        return Session(
+            self.id,
+            self.client,
+            self.title,
+            "",
+            "",
+            self.cwd,
+            self.branch,
+            self.started,
+            self.ended,
+        )
+
+    def state(self) -> Record:
+        state = {name: getattr(self, name) for name in (*_KEPT, "client", "bad_lines")}
+        return state | {"memo": {} if self.is_document else codec.loads(codec.dumps(self.memo))}
+
+
+def string(value: object) -> str:
+    """The value if it is a string, else an empty one."""
+    return value if isinstance(value, str) else ""
+
+
+def seconds(when: object) -> float:
+    """Unix seconds from an ISO date, or from seconds or milliseconds; 0 from anything else."""
+    if isinstance(when, str):
+        import datetime
+
+        try:
+            when = datetime.datetime.fromisoformat(when.strip().upper()).timestamp()
+        except (ValueError, OverflowError, OSError):
+            return 0.0
+    if not isinstance(when, float | int) or not 0 < when < 1e14:
+        return 0.0
+    return when / 1000 if when > 1e11 else float(when)
+
+
+def _is_heading(line: str) -> bool:
+    is_tag = line[0] == "<" and line[-1] == ">" and " " not in line
+    return is_tag or line in (
+        "Implement the following plan:",
+        "Consider the following PR description:",
+    )

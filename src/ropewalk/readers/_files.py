@@ -1,0 +1,195 @@
+"""Cuts files into pieces, and notices when one was rewritten."""
+
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import IO, Any, NamedTuple, cast
+from zlib import crc32
+
+from ropewalk import codec
+from ropewalk.errors import InputError
+
+PIECE = 1 << 20
+MAX_LINE = 64 << 20
+MAX_DOCUMENT = 256 << 20
+_FINGERPRINT = 4096
+_SAMPLED_LINES = 200
+
+Cursor = dict[str, Any]
+
+
+class Piece(NamedTuple):
+    """A stretch of a transcript, in the file's own bytes."""
+
+    part: str  # Which of the file's transcripts; empty unless it holds many.
+    data: bytes  # Whole lines, or one whole document.
+    fresh: bool  # The part starts over here: it is new, or was rewritten or truncated.
+    cursor: Cursor  # Resumes after this piece.
+    torn: bool = False  # An unfinished last line was left for next time.
+
+
+class Place:
+    """A place in a file, with a fingerprint of the head and of the bytes just before it."""
+
+    def __init__(self, file: IO[bytes], cursor: Cursor) -> None:
+        """Move to the cursor, or to the start if the file no longer leads up to it."""
+        self.at: int = cursor.get("at", 0)
+        size = min(self.at, _FINGERPRINT)
+        file.seek(0)
+        self._head = file.read(size)
+        file.seek(self.at - size)
+        self._tail = file.read(size)
+        if self.cursor()["mark"] != cursor.get("mark"):
+            self.at, self._head, self._tail = 0, b"", b""
+            file.seek(0)
+
+    def advance(self, data: bytes) -> None:
+        """Pass the next bytes."""
+        self.at += len(data)
+        self._head += data[: _FINGERPRINT - len(self._head)]
+        self._tail = (self._tail + data[-_FINGERPRINT:])[-_FINGERPRINT:]
+
+    def cursor(self) -> Cursor:
+        return {"at": self.at, "mark": crc32(self._head + self._tail)}
+
+
+@contextmanager
+def opened(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
+    """A file's bytes, unpacked. Any failure to read them is an InputError that names it."""
+    try:
+        if not stat.S_ISREG(os.stat(path).st_mode):
+            raise InputError(f"{path} is not a transcript: it is not a regular file")
+        with open(path, "rb") as raw, unpacked(raw, os.fspath(path)) as file:
+            yield file
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror or error}") from None
+
+
+@contextmanager
+def unpacked(raw: IO[bytes], name: str) -> Iterator[IO[bytes]]:
+    """The stream itself, or what it holds if it is zstd."""
+    packed = raw.read(4) == b"\x28\xb5\x2f\xfd"
+    raw.seek(0)
+    try:
+        yield cast(IO[bytes], codec.zstd.ZstdFile(raw)) if packed else raw
+    except (codec.zstd.ZstdError, EOFError) as error:
+        raise InputError(f"cannot unpack {name}: {error}") from None
+
+
+def chunks(file: IO[bytes], place: Place) -> Iterator[tuple[bytes, bool]]:
+    """About a piece of whole lines at a time, and whether they are the file's own bytes.
+
+    The caller advances `place` over those that are. A line past the limit is passed here, and a
+    short line of text stands in for it.
+    """
+    while data := file.read(PIECE):
+        start = data.rfind(b"\n") + 1
+        if start < len(data):
+            data += file.readline(MAX_LINE - (len(data) - start))
+        if len(data) - start < MAX_LINE or data.endswith(b"\n"):
+            yield data, True
+            continue
+        if start:
+            yield data[:start], True
+        place.advance(data[start:])
+        while not data.endswith(b"\n") and (data := file.readline(PIECE)):
+            place.advance(data)
+        yield b"[a line of over %d MiB was left out]\n" % (MAX_LINE >> 20), False
+
+
+def json_lines(file: IO[bytes], cursor: Cursor) -> Iterator[Piece]:
+    """A last line with no newline counts as finished if it is a JSON object."""
+    place = Place(file, cursor)
+    fresh = not place.at
+    for data, own in chunks(file, place):
+        end = data.rfind(b"\n") + 1
+        torn = bool(data[end:].strip()) and _record(data[end:]) is None
+        data = data[:end] if torn else data
+        if own:
+            place.advance(data)
+        yield Piece("", data, fresh, place.cursor(), torn)
+        fresh = False
+        if torn:  # Reading on would start in the middle of the line.
+            return
+
+
+def whole(file: IO[bytes], name: str, cursor: Cursor, is_json: bool) -> Iterator[Piece]:
+    """The document, if it changed. JSON that is still being written waits for next time."""
+    data = document(file, name)
+    now = {"size": len(data), "mark": crc32(data)}
+    if now == cursor:
+        return
+    if is_json and not data.rstrip().endswith((b"}", b"]")):
+        yield Piece("", b"", False, cursor, torn=True)
+    else:
+        yield Piece("", data, True, now)
+
+
+def document(file: IO[bytes], name: str) -> bytes:
+    """All of a file that is within the limit."""
+    file.seek(0)
+    blocks = []
+    while block := file.read(PIECE):
+        blocks.append(block)
+        if len(blocks) * PIECE > MAX_DOCUMENT:
+            raise InputError(f"{name} is one document of over {MAX_DOCUMENT >> 20} MiB")
+    return b"".join(blocks)
+
+
+def sample(file: IO[bytes]) -> Iterator[dict[str, Any]]:
+    """The JSON objects on the file's first lines."""
+    file.seek(0)
+    for _ in range(_SAMPLED_LINES):
+        if record := _record(file.readline(MAX_LINE)):
+            yield record
+        if file.tell() > 2 * MAX_LINE:
+            return
+
+
+def walk(folder: str, suffixes: tuple[str, ...], depth: int) -> Iterator[str]:
+    """Files down to `depth` folders below, each folder's own before those of its folders."""
+    inner = []
+    for entry in entries(folder):
+        if entry.name.endswith(suffixes):
+            yield entry.path
+        elif depth and entry.is_dir():
+            inner.append(entry.path)
+    for path in inner:
+        yield from walk(path, suffixes, depth - 1)
+
+
+def entries(folder: str) -> list[os.DirEntry[str]]:
+    """What is in a folder; nothing if it is missing or unreadable."""
+    try:
+        with os.scandir(folder) as found:
+            return list(found)
+    except OSError:
+        return []
+
+
+def home(variable: str, default: str) -> str:
+    """A client's folder, which an environment variable can move."""
+    return os.path.abspath(os.path.expanduser(os.environ.get(variable) or default))
+
+
+def names(path: str) -> list[str]:
+    """The folders and name in a path from any platform, padded so that the last five exist."""
+    return [""] * 4 + path.replace("\\", "/").removesuffix(".zst").split("/")
+
+
+def inside(folder: str, *steps: str) -> str:
+    """A path below `folder`. The steps come from transcripts, so they must be plain names."""
+    for step in steps:
+        plain = all(char.isalnum() or char in "-_." for char in step)
+        if not plain or not step.strip(".") or len(step) > 250:
+            raise InputError(f"cannot restore the session: {step!r} is not a safe file name")
+    return os.path.join(folder, *steps)
+
+
+def _record(line: bytes) -> dict[str, Any] | None:
+    try:
+        record = codec.loads(line)
+    except ValueError:
+        return None
+    return record if isinstance(record, dict) else None

@@ -1,0 +1,188 @@
+"""aider's Markdown history: many sessions a file, `####` for the person and `>` for aider."""
+
+import os
+import re
+from collections.abc import Iterator
+from typing import IO
+
+from ropewalk import actions
+from ropewalk.errors import InputError
+from ropewalk.events import Event, Kind, Usage, unframed
+from ropewalk.readers._base import Reader, Record, seconds
+from ropewalk.readers._files import MAX_LINE, PIECE, Cursor, Piece, Place
+
+_HEADER = "# aider chat started at "
+_NAME = ".aider.chat.history.md"
+_SIZE = r"(\d[\d,]{0,12}(?:\.\d)?k?)"
+_MAX_RUN = 1 << 16  # A longer run of lines becomes several events, which bounds the state.
+_MAX_KEY = 1 << 16
+
+
+class Aider(Reader):
+    client = "aider"
+    is_json = False
+
+    @staticmethod
+    def history() -> list[str]:
+        """aider has no folder of its own, so only a history in the home folder can be found."""
+        path = os.environ.get("AIDER_CHAT_HISTORY_FILE") or os.path.join("~", _NAME)
+        return list(filter(os.path.isfile, [os.path.abspath(os.path.expanduser(path))]))
+
+    @staticmethod
+    def claims_file(path: str, head: bytes) -> bool:
+        return f"\n{_HEADER}".encode() in b"\n" + head.removeprefix(b"\xef\xbb\xbf")
+
+    @staticmethod
+    def folder_hint(path: str) -> str:
+        return os.path.dirname(path)
+
+    @classmethod
+    def pieces(cls, file: IO[bytes], path: str, cursor: Cursor) -> Iterator[Piece]:
+        """A session's part is the time in its header. No piece ends inside a private key."""
+        place = Place(file, cursor)
+        part, fresh = (cursor["part"], False) if place.at else ("", True)
+        held = bytearray()
+        key_start: int | None = None
+
+        def cut(size: int, torn: bool = False) -> Piece:
+            data = bytes(held[:size])
+            held.clear()
+            place.advance(data)
+            return Piece(part, data, fresh, place.cursor() | {"part": part}, torn)
+
+        for line in _lines(file, path):
+            text = line.decode("utf-8-sig", "replace")
+            started = text[len(_HEADER) :].strip()[:40] if text.startswith(_HEADER) else part
+            if started != part or (len(held) >= PIECE and key_start is None):
+                if held.strip():
+                    yield cut(len(held))
+                    fresh = False
+                part, fresh, key_start = started, fresh or started != part, None
+            if "-----BEGIN" in text and "PRIVATE KEY" in text and "-----END" not in text:
+                key_start = len(held)
+            elif key_start is not None and (
+                "-----END" in text or len(text.split()) > 6 or len(held) - key_start > _MAX_KEY
+            ):
+                key_start = None
+            held += line
+        if held:
+            yield cut(len(held) if key_start is None else key_start, key_start is not None)
+
+    def parse(self, data: bytes) -> list[Event]:
+        """The last run of lines may go on in the next piece, whose event then replaces it."""
+        self.id = self.made_up_id(self.part)
+        memo = self.memo
+        who, run, size = memo.get("who", ""), memo.get("run", []), memo.get("size", 0)
+        found = []
+        for line in (
+            data.decode("utf-8-sig", "replace").removesuffix("\n").split("\n") if data else ()
+        ):
+            line = line.removesuffix("\r")
+            speaker, text = self._speaker(line, who)
+            if speaker != who or size > _MAX_RUN:
+                found += self._run(who, run)
+                memo["number"] = memo.get("number", 0) + 1
+                who, run, size = speaker, [], 0
+            run.append(text)
+            size += len(text) + 1
+        memo |= {"who": who, "run": run, "size": size}
+        return found + self._run(who, run)
+
+    def _speaker(self, line: str, who: str) -> tuple[str, str]:
+        """aider ends the lines that it prefixes with two spaces, but editors trim those."""
+        editing = self.memo.get("editing") and not line.endswith("  ")
+        if line.startswith(_HEADER):
+            speaker, text = "header", ""
+        elif line.startswith(("#### ", "> ")) and not editing:
+            mark, _, text = line.removesuffix("  ").partition(" ")
+            speaker = "aider" if mark == ">" else "person"
+        elif line.rstrip() in (">", "####") and not editing:
+            speaker, text = "aider" if line[0] == ">" else "person", ""
+        elif not line.strip() and who != "model":
+            speaker, text = "", ""
+        else:
+            speaker, text = "model", line
+        if speaker != "model" or line.startswith(("<<<<<<< ", ">>>>>>> ")):
+            self.memo["editing"] = speaker == "model" and line[0] == "<"
+        return speaker, text
+
+    def _run(self, who: str, run: list[str]) -> list[Event]:
+        text = unframed("\n".join(run)).strip()
+        if not text:
+            return []
+        id, time = f"r{self.memo['number']}", seconds(self.part)
+        base = Event("notice", id, text, time, cwd=self.cwd, model=self.memo.get("model", ""))
+        if who == "person":
+            self.memo["edits"] = {}
+            asked = re.match(r"/(?:ask|code|architect)\s+(?=\S)", run[0])
+            is_command = not asked and re.match(r"/[\w-]+(\s|$)|!", text)
+            kind: Kind = "command" if is_command else "prompt"
+            return [base._replace(kind=kind, text=text[asked.end() if asked else 0 :])] * (
+                text != "<blank>"
+            )
+        if who == "model":
+            base = base._replace(kind="reply", turn=id)
+            calls = [
+                actions.call_in(base, f"{id}.{n}", "edit", e) for n, e in enumerate(_edits(run))
+            ]
+            self.memo["edits"] = {call.id: (call.input or {})["path"] for call in calls}
+            self.memo["turn"] = id
+            return [base, *calls]
+        return [base, *self._outcomes(base)]
+
+    def _outcomes(self, notice: Event) -> Iterator[Event]:
+        """What aider reports: the model, the tokens and which edits it applied."""
+        if model := re.search(r"(?m)^(?:Main model|Models?): (\S+)", notice.text):
+            self.memo["model"] = model[1]
+        if sizes := re.search(
+            rf"(?m)^Tokens: {_SIZE} sent, (?:.*, )?{_SIZE} received", notice.text
+        ):
+            usage = Usage(*map(_tokens, sizes.groups()))
+            yield notice._replace(
+                kind="usage", text="", usage=usage, model=self.memo.get("model", "")
+            )
+        edits: Record = self.memo.get("edits", {})
+        applied = re.findall(r"(?m)^Applied edit to (.+)", notice.text)
+        for place, path in enumerate(applied):
+            if path not in edits.values():  # In an edit format without blocks.
+                base = notice._replace(turn=self.memo.get("turn", ""))
+                yield actions.call_in(base, f"{notice.id}.{place}", "edit", {"path": path})
+        for id, path in edits.items():
+            if path in applied:
+                yield actions.result_in(notice, id, f"Applied edit to {path}", False)
+            elif f"failed to exactly match lines in {path}" in notice.text:
+                yield actions.result_in(notice, id, "The block failed to match.", True)
+
+
+def _lines(file: IO[bytes], path: str) -> Iterator[bytes]:
+    while line := file.readline(MAX_LINE):
+        if len(line) == MAX_LINE:
+            raise InputError(f"{path} has a line of over {MAX_LINE >> 20} MiB")
+        yield line
+
+
+def _edits(reply: list[str]) -> Iterator[Record]:
+    """SEARCH/REPLACE blocks. The file's name is the last line above that is not a fence."""
+    path = above = ""
+    sides: list[list[str]] = []
+    for line in reply:
+        if line.startswith("<<<<<<< SEARCH"):
+            path, sides = above if above and " " not in above else path or above, [[]]
+        elif line.rstrip() == "=======" and len(sides) == 1:
+            sides.append([])
+        elif line.startswith(">>>>>>> REPLACE") and len(sides) == 2:
+            yield {"path": path, "search": "\n".join(sides[0]), "replace": "\n".join(sides[1])}
+            above, sides = "", []
+        elif sides:
+            sides[-1].append(line)
+        elif line.strip() and not line.startswith(
+            ("```", "<source>", "</source>", "<code>", "</code>")
+        ):
+            above = line.strip().strip("#*`: ")
+
+
+def _tokens(size: str) -> int:
+    return round(float(size.rstrip("k").replace(",", "")) * (1000 if size.endswith("k") else 1))
+
+
+READER = Aider

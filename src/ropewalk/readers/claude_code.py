@@ -1,0 +1,242 @@
+"""Claude Code's sessions and sub-agents: JSON lines, with a record for each block of a reply."""
+
+import os
+import re
+from collections.abc import Iterator
+from zlib import crc32
+
+from ropewalk import actions, codec
+from ropewalk.events import Event, Session
+from ropewalk.readers._base import MALFORMED, Reader, Record, seconds, string
+from ropewalk.readers._files import entries, home, inside, names, walk
+
+_UUID = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
+_TITLES = {"ai-title": ("aiTitle", 4), "custom-title": ("customTitle", 5)}
+_OWN_TYPES = (
+    "file-history-snapshot",
+    "queue-operation",
+    "permission-mode",
+    "last-prompt",
+    *_TITLES,
+)
+_REMEMBERED = 32  # Queued prompts and titles that still wait for a later record.
+
+
+class ClaudeCode(Reader):
+    client = "claude-code"
+
+    def __init__(self, origin: str, part: str, state: Record) -> None:
+        super().__init__(origin, part, state)
+        self.stem = names(origin)[-1].rpartition(".")[0] or names(origin)[-1]
+        # A resumed or forked session's first records can carry the earlier session's id.
+        if re.fullmatch(_UUID, self.stem):
+            self.id = self.stem
+        elif self.stem.startswith("agent-"):
+            self.agent = self.stem.removeprefix("agent-")
+            self.id = self.id or session_folder(origin, "subagents")
+        self.queue: list[list[object]] = self.memo.setdefault("queue", [])
+        self.summaries: dict[str, str] = self.memo.setdefault("summaries", {})
+
+    @staticmethod
+    def history() -> Iterator[str]:
+        """Oversized outputs are listed here too, to scan the folders only once."""
+        for project in entries(_projects()):
+            found = entries(project.path)
+            yield from (entry.path for entry in found if entry.name.endswith(".jsonl"))
+            for session in found:
+                if "." not in session.name:
+                    agents = walk(f"{session.path}{os.sep}subagents", (".jsonl",), 2)
+                    yield from (path for path in agents if not path.endswith("journal.jsonl"))
+                    yield from walk(f"{session.path}{os.sep}tool-results", (".txt", ".json"), 0)
+
+    @staticmethod
+    def claims(record: Record) -> bool:
+        kind = record.get("type")
+        if kind in ("user", "assistant") and isinstance(record.get("message"), dict):
+            return True
+        return kind in _OWN_TYPES or "leafUuid" in record or record.keys() >= {"parentUuid", "type"}
+
+    @classmethod
+    def restore_path(cls, origin: str, session: Session) -> str:
+        steps = names(origin)
+        if session_folder(origin, "subagents"):
+            below = steps[len(steps) - steps[::-1].index("subagents") :]
+            return in_project(origin, session, session.id, "subagents", *below)
+        if steps[-1].startswith("agent-"):
+            return in_project(origin, session, steps[-1])
+        return in_project(origin, session, f"{session.id}.jsonl")
+
+    @staticmethod
+    def resumable(data: bytes) -> bytes:
+        """Thinking is signed together with all before it, so none after a redaction is valid."""
+        first = data.find(b"[REDACTED:")
+        if first < 0:
+            return data
+        start = data.rfind(b"\n", 0, first) + 1
+        return data[:start] + b"\n".join(map(_without_thinking, data[start:].split(b"\n")))
+
+    def parse(self, data: bytes) -> list[Event]:
+        found = super().parse(data)
+        if data.strip():
+            self.id = self.id or self.stem
+        return found
+
+    def events(self, record: Record) -> list[Event]:
+        kind = record.get("type")
+        if not self.id:
+            self.id = string(record.get("sessionId"))
+        if self.summaries and (title := self.summaries.pop(record.get("uuid", ""), None)):
+            self.name(title)
+        if kind == "assistant":
+            return self._assistant(record)
+        if kind == "user":
+            return self._user(record)
+        if kind == "attachment":
+            return self._attachment(record)
+        if kind == "queue-operation":
+            return self._queue_operation(record)
+        if kind == "system":
+            return self._system(record)
+        if kind in _TITLES:
+            self.name(record[_TITLES[kind][0]], _TITLES[kind][1])
+        elif kind == "summary" and self.memo.get("begun"):
+            self.name(record["summary"])
+        elif kind == "summary" and len(self.summaries) < _REMEMBERED:
+            # At the top of a file are other sessions' titles too. Only the leaf tells.
+            self.summaries[string(record.get("leafUuid"))] = string(record["summary"])[:200]
+        return []
+
+    def _base(self, record: Record, message: Record | None = None) -> Event:
+        """What the record's events have in common. `message` is given for a model's reply."""
+        get = record.get
+        cwd, branch = string(get("cwd")), string(get("gitBranch"))
+        self.cwd, self.branch = self.cwd or cwd, branch or self.branch
+        agent = self.agent
+        if not agent and get("isSidechain"):
+            agent = string(get("agentId")) or "sidechain"
+            if get("agentId") and not self.memo.get("begun"):
+                self.agent = agent
+        self.memo["begun"] = self.memo.get("begun") or "message" in record
+        id = string(get("uuid")) or f"{crc32(codec.dumps(record)):x}"
+        time, cwd = seconds(get("timestamp")), cwd or self.cwd
+        if message is None:
+            return Event("notice", id, "", time, agent, cwd=cwd, branch=self.branch)
+        turn, model = string(message.get("id")) or id, string(message.get("model"))
+        usage = actions.usage_of(message.get("usage"))
+        return Event(
+            "reply", id, "", time, agent, turn, cwd=cwd, branch=branch, model=model, usage=usage
+        )
+
+    def _assistant(self, record: Record) -> list[Event]:
+        message = record["message"]
+        if message.get("model") == "<synthetic>":  # An error or filler from the client itself.
+            return actions.anthropic_events(message | {"role": "system"}, self._base(record))
+        base = self._base(record, message)
+        message["role"] = "assistant"
+        return actions.anthropic_events(message, base) or [base._replace(kind="thinking")]
+
+    def _user(self, record: Record) -> list[Event]:
+        message, base = record["message"], self._base(record)
+        message["role"] = "user"
+        found = actions.anthropic_events(message, base)
+        if len(found) == 1 and found[0].kind == "result":
+            return found
+        if record.get("isCompactSummary"):
+            id = string(record.get("parentUuid"))  # Fills in the boundary's empty summary.
+            id = id if id == self.memo.get("boundary") else base.id
+            return [event._replace(kind="summary", id=id) for event in found[:1]]
+        origin = record.get("origin")
+        human = not isinstance(origin, dict) or origin.get("kind", "human") == "human"
+        beside_result = bool(found) and found[0].kind == "result"
+        if record.get("isMeta") or beside_result or not (human or base.agent):
+            demoted = ("prompt", "task", "command", "summary")
+            return [
+                e._replace(kind="notice", id=f"{e.id}.{e.kind}") if e.kind in demoted else e
+                for e in found
+            ]
+        return [self._dequeued(event, mid_turn=False) for event in found]
+
+    def _attachment(self, record: Record) -> list[Event]:
+        attachment = record["attachment"]
+        if attachment.get("type") != "queued_command":
+            return []
+        found = actions.user_events(attachment.get("prompt"), self._base(record))
+        origin = attachment.get("origin") or {}
+        typed = attachment.get("commandMode", "prompt") == "prompt" and not attachment.get("isMeta")
+        if not typed or origin.get("kind", "human") != "human":
+            return [event._replace(kind="notice") for event in found]
+        return [self._dequeued(e._replace(queued=e.kind == "prompt"), mid_turn=True) for e in found]
+
+    def _queue_operation(self, record: Record) -> list[Event]:
+        """An enqueue can be a prompt's only trace, so it is an event until a record follows."""
+        if record.get("operation") in ("remove", "popAll"):
+            for waiting in self.queue:
+                waiting[2] = False
+        if record.get("operation") != "enqueue":
+            return []
+        found = actions.user_events(record.get("content"), self._base(record))
+        for event in found:
+            if event.kind == "prompt" and not re.match(r'/[\w:-]+(\s|$)|\{"task_id"', event.text):
+                mark = _mark(event)
+                if not any(waiting[0] == mark and waiting[2] for waiting in self.queue):
+                    self.queue[:] = [*self.queue[-_REMEMBERED:], [mark, event.id, True]]
+                    return [event._replace(queued=True)]
+        return []
+
+    def _dequeued(self, event: Event, mid_turn: bool) -> Event:
+        """A prompt under the id of its enqueue, if it had one, so as to replace that event."""
+        if event.kind == "prompt" and self.queue:
+            mark = _mark(event)
+            for waiting in reversed(self.queue):
+                if waiting[0] == mark and (mid_turn or waiting[2]):
+                    self.queue.remove(waiting)
+                    return event._replace(id=str(waiting[1]))
+        return event
+
+    def _system(self, record: Record) -> list[Event]:
+        if record.get("subtype") == "compact_boundary":
+            base = self._base(record)
+            self.memo["boundary"] = base.id
+            return [base._replace(kind="summary")]
+        return []
+
+
+def session_folder(path: str, child: str) -> str:
+    """The name of the folder that holds the folder `child`, which `path` is in."""
+    steps = names(path)[:-1]
+    return steps[-2 - steps[::-1].index(child)] if child in steps[-3:] else ""
+
+
+def in_project(origin: str, session: Session, *steps: str) -> str:
+    """A path in the folder where Claude Code keeps the session's project."""
+    project = re.sub(r"[^A-Za-z0-9]", "-", session.cwd)
+    # The original name is better: the client shortens a long one with a hash of its own.
+    for name in names(origin)[:-1]:
+        if len(project) > 200 and name.startswith(project[:200]):
+            project = name
+    return inside(_projects(), project or names(origin)[-len(steps) - 1], *steps)
+
+
+def _projects() -> str:
+    return os.path.join(home("CLAUDE_CONFIG_DIR", "~/.claude"), "projects")
+
+
+def _mark(prompt: Event) -> int:
+    return crc32(prompt.text.encode("utf-8", "replace"))
+
+
+def _without_thinking(line: bytes) -> bytes:
+    """The record stays, even if it is left empty, so that every link to it holds."""
+    if b'thinking"' not in line:
+        return line
+    try:
+        record = codec.loads(line)
+        blocks = record["message"]["content"]
+        kept = [block for block in blocks if block["type"] not in ("thinking", "redacted_thinking")]
+    except MALFORMED:
+        return line
+    record["message"]["content"] = kept
+    return line if kept == blocks else codec.dumps(record)
+
+
+READER = ClaudeCode

@@ -1,0 +1,32 @@
+"""An oversized tool output, which Claude Code saves beside a transcript that has its preview."""
+
+from ropewalk.events import Event, Session, unframed
+from ropewalk.readers._base import Reader
+from ropewalk.readers._files import names
+from ropewalk.readers.claude_code import ClaudeCode, in_project
+
+
+class ClaudeOutput(Reader):
+    client = ClaudeCode.client
+    is_document = True
+    is_json = False
+
+    @staticmethod
+    def claims_file(path: str, head: bytes) -> bool:
+        """The content can be anything, so this one format goes by the file's place."""
+        *_, session, folder, name = names(path)
+        in_place = len(session) == 36 and session.count("-") == 4 and folder == "tool-results"
+        return in_place and name.endswith((".txt", ".json"))
+
+    @classmethod
+    def restore_path(cls, origin: str, session: Session) -> str:
+        return in_project(origin, session, session.id, "tool-results", names(origin)[-1])
+
+    def parse(self, data: bytes) -> list[Event]:
+        *_, self.id, _, name = names(self.origin)
+        return [
+            Event("result", f"tool-results/{name}", unframed(data.decode("utf-8-sig", "replace")))
+        ]
+
+
+READER = ClaudeOutput

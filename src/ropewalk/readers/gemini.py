@@ -1,0 +1,151 @@
+"""Gemini CLI's log of operations. What it later removes or rewinds is kept."""
+
+import os
+import re
+from collections.abc import Iterator
+
+from ropewalk import actions
+from ropewalk.errors import InputError
+from ropewalk.events import Event, Session, Usage
+from ropewalk.readers._base import Reader, Record, seconds, string
+from ropewalk.readers._files import entries, home, inside, names, walk
+
+_FOLDER = r"(?:working in the directory:|Workspace Directories:\*\*\s{1,9}-) ([^\n]+)"
+_FILLERS = ("Got it. Thanks for the additional context!", "Got it. Thanks for the context!")
+
+
+class Gemini(Reader):
+    client = "gemini"
+
+    @staticmethod
+    def history() -> Iterator[str]:
+        """Documents of the older format lie in the same folders."""
+        for project in entries(_projects()):
+            yield from walk(os.path.join(project.path, "chats"), (".jsonl", ".json"), 1)
+
+    @staticmethod
+    def claims(record: Record) -> bool:
+        header = record.keys() >= {"sessionId", "projectHash"} and "messages" not in record
+        return header or "$set" in record
+
+    @staticmethod
+    def folder_hint(path: str) -> str:
+        project = path.rpartition(f"{os.sep}chats{os.sep}")[0] or os.path.dirname(path)
+        try:
+            with open(os.path.join(project, ".project_root"), "rb") as file:
+                return file.read(4096).decode("utf-8-sig", "replace").strip()
+        except OSError:
+            return ""
+
+    @classmethod
+    def restore_path(cls, origin: str, session: Session) -> str:
+        steps = names(origin)
+        if "chats" not in steps[-3:-1]:
+            raise InputError(
+                f"{origin} did not come from Gemini CLI's folder, so its place is unknown"
+            )
+        return inside(_projects(), *steps[-3 if steps[-2] == "chats" else -4 :])
+
+    def events(self, record: Record) -> list[Event]:
+        if "type" in record:
+            self.id = self.id or self.made_up_id("")
+            return self._message(0, record)
+        fields = record.get("$set", record)
+        self.id = self.id or string(fields.get("sessionId"))
+        *_, chats, parent, _ = names(self.origin)
+        if fields.get("kind") == "subagent" and not self.agent:
+            self.agent, self.id = self.id, parent if chats == "chats" else self.id
+        self.name(fields.get("summary"))
+        return self.each(fields.get("messages", ()), self._message)
+
+    def _message(self, place: int, message: Record) -> list[Event]:
+        id = string(message.get("id")) or f"{message.get('timestamp')}/{place}"
+        base = Event("notice", id, "", seconds(message.get("timestamp")), self.agent, cwd=self.cwd)
+        content = message.get("content")
+        parts = [_part(part) for part in (content if isinstance(content, list) else [content])]
+        if message.get("type") == "gemini":
+            return self._reply(message, parts, base)
+        if message.get("type") != "user":
+            cancelled = actions.text_of(parts) == "Request cancelled."
+            return [base._replace(kind="interrupt", text="Request cancelled.")] * cancelled
+        if responses := [part["functionResponse"] for part in parts if "functionResponse" in part]:
+            return self._untold(responses, base)
+        # What follows this line are the files that the prompt named with `@`.
+        typed, mark, files = actions.text_of(parts).partition(
+            "--- Content from referenced files ---"
+        )
+        found = actions.user_events([typed] if mark else parts, base)
+        if mark:
+            found += actions.chat_events({"content": files}, base._replace(id=f"{id}.files"))
+        for event in found:
+            if (
+                event.kind == "notice"
+                and not self.cwd
+                and (folder := re.search(_FOLDER, event.text))
+            ):
+                self.cwd = folder[1].strip()
+        return found
+
+    def _reply(self, message: Record, parts: list[Record], base: Event) -> list[Event]:
+        text = "".join(string(part.get("text")) for part in parts if not part.get("thought"))
+        if text in _FILLERS:
+            return []
+        model, usage = string(message.get("model")), _usage(message.get("tokens"))
+        base = base._replace(turn=base.id, model=model, usage=usage)
+        thoughts = "\n\n".join(
+            f"{thought.get('subject', '')}\n{thought.get('description', '')}".strip()
+            for thought in message.get("thoughts") or ()
+        )
+        found = [base._replace(kind="thinking", text=thoughts)] if thoughts else []
+        found += [base._replace(kind="reply", text=text)] if text.strip() else []
+        for place, call in enumerate(message.get("toolCalls") or ()):
+            owner = f"{base.id}.{place}"
+            made = actions.call_in(base, call.get("id") or owner, call["name"], call.get("args"))
+            found.append(self.unique(made, owner))
+            result, status = call.get("result"), call.get("status")
+            if result or status in ("error", "cancelled"):
+                results = map(_part, result if isinstance(result, list) else [result])
+                output = "\n".join(_output(part.get("functionResponse", part)) for part in results)
+                failed = status in ("error", "cancelled") or None
+                found.append(actions.result_in(base, found[-1].id, output, failed))
+                self.memo["told"] = [*self.memo.get("told", ())[-31:], made.id]
+        return found
+
+    def _untold(self, responses: list[Record], base: Event) -> list[Event]:
+        """Results are sent back in the user's role, mostly after being recorded with their call."""
+        return [
+            self.unique(actions.result_in(base, r["id"], _output(r), _error(r)), base.id)
+            for r in responses
+            if r.get("id") and r["id"] not in self.memo.get("told", ())
+        ]
+
+
+def _projects() -> str:
+    return os.path.join(home("GEMINI_CLI_HOME", "~"), ".gemini", "tmp")
+
+
+def _part(part: object) -> Record:
+    if not isinstance(part, dict):
+        return {"text": string(part)}
+    return {"type": "image"} if "inlineData" in part else part
+
+
+def _output(response: Record) -> str:
+    said = response.get("response") or {}
+    return actions.text_of(said.get("output") or said.get("error") or [response])
+
+
+def _error(response: Record) -> bool | None:
+    return "error" in (response.get("response") or ()) or None
+
+
+def _usage(tokens: Record | None) -> Usage | None:
+    if not tokens:
+        return None
+    given, cached, *made = (
+        actions.count(tokens.get(key)) for key in ("input", "cached", "output", "thoughts")
+    )
+    return Usage(max(0, given - cached), sum(made), cached)
+
+
+READER = Gemini

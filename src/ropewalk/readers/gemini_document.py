@@ -1,0 +1,17 @@
+"""Gemini CLI's older format: one document with the same header and messages as its log."""
+
+from ropewalk.readers._base import Record
+from ropewalk.readers.gemini import Gemini
+
+
+class GeminiDocument(Gemini):
+    is_document = True
+
+    @staticmethod
+    def claims(record: Record) -> bool:
+        return record.keys() >= {"sessionId", "messages"} and bool(
+            record.keys() & {"projectHash", "startTime"}
+        )
+
+
+READER = GeminiDocument

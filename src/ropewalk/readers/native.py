@@ -1,0 +1,65 @@
+"""ropewalk's own JSON lines: a header for the session, then an event a line."""
+
+from collections.abc import Iterable
+from typing import get_args
+
+from ropewalk import codec
+from ropewalk.events import Event, Kind, Session, Usage
+from ropewalk.readers._base import Reader, Record, seconds, string
+
+_VERSION = 1
+_KINDS = get_args(Kind)
+_TEXTS = ("id", "text", "agent", "turn", "tool", "cwd", "branch", "model")
+
+
+def dump(session: Session | None, events: Iterable[Event]) -> bytes:
+    """Lines that can be appended to earlier ones. Defaults and refs are left out."""
+    records = [{"ropewalk": _VERSION, "session": session._asdict()}] if session else []
+    for event in events:
+        fields = event._replace(ref="")._asdict().items()
+        defaults = Event._field_defaults
+        records.append({key: value for key, value in fields if value != defaults.get(key, ())})
+    return b"".join(codec.dumps(record) + b"\n" for record in records)
+
+
+class Native(Reader):
+    client = "ropewalk"
+
+    @staticmethod
+    def claims(record: Record) -> bool:
+        is_event = record.get("kind") in _KINDS and "id" in record
+        return record.keys() >= {"ropewalk", "session"} or (
+            is_event and record.keys() <= set(Event._fields)
+        )
+
+    def events(self, record: Record) -> list[Event]:
+        if header := record.get("session"):
+            for field in ("id", "client", "cwd", "branch"):
+                setattr(self, field, string(header.get(field)) or getattr(self, field))
+            self.name(header.get("title"))
+            self.started = seconds(header.get("started")) or self.started
+            self.ended = max(self.ended, seconds(header.get("ended")))
+            self.memo["project"] = [string(header.get(key)) for key in ("project", "project_id")]
+        if record.get("kind") not in _KINDS:
+            return []
+        self.id = self.id or self.made_up_id("")
+        given, output, usage = record.get("input"), record.get("output"), record.get("usage")
+        fields: Record = {key: string(record.get(key)) for key in _TEXTS}
+        event = Event(
+            record["kind"],
+            time=seconds(record.get("time")),
+            input=given if isinstance(given, dict) else None,
+            output=output if isinstance(output, str) else None,
+            failed=bool(record.get("failed")),
+            usage=Usage(*map(int, usage)) if usage else None,
+            queued=bool(record.get("queued")),
+            **fields,
+        )
+        return [event]
+
+    def session(self) -> Session:
+        project, project_id = self.memo.get("project", ("", ""))
+        return super().session()._replace(project=project, project_id=project_id)
+
+
+READER = Native

@@ -1,0 +1,79 @@
+"""A session as `opencode export` writes it."""
+
+from ropewalk import actions
+from ropewalk.events import Event, Usage
+from ropewalk.readers._base import Reader, Record, seconds, string
+
+
+class Opencode(Reader):
+    client = "opencode"
+    is_document = True
+
+    @staticmethod
+    def claims(record: Record) -> bool:
+        info = record.get("info")
+        return isinstance(info, dict) and "messages" in record and {"id", "time"} <= info.keys()
+
+    def events(self, record: Record) -> list[Event]:
+        if info := record.get("info"):
+            self.id = string(info.get("rootID") or info.get("parentID") or info["id"])
+            self.agent = string(info["id"]) if info.get("parentID") else ""
+            self.cwd = string(info.get("directory")) or self.cwd
+            if not string(info.get("title")).startswith(("New session - ", "Child session - ")):
+                self.name(info.get("title"))
+        return self.each(record.get("messages", ()), self._message)
+
+    def _message(self, place: int, message: Record) -> list[Event]:
+        info, parts = message["info"], message["parts"]
+        time = seconds(info.get("time", {}).get("created"))
+        cwd = string(info.get("path", {}).get("cwd")) or self.cwd
+        base = Event("notice", string(info["id"]), "", time, self.agent, cwd=cwd)
+        if info["role"] == "user":
+            return _user(parts, base)
+        base = base._replace(turn=base.id, model=string(info.get("modelID")))
+        found = []
+        for number, part in enumerate(parts):
+            own = base._replace(id=string(part.get("id")) or f"{base.id}.{number}")
+            text = string(part.get("text"))
+            if part.get("type") == "tool":
+                found += self._tool(part, own)
+            elif part.get("type") == "reasoning" and text:
+                found.append(own._replace(kind="thinking", text=text))
+            elif part.get("type") == "text" and text:
+                found.append(
+                    own._replace(kind="summary" if info.get("summary") else "reply", text=text)
+                )
+        if any(usage := _usage(info.get("tokens") or {})):
+            found.append(base._replace(kind="usage", usage=usage))
+        if (info.get("error") or {}).get("name") == "MessageAbortedError":
+            found.append(base._replace(kind="interrupt", turn="", text="Aborted"))
+        return found
+
+    def _tool(self, part: Record, base: Event) -> list[Event]:
+        state = part["state"]
+        made = actions.call_in(base, part.get("callID"), part["tool"], state.get("input"))
+        call = self.unique(made, base.id)
+        if state.get("status") not in ("completed", "error"):
+            return [call]
+        failed = state["status"] == "error" or bool((state.get("metadata") or {}).get("exit"))
+        output = string(state.get("output") or state.get("error"))
+        return [call, actions.result_in(base, call.id, output, failed)]
+
+
+def _user(parts: list[Record], base: Event) -> list[Event]:
+    """opencode marks as `synthetic` the text that it adds, such as an attached file's."""
+    typed = [part for part in parts if part.get("type") == "text" and not part.get("synthetic")]
+    images = [{"type": "image"} for part in parts if string(part.get("mime")).startswith("image/")]
+    added = {"content": [part for part in parts if part.get("synthetic")]}
+    notices = actions.chat_events(added, base._replace(id=f"{base.id}.added"))
+    return notices + actions.user_events(typed + images, base)
+
+
+def _usage(tokens: Record) -> Usage:
+    cache = tokens.get("cache") or {}
+    output = actions.count(tokens.get("output")) + actions.count(tokens.get("reasoning"))
+    cached = (actions.count(cache.get(key)) for key in ("read", "write"))
+    return Usage(actions.count(tokens.get("input")), output, *cached)
+
+
+READER = Opencode

@@ -1,0 +1,155 @@
+"""opencode's SQLite database, rendered as a log for each session.
+
+A line of the log is a part of an export: the session's `info`, or a message with the parts that
+changed. Only three tables are read, since others hold the user's tokens.
+"""
+
+import os
+from collections.abc import Iterator
+from itertools import groupby
+from typing import IO, TYPE_CHECKING
+from zlib import crc32
+
+from ropewalk import codec
+from ropewalk.errors import InputError
+from ropewalk.readers._base import MALFORMED, Record
+from ropewalk.readers._files import PIECE, Cursor, Piece, entries, home
+from ropewalk.readers.opencode import Opencode
+
+if TYPE_CHECKING:
+    import apsw
+
+# A row is dated before it is committed, so each pass looks this far behind the last one's end.
+_OVERLAP_MS = 2000
+_MAX_SEEN = 200
+_CHANGED = """
+    SELECT id, '', '', time_updated FROM session WHERE time_updated >= ?1 UNION ALL
+    SELECT session_id, id, '', time_updated FROM message WHERE time_updated >= ?1 UNION ALL
+    SELECT session_id, message_id, id, time_updated FROM part WHERE time_updated >= ?1
+    ORDER BY 1, 2, 3
+"""
+
+
+class OpencodeDatabase(Opencode):
+    is_document = False
+
+    @staticmethod
+    def history() -> list[str]:
+        folder = os.path.join(home("XDG_DATA_HOME", "~/.local/share"), "opencode")
+        if chosen := os.environ.get("OPENCODE_DB"):
+            return list(filter(os.path.isfile, [os.path.join(folder, chosen)]))
+        found = (entry for entry in entries(folder) if entry.name.startswith("opencode"))
+        return [entry.path for entry in found if entry.name.endswith(".db")]
+
+    @staticmethod
+    def claims(record: Record) -> bool:
+        return record.get("log") == "opencode"
+
+    @staticmethod
+    def claims_file(path: str, head: bytes) -> bool:
+        if not head.startswith(b"SQLite format 3\0"):
+            return False
+        import apsw
+
+        try:
+            _connect(path).execute(f"EXPLAIN {_CHANGED}", (0,)).fetchall()
+        except apsw.SQLError:
+            return False
+        except apsw.Error as error:
+            raise InputError(f"cannot read the database {path}: {error}") from None
+        return True
+
+    @classmethod
+    def pieces(cls, file: IO[bytes], path: str, cursor: Cursor) -> Iterator[Piece]:
+        if file.read(6) != b"SQLite":
+            yield from super().pieces(file, path, cursor)
+            return
+        import apsw
+
+        inode = os.stat(path).st_ino
+        cursor = (
+            cursor if cursor.get("inode") == inode else {"inode": inode, "until": 0, "seen": []}
+        )
+        try:
+            with _connect(path) as database:  # One transaction, so one moment's rows.
+                yield from _log(database, cursor)
+        except apsw.Error as error:
+            raise InputError(f"cannot read the database {path}: {error}") from None
+
+
+def _connect(path: str) -> "apsw.Connection":
+    import apsw
+
+    database = apsw.Connection(path, flags=apsw.SQLITE_OPEN_READONLY)
+    database.set_busy_timeout(100)
+    return database
+
+
+def _log(database: "apsw.Connection", cursor: Cursor) -> Iterator[Piece]:
+    """One pass over the changed rows. A cursor from within a pass also has `after` and `began`."""
+    recent: list[int] = []
+    held: Piece | None = None
+    rows = database.execute(_CHANGED, (cursor["until"] - _OVERLAP_MS,))
+    began = cursor.get("began") or _newest(database)
+    for session, changed in groupby(rows, key=lambda row: row[0]):
+        header, created = _header(database, session)
+        fresh = created > cursor["until"] and session != cursor.get("after", [""])[0]
+        for message, group in groupby(changed, key=lambda row: row[1]):
+            own = list(group)
+            if not header or [session, message] <= cursor.get("after", []):
+                continue
+            marks = [crc32(codec.dumps(row)) for row in own]
+            recent += [
+                mark for mark, row in zip(marks, own, strict=True) if row[3] >= began - _OVERLAP_MS
+            ]
+            if set(marks) <= set(cursor["seen"]):
+                continue
+            if held and (held.part != session or len(held.data) >= PIECE):
+                yield held
+                held = None
+            line = _message(database, message, [row[2] for row in own]) if message else b""
+            held = held or Piece(session, header, fresh, {})
+            place = cursor | {"after": [session, message], "began": began}
+            held, fresh = held._replace(data=held.data + line, cursor=place), False
+    if held:
+        yield held._replace(
+            cursor={"inode": cursor["inode"], "until": began, "seen": recent[-_MAX_SEEN:]}
+        )
+
+
+def _newest(database: "apsw.Connection") -> int:
+    latest = (f"SELECT max(time_updated) FROM {table}" for table in ("session", "message", "part"))
+    return max(database.execute(query).get or 0 for query in latest)
+
+
+def _header(database: "apsw.Connection", session: str) -> tuple[bytes, int]:
+    query = "SELECT parent_id, directory, title, time_created FROM session WHERE id = ?"
+    if not (row := database.execute(query, (session,)).fetchone()):
+        return b"", 0
+    parent, directory, title, created = row
+    root = parent
+    for _ in range(16):  # Sub-agents can nest.
+        root = database.execute("SELECT parent_id FROM session WHERE id = ?", (root,)).get or root
+    info = {"id": session, "parentID": parent, "rootID": root, "directory": directory}
+    return codec.dumps({"log": "opencode", "info": info | {"title": title}}) + b"\n", created
+
+
+def _message(database: "apsw.Connection", id: str, changed: list[str]) -> bytes:
+    """A prompt is made of all its message's parts, so a user's message is always written whole."""
+    try:
+        data = database.execute("SELECT CAST(data AS BLOB) FROM message WHERE id = ?", (id,)).get
+        info = codec.loads(data) | {"id": id}
+        if info["role"] == "user":
+            info.pop("summary", None)  # The diffs of the whole turn, again at each step.
+        query = "SELECT id, CAST(data AS BLOB) FROM part WHERE message_id = ? ORDER BY id"
+        parts = [
+            codec.loads(data) | {"id": part}
+            for part, data in database.execute(query, (id,))
+            if part in changed or info["role"] == "user"
+        ]
+    except MALFORMED:
+        return b"[a message that is not JSON was left out]\n"
+    return codec.dumps({"messages": [{"info": info, "parts": parts}]}) + b"\n"
+
+
+READER = OpencodeDatabase

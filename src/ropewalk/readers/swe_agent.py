@@ -1,0 +1,33 @@
+"""SWE-agent's trajectories. `history` has the conversation, and `trajectory` only repeats it."""
+
+from ropewalk import actions
+from ropewalk.events import Event
+from ropewalk.readers._base import Record, string
+from ropewalk.readers.openai_chat import Chat
+
+
+class SweAgent(Chat):
+    client = "swe-agent"
+
+    @staticmethod
+    def claims(record: Record) -> bool:
+        return "trajectory" in record and isinstance(record.get("history"), list)
+
+    def events(self, record: Record) -> list[Event]:
+        return self.conversation(record["history"])
+
+    def message(self, message: Record, base: Event) -> list[Event]:
+        if message.get("is_demo"):
+            return []
+        if message.get("role") == "user" and self.memo["waiting"]:
+            return [actions.result_in(base, None, actions.text_of(message.get("content")))]
+        if message.get("role") == "user" and self.memo.get("asked"):
+            return actions.chat_events({"content": message.get("content")}, base)
+        self.memo["asked"] = self.memo.get("asked") or message.get("role") == "user"
+        found = super().message(message, base)
+        if (action := string(message.get("action"))) and all(e.kind != "call" for e in found):
+            found.append(actions.call_in(base, f"{base.id}.call", "bash", {"command": action}))
+        return found
+
+
+READER = SweAgent
