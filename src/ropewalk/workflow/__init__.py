@@ -1,0 +1,1 @@
+"""The issue workflow: one piece of work, carried across any number of sessions."""
