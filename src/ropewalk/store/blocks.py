@@ -1,7 +1,7 @@
 """The index's copy of events: runs of JSON lines, small enough to unpack one for a snippet.
 
-Long tool output is most of the text, and the archive has it already. Its line holds only where it
-lies in its frame, which keeps the index a third smaller.
+Long tool output and arguments are most of the text, and the archive has them already. A line holds
+only where they lie in their frame, which keeps the index a third smaller.
 """
 
 from collections.abc import Iterator, Sequence
@@ -12,9 +12,9 @@ from ropewalk.codec import zstd
 from ropewalk.events import Event, Usage
 from ropewalk.store.database import Database
 
-_BLOCK_BYTES = 24_000
-_LONG_OUTPUT = 2_000
-_TEXT = Event._fields.index("text")
+_BLOCK_BYTES = 36_000
+_LONG = 1_500
+_TEXT, _INPUT = Event._fields.index("text"), Event._fields.index("input")
 
 
 class LineWriter:
@@ -24,13 +24,14 @@ class LineWriter:
         self._frame = frame
         self._at = 0
 
-    def __call__(self, event: Event, ref: str) -> bytes:
+    def __call__(self, event: Event, ref: str, size: int) -> bytes:
         fields: list[object] = [*event[:-1], ref]
-        if event.kind == "result" and len(event.text) > _LONG_OUTPUT:
-            spelt = codec.dumps(event.text)
+        if size > _LONG and event.kind not in ("prompt", "reply"):  # Search reads those most.
+            field = _INPUT if event.input else _TEXT
+            spelt = codec.dumps(fields[field])
             if (start := self._frame.find(spelt, self._at)) >= 0:
                 self._at = start + len(spelt)
-                fields[_TEXT] = (start, self._at)
+                fields[field] = (start, self._at)
         return codec.dumps(fields)
 
 
@@ -74,7 +75,7 @@ class BlockReader:
                 last_frame, frame_has_it = frame, spelt in self._frame_text(frame).lower()
             if frame_has_it or spelt in block.lower():
                 for id, line in enumerate(block.split(b"\n"), first):
-                    if spelt in line.lower() or (frame_has_it and line.startswith(b'["result"')):
+                    if frame_has_it or spelt in line.lower():
                         yield id, self._event(line, frame)
 
     def _blocks(self, start: int, end: int) -> Iterator[tuple[int, int, bool, bytes]]:
@@ -84,10 +85,11 @@ class BlockReader:
 
     def _event(self, line: bytes, frame: int, partly: bool = False) -> Event:
         fields = codec.loads(line)
-        if isinstance(fields[_TEXT], list):
-            start, end = fields[_TEXT]
-            text = self._unpacked(frame, end) if partly else self._frame_text(frame)
-            fields[_TEXT] = codec.loads(text[start:end])
+        for field in (_TEXT, _INPUT):
+            if isinstance(fields[field], list):
+                start, end = fields[field]
+                text = self._unpacked(frame, end) if partly else self._frame_text(frame)
+                fields[field] = codec.loads(text[start:end])
         return event_of(fields)
 
     def _frame_text(self, frame: int) -> bytes:

@@ -52,7 +52,8 @@ def _entry(session: str, event: Event, done: list[Action], line_of: LineWriter) 
     ref = ref_of(session, event)
     content = event.content
     passage = words.passage(content, prose=event.kind in ("prompt", "reply"))
-    identity = _checksum(f"{event.agent} {event.kind} {event.id} {event.usage} {event.failed}")
+    state = f"{event.failed} {event.queued} {event.usage and sum(event.usage)}"
+    identity = _checksum(f"{event.agent} {event.kind} {event.id} {state}")
     unit = event.id if event.kind == "prompt" and not event.queued else event.turn
     return Entry(
         ref=int(ref, 16),
@@ -62,7 +63,7 @@ def _entry(session: str, event: Event, done: list[Action], line_of: LineWriter) 
         time=int(event.time),
         counted_as=_checksum(f"{event.agent} {unit}") >> 1 if unit else None,
         tool=event.tool if event.kind == "call" else None,
-        line=line_of(event, ref),
+        line=line_of(event, ref, len(content)),
         passage=passage,
         touches=[action for action in done if action.path and action.verb in ("read", *WRITES)],
     )
