@@ -1,0 +1,105 @@
+"""List what was learned, or add, correct, supersede or reject a fact.
+
+example:
+  ropewalk facts --project . --kind decision
+  ropewalk facts add "Deploy from the release branch" --kind constraint
+  ropewalk facts correct 3f9a1c "The API listens on port 8081"
+  ropewalk facts supersede 3f9a1c 77b0de
+  ropewalk facts reject 3f9a1c
+"""
+
+from argparse import ArgumentParser, Namespace
+
+from ropewalk import facts
+from ropewalk.cli.arguments import add_listing, add_project
+from ropewalk.cli.terminal import day, print_json, styled, warn
+from ropewalk.errors import InputError
+
+_OPERANDS = {"add": "TEXT", "correct": "ID [TEXT]", "supersede": "ID ID|TEXT", "reject": "ID"}
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "change",
+        nargs="*",
+        metavar="CHANGE",
+        help="; ".join(f"{verb} {operands}" for verb, operands in _OPERANDS.items()),
+    )
+    add_project(parser)
+    parser.add_argument("--session", metavar="S", help="a session's id, or its start")
+    parser.add_argument(
+        "--kind",
+        action="append",
+        metavar="K",
+        help=f"{', '.join(facts.KINDS)}; or, of the record, {', '.join(facts.RECORD_KINDS)}",
+    )
+    parser.add_argument(
+        "--importance",
+        choices=facts.IMPORTANCES,
+        type=str.lower,
+        help="list only facts of at least this importance, or give it to a fact",
+    )
+    parser.add_argument("--all", action="store_true", help="list rejected facts too")
+    add_listing(parser, None)
+
+
+def run(args: Namespace) -> None:
+    from ropewalk.cli.opening import fresh_archive
+
+    store = fresh_archive().store
+    kinds = [
+        k.strip().lower().replace("-", "_") for given in args.kind or () for k in given.split(",")
+    ]
+    project = store.project(args.project).id if args.project else None
+    if args.change:
+        verb, *operands = args.change
+        kind = kinds[-1] if kinds else ""
+        match verb, operands:
+            case "add", [_, *_]:
+                project = project or store.project(".").id
+                text = " ".join(operands)
+                fact = facts.remember(
+                    store, text, kind or "decision", project, args.importance or "high"
+                )
+            case "correct", [id, *words] if words or kind or args.importance:
+                fact = facts.correct(store, id, " ".join(words), kind, args.importance or "")
+            case "supersede", [id, *words] if words:
+                fact = facts.supersede(store, id, " ".join(words))
+            case "reject", [id]:
+                fact = facts.reject(store, id)
+            case _:
+                usage = ", ".join(f"`{verb} {operands}`" for verb, operands in _OPERANDS.items())
+                raise InputError(f"a change to facts is one of {usage}")
+        print_json(fact.as_json()) if args.json else _print(fact)
+        return
+    least = facts.IMPORTANCES.index(args.importance or "low")
+    found = [
+        fact
+        for fact in facts.facts(store, project, args.session, kinds, history=True)
+        if (args.all or fact.status != "rejected")
+        and facts.IMPORTANCES.index(fact.importance) <= least
+    ][: args.limit]
+    if not store.settings.facts_enabled:
+        warn("facts.enabled is off, so only added facts are listed")
+    if args.json:
+        print_json([fact.as_json() for fact in found])
+    else:
+        for fact in found:
+            _print(fact)
+        if not found:
+            warn("no facts yet")
+
+
+def _print(fact: facts.Fact) -> None:
+    status = f"superseded by {fact.replaced_by}" if fact.replaced_by else fact.status
+    sessions = len({source.session for source in fact.sources})
+    origin = [fact.speaker, day(fact.time), fact.branch, fact.ref and f"ref {fact.ref}"]
+    origin += [f"in {sessions} sessions"] * (sessions > 1)
+    print(
+        styled(fact.id, "yellow"),
+        styled(f"{fact.kind}, {fact.importance}", "bold"),
+        *([] if status == "active" else [styled(status, "red")]),
+        styled(", ".join(filter(None, origin)), "dim"),
+        sep="  ",
+    )
+    print(f"  {styled(fact.text)}")

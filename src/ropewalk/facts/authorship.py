@@ -1,0 +1,204 @@
+"""Which session wrote a file or one of its lines, and why. Lines are found by their content."""
+
+import os
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from ropewalk import actions
+from ropewalk.config import checkout_root
+from ropewalk.errors import InputError
+from ropewalk.events import Action, Event, Session
+from ropewalk.facts import prose
+from ropewalk.facts.statements import commit_messages
+
+if TYPE_CHECKING:
+    from ropewalk.store import Store
+
+_MAX_FILE = 50_000_000
+_MOST_CALLS = 1000
+_AROUND = 6
+_DISTINCT = 12  # Characters that must match before a line counts as the same one, and not by luck.
+_MAX_PROMPT, _MAX_REASON = 2000, 600
+
+
+class Author(NamedTuple):
+    """A call that wrote it, the request that led there, and what the agent said of it."""
+
+    session: str
+    ref: str
+    prompt: str
+    prompt_ref: str
+    reason: str
+    commit: str  # The message of the session's next commit.
+    time: float
+    title: str
+    client: str
+    branch: str
+
+
+def why(
+    store: "Store",
+    path: str | os.PathLike[str],
+    line: int | None = None,
+    limit: int | None = None,
+) -> list[Author]:
+    """Who wrote a line, likeliest first; without one, each request that changed the file."""
+    path = os.path.abspath(os.path.expanduser(path))
+    lines = _lines(path, line) if line is not None else []
+    calls = _writes(store, path)
+    if line is not None:
+        calls = _of_line(calls, lines, line - 1)
+    found: dict[tuple[str, str], Author] = {}
+    events: dict[str, list[Event]] = {}
+    for session, call, _ in calls:
+        if len(found) == limit:
+            break
+        if session.id not in events:
+            events[session.id] = store.events(session.id)
+        author = _author(session, call, events[session.id], os.path.basename(path))
+        found.setdefault((session.id, author.prompt_ref), author)
+    return list(found.values())
+
+
+_Write = tuple[Session, Event, list[Action]]
+
+
+def _lines(path: str, line: int) -> list[str]:
+    if not os.path.isfile(path):
+        raise InputError(f"{path} is not a file, so it has no line {line}")
+    if os.path.getsize(path) > _MAX_FILE:
+        raise InputError(f"{path} is larger than {_MAX_FILE // 10**6} MB")
+    with open(path, encoding="utf-8-sig", errors="replace") as file:
+        lines = [_plain(text) for text in file]
+    if not 0 < line <= len(lines):
+        raise InputError(f"{path} has {len(lines)} lines, so no line {line}")
+    return lines
+
+
+def _plain(line: str) -> str:
+    """A formatter changes spaces and quotes, but not who wrote the line."""
+    return "".join(line.split()).replace("'", '"').rstrip(",;")
+
+
+def _writes(store: "Store", path: str) -> list[_Write]:
+    """The calls that wrote this file, in any clone or worktree of its project, newest first."""
+    folder = os.path.dirname(path)
+    root = checkout_root(folder)
+    name = os.path.relpath(path, root or folder).replace(os.sep, "/")
+    here = store.projects.identify(root or folder).project.id
+    ours: list[_Write] = []
+    orphans: list[_Write] = []
+    for _, ref in store.touching(name)[:_MOST_CALLS]:
+        session, call = store.locate(ref)
+        done = [
+            action
+            for action in actions.of(call)
+            if action.verb in ("edit", "create")
+            and not action.failed
+            and _is_file(action.path, path, name, session.cwd)
+        ]
+        if done and (session.project_id == here or done[0].path == path.replace(os.sep, "/")):
+            ours.append((session, call, done))
+        elif done and not os.path.isdir(session.cwd):
+            orphans.append((session, call, done))
+    # A session whose folder is not on this machine has a project that nothing here can confirm.
+    return ours or orphans
+
+
+def _is_file(written: str, path: str, name: str, cwd: str) -> bool:
+    """Whether the written path is `name` in its own checkout, and not one further down."""
+    if written in (name, path.replace(os.sep, "/")):
+        return True
+    top = written.removesuffix(f"/{name}")
+    below_cwd = top.startswith(f"{cwd}/") and "worktrees/" not in top
+    return top != written and not (cwd and below_cwd and not os.path.exists(f"{top}/.git"))
+
+
+def _of_line(calls: list[_Write], lines: list[str], at: int) -> list[_Write]:
+    """The calls that added the line. Where it is a common one, its neighbours decide.
+
+    An empty line goes with the next one.
+    """
+    before = [text for text in lines[:at] if text][-_AROUND:]
+    after = [text for text in lines[at + 1 :] if text][:_AROUND]
+    target = lines[at] or (after.pop(0) if after else before.pop() if before else "")
+    unique = lines.count(target) == 1
+    rated: list[tuple[tuple[bool, int], _Write]] = []
+    standing = -1  # The best fit so far, for as long as no edit has removed the line.
+    for write in reversed(calls):
+        for action in write[2]:
+            new, old = _split(action.text), _split(action.old)
+            fit, had = _fit(new, target, before, after), _fit(old, target, before, after)
+            if fit < 0 and _completes(new, old, target):
+                fit = 0
+            if fit < 0:
+                standing = -1 if had >= 0 or (action.verb == "create" and action.text) else standing
+                continue
+            kept = had >= 0 and new.count(target) <= old.count(target)
+            rewritten = action.verb == "create" and standing >= 0 and (unique or standing >= fit)
+            if not kept and not rewritten and (unique or fit + len(target) >= _DISTINCT):
+                rated.append(((fit > 0 or unique, 0 if unique else fit), write))
+                standing = max(standing, fit)
+    rated.reverse()
+    return [write for _, write in sorted(rated, key=lambda pair: pair[0], reverse=True)]
+
+
+def _split(text: str) -> list[str]:
+    return [plain for line in text.splitlines() if (plain := _plain(line))]
+
+
+def _fit(written: list[str], target: str, before: list[str], after: list[str]) -> int:
+    """How many characters around the line agree with the file; -1 if the line is not there."""
+    best = -1
+    for at in (at for at, text in enumerate(written) if text == target):
+        earlier = written[max(0, at - _AROUND) : at][::-1]
+        later = written[at + 1 : at + 1 + _AROUND]
+        best = max(best, _agreeing(earlier, before[::-1]) + _agreeing(later, after))
+    return best
+
+
+def _agreeing(ours: Sequence[str], theirs: Sequence[str]) -> int:
+    size = 0
+    for one, two in zip(ours, theirs, strict=False):
+        if one != two:
+            break
+        size += len(one)
+    return size
+
+
+def _completes(new: list[str], old: list[str], target: str) -> bool:
+    """Whether an edit that began or ended in the middle of a line wrote part of this one."""
+    if not new or not old:
+        return False
+    if len(new) == 1:
+        parts = [new[0]] * (new[0] in target)
+    else:
+        parts = [new[0]] * target.endswith(new[0]) + [new[-1]] * target.startswith(new[-1])
+    return any(part not in old and len(part) >= min(_DISTINCT, len(target) / 2) for part in parts)
+
+
+def _author(session: Session, call: Event, events: list[Event], file_name: str) -> Author:
+    own = [event for event in events if event.agent == call.agent]
+    at = next((at for at, event in enumerate(own) if event.ref == call.ref), 0)
+    asked = own[:at] if not call.agent else [e for e in events if e.time <= call.time]
+    prompts = [event for event in asked if event.kind in ("prompt", "command")]
+    prompt = prompts[-1] if prompts else Event("prompt", "")
+    start = next((n for n in range(at, -1, -1) if own[n].kind in ("prompt", "task")), 0)
+    end = next((n for n in range(at, len(own)) if own[n].kind == "prompt"), len(own))
+    said = [event.text for event in own[start:at] if event.kind == "reply"][-1:]
+    later = [event.text for event in own[at:end] if event.kind == "reply"][-1:]
+    about = [line for text in later for _, line in prose.blocks(text) if file_name in line][:1]
+    reason = " … ".join(" ".join(text.split())[-_MAX_REASON:] for text in said + about)
+    commits = (message for event in own[at:] for message in commit_messages(event))
+    return Author(
+        session.id,
+        call.ref,
+        prose.shortened(prompt.text, _MAX_PROMPT),
+        prompt.ref,
+        reason or prose.shortened(" ".join("".join(later).split()), _MAX_REASON),
+        prose.shortened(next(commits, ""), _MAX_REASON),
+        call.time,
+        session.title,
+        session.client,
+        call.branch or session.branch,
+    )

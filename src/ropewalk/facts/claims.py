@@ -1,0 +1,181 @@
+"""Tells whether two facts say the same thing, or whether one takes the other's place.
+
+Both tests lean towards "no": two facts listed where one would do is the smaller harm.
+"""
+
+import re
+from functools import lru_cache
+from typing import NamedTuple
+
+from ropewalk.facts import prose
+
+_NEGATIONS = prose.word_set(
+    "not never don't dont doesn't isn't aren't wasn't can't cannot mustn't shouldn't avoid stop "
+    "longer"
+)
+_FILLERS = prose.word_set(
+    "a an the no ok okay actually now please we i you our my let's we'll i'll we're we've will "
+    "should must always do does only just instead correction remember that have has been it its "
+    "wait sorry so and"
+)
+_STOP = (
+    _FILLERS
+    | _NEGATIONS
+    | prose.word_set(
+        "is are was were be of to in on at by for with from as or but this these those which when "
+        "if then than there their they into because since also s use"
+    )
+)
+# What follows one of these is a value, of which a thing has one at a time.
+_SETTERS = prose.word_set("use is are was be prefer port version called named")
+_PLACES = prose.word_set("from to on in at via with")
+_FAULTS = prose.word_set("bug cause problem issue fix error")
+_CHOOSING = (
+    r"\b(?:(?:decided|agreed|chose|opted) to (?:use|go with|switch to)|(?:go|going|went) with"
+    r"|(?:switch\w{0,3}|mov\w{1,3}|migrat\w{1,3}) to"
+    r"|settled on|decided on|chose(?! to)|uses|using)\b"
+)
+_ASIDES = r"\b(?:from now on|going forward|any ?more|(?:decided|agreed) (?:to|that)|decision:)"
+_DROPPED = (
+    r"(?:\binstead of|\brather than|, not|\bno longer use) ((?:[\w./`-]+ ?){1,3})"
+    r"|\b(?:switch|mov|migrat|chang)\w{0,3} (?:\w+ ){0,3}?from ((?:[\w./`-]+ ){1,3}?)to\b"
+    r"|\breplac\w{1,3} ((?:[\w./`-]+ ){1,3}?)with\b"
+)
+_CORRECTING = r"\b(?:actually|wrong|real|really|instead|correction|not)\b"
+_MAX_CLAIM, _MAX_VALUE = 10, 3
+
+
+@lru_cache(maxsize=20_000)
+def stem(word: str) -> str:
+    """A word without its commonest endings."""
+    if len(word) > 3 and word not in _STOP:
+        for ending in ("ing", "ed", "es", "s", "e"):
+            if word.endswith(ending) and len(word) - len(ending) > 2:
+                return word.removesuffix(ending)
+    return word
+
+
+# Tools that do one job, so that choosing one drops the other even if the job is not named.
+_ALTERNATIVES = [
+    frozenset(map(stem, group.split()))
+    for group in (
+        "sqlite postgres postgresql mysql mariadb mongodb",
+        "npm yarn pnpm bun",
+        "pip poetry uv pipenv",
+        "pytest unittest",
+        "jest vitest mocha",
+        "tabs spaces",
+    )
+]
+
+
+class Claim(NamedTuple):
+    """A short clause, without its reason and its ways of speaking."""
+
+    words: tuple[str, ...]
+    negative: bool
+    dropped: frozenset[str]  # What it names as given up.
+
+
+class Reading:
+    """A fact's text in the forms that are compared."""
+
+    __slots__ = ("_claims", "negative", "terms", "text")
+
+    def __init__(self, text: str) -> None:
+        said = set(prose.words(text))
+        self.text = text
+        self.terms = frozenset(map(stem, said - _STOP))
+        self.negative = not _NEGATIONS.isdisjoint(said)
+        self._claims: list[Claim] | None = None
+
+    @property
+    def claims(self) -> list[Claim]:
+        """Those of a short text; a long one stands or falls with its first sentence."""
+        if self._claims is None:
+            said = prose.sentences(self.text.lower())[: 3 if len(self.text) < 200 else 1]
+            clauses = [part for sentence in said for part in sentence.split("; ")]
+            self._claims = [claim for part in clauses if (claim := _claim(part))]
+        return self._claims
+
+    @property
+    def related(self) -> frozenset[str]:
+        """The terms by which to look for a twin or a rival."""
+        return self.terms.union(*(group for group in _ALTERNATIVES if group & self.terms))
+
+    def repeats(self, other: "Reading") -> bool:
+        """Whether the two say the same. A short text may add words but not change one."""
+        shared = len(self.terms & other.terms)
+        fewer, more = sorted((len(self.terms), len(other.terms)))
+        if fewer < 12:
+            return shared == fewer > 0 and 2 * shared >= more and self.negative == other.negative
+        if shared < 0.75 * fewer or 2 * shared < more:
+            return False
+        apart = (self.terms - other.terms, other.terms - self.terms)
+        return not all(any(map(str.isdigit, terms)) for terms in apart)
+
+    def overrides(self, earlier: "Reading") -> bool:
+        """Whether this, said later, leaves the earlier text no longer true."""
+        if re.search(r"\b(?:also|too|as well)\b", self.text):
+            return False
+        correcting = bool(re.search(_CORRECTING, self.text.lower()))
+        return any(
+            _overrides(new, old, correcting) for new in self.claims for old in earlier.claims
+        )
+
+
+def _claim(clause: str) -> Claim | None:
+    clause = re.split(r" (?:because|since|as it|so that|[—-]) |, (?:so|which|as) ", clause)[0]
+    if clause.count(" ") > 2 * _MAX_CLAIM:
+        return None
+    dropped: frozenset[str] = frozenset()
+    if found := re.search(_DROPPED, clause):
+        named = prose.words(found[found.lastindex or 0].partition(" for ")[0])
+        dropped = frozenset(stem(word) for word in named if word not in _STOP)
+        kept = found[0][found[0].find(" for ") :] if " for " in found[0] else ""
+        verb = "" if found[1] else " use "
+        clause = f"{clause[: found.start()]}{verb}{kept} {clause[found.end() :]}"
+    said = prose.words(re.sub(_ASIDES, "", re.sub(_CHOOSING, "use", clause)))
+    words = tuple(stem(w) for w in said if w not in _FILLERS and w not in _NEGATIONS)
+    if len(words) > _MAX_CLAIM or not (len(words) > 1 or dropped):
+        return None
+    return Claim(words, not _NEGATIONS.isdisjoint(said), dropped)
+
+
+def _overrides(new: Claim, old: Claim, correcting: bool) -> bool:
+    if new.words == old.words:
+        return new.negative != old.negative
+    if old.negative:
+        return False  # Prohibitions add up.
+    if new.dropped and new.dropped <= set(old.words):
+        before = old.words[: min(map(old.words.index, new.dropped))]
+        scopes = {_scope(new), _scope(old)} - {()}
+        return bool(before) and before[-1] in _SETTERS | _PLACES and len(scopes) < 2
+    return not new.negative and _other_value(new.words, old.words, correcting)
+
+
+def _scope(claim: Claim) -> tuple[str, ...]:
+    return claim.words[claim.words.index("for") :] if "for" in claim.words else ()
+
+
+def _other_value(new: tuple[str, ...], old: tuple[str, ...], correcting: bool) -> bool:
+    """Whether the two are one sentence but for the value that they set."""
+    start = _shared_start(new, old)
+    end = _shared_start(new[start:][::-1], old[start:][::-1])
+    ours, theirs = set(new[start : len(new) - end]), set(old[start : len(old) - end])
+    if not (start and ours and theirs) or ours & theirs or max(len(ours), len(theirs)) > _MAX_VALUE:
+        return False
+    frame = {*new[:start], *new[len(new) - end :]} - _STOP
+    if not frame:
+        return any(ours | theirs <= group for group in _ALTERNATIVES)
+    if frame <= set(map(stem, _FAULTS | {"root"})):
+        return correcting  # One session can find two bugs.
+    setter = new[start - 1]
+    # After "use tabs", "in Go" is where the rule holds, not what it sets.
+    placed = setter in _PLACES and "use" not in new[:start] and not (ours | theirs) & _STOP
+    return setter in _SETTERS or placed or all(word[0].isdigit() for word in ours | theirs)
+
+
+def _shared_start(one: tuple[str, ...], two: tuple[str, ...]) -> int:
+    pairs = enumerate(zip(one, two, strict=False))
+    return next((at for at, (a, b) in pairs if a != b), min(len(one), len(two)))

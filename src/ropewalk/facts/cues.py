@@ -1,0 +1,116 @@
+"""Words and phrases that tell what a sentence does. `weights.tsv` says what each cue is worth."""
+
+from ropewalk.facts.prose import without_code, words
+
+# A phrase is up to three words, joined by "_". "^" is the start of the sentence.
+_PHRASES = {
+    # These four keep a sentence out of every fact.
+    "narration": """let_me let's_see let's_check let's_look let's_try let's_verify let's_run
+        i'll_check i'll_look i'll_start i'll_read i'll_verify i'll_run i'll_investigate i'll_first
+        i'll_search i'll_inspect i'll_try i'll_now i'll_help i'll_take i'll_explore i'll_begin
+        i'll_review i'll_find i'll_see i'll_confirm i'll_examine i'll_report i'll_wait
+        i_will_check i_will_look i_will_now i_will_read i_will_run i_will_start now_i'll now_i_will
+        next_i'll first_i'll then_i'll now_let's i'm_going_to i_am_going i'm_checking i'm_looking
+        i'm_reading i'm_running i'm_now i_need_to ^_checking ^_looking ^_reading ^_now_i ^_here's
+        ^_here_are ^_here_is full_picture complete_picture smoking_gun""",
+    "hedge": """probably maybe perhaps possibly presumably might likely i_think i_guess i_suspect
+        i_believe i_wonder i_assume i_bet not_sure unsure unclear seems seem appears_to could_be
+        may_be may_have my_guess my_hunch hypothesis suspect it's_possible is_possible_that
+        haven't_decided not_decided not_yet_decided undecided""",
+    "option": """option_a option_b option_c option_1 option_2 option_3 one_option another_option
+        alternatively ^_consider could_consider also_consider considering we_could i_could you_could
+        i'd_suggest i_suggest i'd_recommend i_recommend my_recommendation my_take i'd_lean ^_either
+        worth_considering ^_what_if ^_how_about ^_if_we ^_optionally""",
+    "offer": """let_me_know want_me if_you_want if_you'd if_you_prefer if_you_like would_you
+        say_the_word tell_me happy_to should_i shall_i""",
+    "asks": """^_can_you ^_could_you ^_can_we ^_could_we ^_should_we ^_shall_we ^_do_we ^_do_you
+        ^_does ^_did ^_is_it ^_is_there ^_is_this ^_are_there ^_are_we ^_why_is ^_why_does ^_why_do
+        ^_why_did ^_how_do ^_how_can ^_how_does ^_what_is ^_what_about ^_what's_the""",
+    "cause": """because since due_to caused causes causing cause stem stems that's_why is_why
+        the_reason reasoning rationale hence therefore""",
+    "effect": "so otherwise which_means this_means that_means so_that leads_to resulting",
+    "diagnosis": """root_cause the_cause bug_was bug_is problem_was problem_is issue_was issue_is
+        culprit caused_by failed_because fails_because fail_because failing_because the_fix_was
+        the_fix_is fixed_by fixed_it_by solved_by resolved_by solution_was solution_is ^_fix
+        ^_the_fix turns_out turned_out see_the_issue see_the_problem found_the_issue
+        found_the_bug""",
+    "fault": """bug bugs error errors fail fails failed failing failure failures crash crashes
+        panic panics leak leaks leaked broke broken breaks wrong missing race deadlock timeout
+        regression vulnerability exception stale lost loses rejects refused""",
+    "repair": "fix fixed fixes fixing resolved solved workaround",
+    "chose": """decided decision_is ^_decision chose chosen opted going_with go_with went_with
+        settled_on stick_with stick_to switched_to switch_to switching_to switched_from
+        we'll_use we_will_use i'll_use let's_use agreed_to agreed_on""",
+    "intent": """deliberately deliberate intentional intentionally on_purpose by_design tradeoff
+        trade_off kept preserved preserving stays stay""",
+    "contrast": "instead rather_than but however whereas unlike even although",
+    "negation": """not no never don't doesn't didn't can't cannot won't isn't aren't wasn't
+        without nothing neither nor""",
+    "duty": "must requires require required needs has_to have_to mustn't",
+    "should": "should shouldn't",
+    "extent": "only always every any never unconditionally silently exactly",
+    "condition": "when whenever if unless until once before after",
+    "change": "now no_longer previously renamed replaced replaces moved",
+    "default": "default defaults",
+    "mechanism": """returns reads writes calls uses passes_the holds honors honours registers
+        resolves expects sends runs falls creates matches treats keeps sets ignores""",
+    "structure": """architecture is_responsible_for are_responsible_for is_stored_in are_stored_in
+        lives_in live_in entry_point consists_of is_built_on is_split_into source_of_truth
+        listens_on is_handled_by are_handled_by""",
+    "link": "depends_on depend_on relies_on rely_on talks_to is_called_by is_used_by coupled_to",
+    "habit": "convention conventions the_pattern_is idiom rule_of_thumb",
+    "caveat": "^_note caveat gotcha beware important",
+    "confirmed": "confirmed confirms verified reproduced reproduce",
+    "status": """tests_pass test_passes all_pass passes passed passing pass clean cleanly green
+        succeeds successfully compiles builds ^_done ^_all ready""",
+    "git": "committed pushed commit commits pr branch staged unstaged merged rebased",
+    "docs": "readme docs doc documentation changelog comment comments wording section",
+    "tests": "test tests testing",
+    "chore": "import imports unused formatting lint typo rename",
+    "minor": "minor nit nits low cosmetic optional harmless fine unrelated",
+    "danger": """critical security vulnerability unauthenticated injection credential credentials
+        secret secrets data_loss corrupt corruption production""",
+    "listing": "^_add ^_added ^_update ^_updated ^_create ^_created ^_remove ^_removed ^_run",
+    "cheer": "^_good ^_great ^_perfect ^_excellent ^_ok ^_okay ^_now",
+    "self": "i i've i'm i'll my me",
+    "you": "you your you're you'll",
+    "we": "we our we're we'll we've",
+    "would": "would could can",
+}
+DISQUALIFYING = frozenset({"narration", "hedge", "option", "offer", "question"})
+
+_CUES: dict[str, tuple[str, ...]] = {}
+for _cue, _phrases in _PHRASES.items():
+    for _phrase in _phrases.split():
+        _phrase = _phrase.replace("_", " ")
+        _CUES[_phrase] = (*_CUES.get(_phrase, ()), _cue)
+_OPENERS = frozenset(phrase.split()[0] for phrase in _CUES if " " in phrase)
+
+# Languages that join their particles to words are searched by substring.
+_INFIXES = {
+    "narration": ("確認します", "してみます", "見てみ", "겠습니다", "让我", "我来", "我先"),
+    "hedge": ("かもしれ", "おそらく", "と思います", "것 같", "아마", "可能", "也许"),
+    "cause": ("ため", "ので", "原因", "때문", "원인", "因为", "由于"),
+    "fault": ("問題", "エラー", "失敗", "오류", "실패", "문제", "错误", "失败", "问题"),
+    "repair": ("修正", "解消", "수정", "해결", "修复"),
+    "chose": ("ことにし", "採用", "결정했", "决定"),
+}
+
+
+def cues_of(sentence: str) -> set[str]:
+    """The cues in one sentence."""
+    prose = without_code(sentence)
+    said = ["^", *words(prose)]
+    found: set[str] = set()
+    for word in _CUES.keys() & said:
+        found.update(_CUES[word])
+    for at, word in enumerate(said):
+        if word in _OPENERS:
+            found.update(_CUES.get(" ".join(said[at : at + 2]), ()))
+            found.update(_CUES.get(" ".join(said[at : at + 3]), ()))
+    if not prose.isascii() and max(prose) >= "\u3040":
+        found.update(cue for cue, parts in _INFIXES.items() if any(p in prose for p in parts))
+    if "asks" in found or prose.rstrip("*_\"') ").endswith(("?", "？")):
+        found.discard("asks")
+        found.add("question")
+    return found

@@ -1,0 +1,102 @@
+"""Facts from one session's events: structure and plain cues first, then the model."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+
+from ropewalk.events import Event
+from ropewalk.facts import prose, rules
+from ropewalk.facts.describing import described
+from ropewalk.facts.ledger import Ledger
+from ropewalk.facts.model import Fact
+from ropewalk.facts.passages import MAX_CHARS, Passage, passages
+from ropewalk.facts.rating import Weights, features, probability, shipped_weights
+from ropewalk.facts.statements import Statement, statements
+
+THRESHOLD = 0.6
+_SURE = 0.75
+_PLAIN = 220  # In a passage this short, a cue is what the passage is about.
+_KIND_OF_CUE = {
+    "diagnosis": "error_solution",
+    "chose": "decision",
+    "habit": "pattern",
+    "link": "relationship",
+    "structure": "architecture",
+}
+
+
+def extract(events: Sequence[Event], session: str = "") -> list[Fact]:
+    """What joined events hold that is worth remembering, in the order it was said.
+
+    A fact that a later one replaced is kept, with the status `superseded`.
+    """
+    return settled(stated(events, session))
+
+
+def settled(found: Iterable[Fact]) -> list[Fact]:
+    """Facts with their repeats merged and their conflicts resolved."""
+    ledger = Ledger()
+    for fact in found:
+        ledger.add(fact)
+    return list(ledger.facts.values())
+
+
+def stated(
+    events: Sequence[Event], session: str = "", weights: Weights | None = None
+) -> Iterator[Fact]:
+    """Every statement of a fact, repeats included."""
+    weights = weights or shipped_weights()
+    for said in statements(events):
+        fact = partial(
+            described, event=said.event, session=session, speaker=said.speaker, origin=said.origin
+        )
+        if said.origin == "answer":
+            text = prose.shortened(" ".join(said.text.split()), MAX_CHARS)
+            yield fact(text, "decision", "high")
+            continue
+        ruled = []
+        if said.origin == "prompt":
+            for text, force in rules.classified(said.text, "steering" in said.setting):
+                ruled.append(text)
+                if force != "passing":
+                    importance = {"rule": "critical", "steer": "medium"}.get(force, "high")
+                    kind = "decision" if force == "steer" else "constraint"
+                    yield fact(text, kind, importance)
+        for passage in passages(said.text, without=ruled):
+            rating = probability(features(passage, said), weights)
+            if _is_plain(passage, said):
+                rating = max(rating, _SURE)
+            if rating >= THRESHOLD:
+                kind = _kind(passage, said)
+                importance = _importance(passage, kind, rating)
+                yield fact(passage.text, kind, importance, confidence=rating)
+
+
+def _is_plain(passage: Passage, said: Statement) -> bool:
+    """An outright "we chose" or "the cause was", too rare in real sessions to be learned."""
+    return (
+        len(said.text) <= 2 * MAX_CHARS
+        and len(passage.text) <= _PLAIN
+        and passage.text.count(" ") >= 3
+        and not passage.text.endswith(":")
+        and not passage.cues.isdisjoint(_KIND_OF_CUE)
+    )
+
+
+def _kind(passage: Passage, said: Statement) -> str:
+    cues = passage.cues
+    for cue, kind in _KIND_OF_CUE.items():
+        if cue in cues:
+            return kind
+    if "fault" in cues or "repair" in cues:
+        return "error_solution"
+    if said.origin in ("prompt", "commit") or cues & {"intent", "listing", "change", "self"}:
+        return "decision"
+    return "architecture"
+
+
+def _importance(passage: Passage, kind: str, rating: float) -> str:
+    if rating >= _SURE and {"danger", "fault"} <= passage.cues:
+        return "critical"
+    if rating >= _SURE or (kind == "decision" and rating >= 0.6):
+        return "high"
+    return "low" if "minor" in passage.cues else "medium"

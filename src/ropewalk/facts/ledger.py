@@ -1,0 +1,126 @@
+"""Facts kept current: repeats are merged, and a later statement supersedes an earlier one."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import TypeVar
+
+from ropewalk.facts.claims import Reading
+from ropewalk.facts.model import AGENT, IMPORTANCES, PERSON, TRUNKS, Fact
+
+_POSTINGS = 400  # The rarest terms are looked up until this many facts were seen.
+_NEIGHBOURS = 12
+_T = TypeVar("_T")
+
+
+class Ledger:
+    """Takes facts in any order of time; adding one twice changes nothing."""
+
+    def __init__(self, settled: Iterable[Fact] = ()) -> None:
+        self.facts: dict[str, Fact] = {}
+        self._readings: dict[str, Reading] = {}
+        self._by_term: dict[str, list[str]] = {}
+        for fact in settled:
+            self.enter(fact)
+
+    def enter(self, fact: Fact, reading: Reading | None = None) -> None:
+        """Hold a fact as it is."""
+        if fact.id not in self._readings:
+            self._readings[fact.id] = reading = reading or Reading(fact.text)
+            for term in reading.terms:
+                self._by_term.setdefault(term, []).append(fact.id)
+        self.facts[fact.id] = fact
+
+    def find(self, id: str, text: str) -> list[Fact]:
+        """The facts that have this wording, and then those that say the same."""
+        reading = Reading(text)
+        near = self._near(reading)
+        worded = [fact for fact in (self.facts.get(id), *near) if fact and id in fact.ids]
+        return worded + [fact for fact in near if self._twin(reading, [fact])]
+
+    def add(self, fact: Fact) -> None:
+        """Merge a fact with its twin, if it has one, and settle its conflicts."""
+        reading = Reading(fact.text)
+        near = self._near(reading)
+        twin = self.facts.get(fact.id) or self._twin(reading, near)
+        if twin and set(fact.sources) <= set(twin.sources):
+            return
+        if twin:
+            fact = self._merged(twin, fact, reading)
+        self.enter(fact, reading if not twin else None)
+        for other in near:
+            if other is not twin and fact.id in self.facts:
+                self._settle(*sorted((other, self.facts[fact.id]), key=lambda one: one.last))
+
+    def supersede(self, old: Fact, new: Fact) -> None:
+        """Put `new` in the place of `old`."""
+        self.facts[old.id] = old._replace(status="superseded", replaced_by=new.id)
+        self.facts[new.id] = new._replace(replaces=_union(new.replaces, (old.id,)))
+
+    def _near(self, reading: Reading) -> list[Fact]:
+        shared: Counter[str] = Counter()
+        room = _POSTINGS
+        for term in sorted(
+            reading.related, key=lambda term: (len(self._by_term.get(term, ())), term)
+        ):
+            if room <= 0:
+                break
+            ids = self._by_term.get(term, [])[-room:]
+            shared.update(ids)
+            room -= len(ids)
+        shares = {id: count / len(self._readings[id].terms) for id, count in shared.items()}
+        best = sorted(shares, key=shares.__getitem__, reverse=True)[:_NEIGHBOURS]
+        return [self.facts[id] for id in best if shares[id] > 0.1 and id in self.facts]
+
+    def _twin(self, reading: Reading, near: list[Fact]) -> Fact | None:
+        for fact in near:
+            known = self._readings[fact.id]
+            if reading.repeats(known) and not reading.overrides(known):
+                return fact
+        return None
+
+    def _merged(self, known: Fact, new: Fact, reading: Reading) -> Fact:
+        """The first wording stays, unless the person says more or one session says it better."""
+        if known.speaker != new.speaker:
+            first = min(known, new, key=lambda fact: fact.time)
+            lead = new if new.speaker == PERSON and new.kind == "constraint" else first
+        elif new.speaker == PERSON and reading.terms > self._readings[known.id].terms:
+            lead = new
+        else:
+            lead = min(known, new, key=lambda fact: fact.time)
+        # An agent that repeats an outdated fact does not bring it back.
+        revived = new.last > known.last and (new.speaker == PERSON or known.speaker == AGENT)
+        revived = revived and (known.status == "superseded" or new.origin == "added")
+        if lead.id != known.id:
+            del self.facts[known.id]
+        return lead._replace(
+            importance=min(known.importance, new.importance, key=IMPORTANCES.index),
+            status="active" if revived else known.status,
+            replaced_by="" if revived else known.replaced_by,
+            replaces=known.replaces,
+            branch=next((f.branch for f in (known, new) if f.branch in TRUNKS), lead.branch),
+            anchors=_union(known.anchors, new.anchors),
+            sources=tuple(sorted(_union(known.sources, new.sources), key=lambda s: s.time)),
+        )
+
+    def _settle(self, old: Fact, new: Fact) -> None:
+        one_session = old.session == new.session
+        if old.status != "active" or (new.status != "active" and new.replaced_by == old.id):
+            return
+        if old.kind == "relationship" or (old.kind == "error_solution" and not one_session):
+            return
+        if old.kind == "constraint" and not any(
+            source.speaker == PERSON and source.time >= old.last for source in new.sources
+        ):
+            return
+        if not self._readings[new.id].overrides(self._readings[old.id]):
+            return
+        if new.branch not in (*TRUNKS, old.branch) and not one_session:
+            self.facts[new.id] = new._replace(replaces=_union(new.replaces, (old.id,)))
+        elif one_session and old.speaker == AGENT and old.kind != "decision":
+            del self.facts[old.id]  # A refuted claim was never a fact.
+        else:
+            self.supersede(old, new)
+
+
+def _union(one: tuple[_T, ...], two: tuple[_T, ...]) -> tuple[_T, ...]:
+    return tuple(dict.fromkeys((*one, *two)))

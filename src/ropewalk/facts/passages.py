@@ -1,0 +1,79 @@
+"""Cuts what was said into passages: runs of plain statements that can be read alone."""
+
+from collections.abc import Container, Iterator
+from typing import NamedTuple
+
+from ropewalk.facts import prose
+from ropewalk.facts.cues import DISQUALIFYING, cues_of
+
+MAX_CHARS = 400
+_SHORT = 130  # A shorter block seldom stands alone, so it takes its neighbour in.
+_WEIGHED = ("option", "alternative", "open question", "suggestion", "next step", "idea")
+
+
+class Passage(NamedTuple):
+    """Statements that follow each other, with the cues in and around them."""
+
+    text: str
+    cues: frozenset[str]
+    shape: str
+    heading: str
+
+
+def passages(text: str, without: Container[str] = ()) -> list[Passage]:
+    """The passages of a message, without its questions, guesses, options and narration."""
+    found: list[Passage] = []
+    heading = ""
+    adjacent = weighing = False
+    for shape, line in prose.blocks(text):
+        if shape == "heading":
+            heading = line
+            weighing = line.lower().lstrip("*0123456789. ").startswith(_WEIGHED)
+        if weighing or shape == "code":
+            adjacent = False
+            continue
+        for run in _runs(line, shape, heading, without):
+            if run and adjacent and _continues(found[-1], run):
+                found[-1] = _joined(found[-1], run)
+            elif run:
+                found.append(run)
+            adjacent = run is not None
+    return [passage for passage in found if passage.shape != "heading"]
+
+
+def _runs(line: str, shape: str, heading: str, without: Container[str]) -> Iterator[Passage | None]:
+    """A block's passages, and None for each gap between them."""
+    said = [(sentence, cues_of(sentence)) for sentence in prose.sentences(line)]
+    around = {f"near_{cue}" for _, cues in said for cue in cues & DISQUALIFYING}
+    text, seen = "", set(around)
+    for number, (sentence, cues) in enumerate(said):
+        dropped = sentence in without or not DISQUALIFYING.isdisjoint(cues)
+        if text and (dropped or len(text) + len(sentence) >= MAX_CHARS):
+            yield Passage(text, frozenset(seen), shape, heading)
+            text, seen = "", {*around, "later_in_block"}
+        if dropped:
+            yield None
+            if "option" in cues and not number:
+                return  # The rest describes that option.
+        else:
+            text = f"{text} {prose.shortened(sentence, MAX_CHARS)}".lstrip()
+            seen |= cues
+    if text:
+        yield Passage(text, frozenset(seen), shape, heading)
+
+
+def _continues(before: Passage, after: Passage) -> bool:
+    if after.shape == "heading" or len(before.text) + len(after.text) + 2 > MAX_CHARS:
+        return False
+    if before.shape == "heading" or before.text.rstrip("*").endswith(":"):
+        return True
+    if after.shape == "paragraph" and before.shape != "paragraph":
+        return False
+    return min(len(before.text), len(after.text)) < _SHORT
+
+
+def _joined(before: Passage, after: Passage) -> Passage:
+    ended = before.text.rstrip("*_)")[-1:] in ".:!;。："
+    glue = " " if ended else ": " if before.shape == "heading" else "; "
+    cues = before.cues | after.cues | {"titled" if before.shape == "heading" else "joined"}
+    return after._replace(text=before.text + glue + after.text, cues=cues)

@@ -1,0 +1,159 @@
+"""Failed commands, each with what was done until the same job succeeded."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ropewalk import actions
+from ropewalk.events import Action, Event, unframed
+from ropewalk.facts import prose
+from ropewalk.facts.cues import DISQUALIFYING, cues_of
+from ropewalk.facts.signatures import error_line, error_signature, programs
+
+_MOST_CALLS = 40  # Later than this, a pass says little about what brought it.
+_MAX_WORDS, _MAX_COMMAND = 400, 500
+_RUNNERS = ("run", "exec", "-m", "npx", "bunx", "uvx", "uv", "poetry", "python", "python3")
+_SETUP = prose.word_set(
+    "install add sync get tidy ci update upgrade migrate generate fmt format --fix --write -w "
+    "up start restart kill pkill chmod pull fetch rebase init create clean login config"
+)
+_EXPLAINING = frozenset(("diagnosis", "cause", "repair", "fault", "duty", "negation", "effect"))
+
+
+class Problem(NamedTuple):
+    """A failure. If it `worked` out, `files` and `commands` are what changed in between."""
+
+    error: str
+    signature: str
+    command: str
+    ref: str
+    time: float
+    solution: str = ""  # In the agent's words, or else a list of what it did.
+    files: Sequence[str] = ()
+    commands: Sequence[str] = ()  # The last one is the one that succeeded.
+    worked: bool = False
+    fixed_ref: str = ""
+
+
+class _Step(NamedTuple):
+    event: Event
+    command: str = ""
+    run: Sequence[list[str]] = ()
+    error: str | None = None  # None if nothing failed; "" if the output names no cause.
+    files: Sequence[str] = ()
+
+
+def problems(events: Sequence[Event]) -> list[Problem]:
+    """The failures in joined events. One that repeats until it is fixed counts once."""
+    by_agent: dict[str, list[_Step]] = {}
+    for event in events:
+        if event.kind in ("call", "reply"):
+            by_agent.setdefault(event.agent, []).append(_step(event))
+    found = []
+    for steps in by_agent.values():
+        repeats: set[int] = set()
+        for at, step in enumerate(steps):
+            if step.error and at not in repeats:
+                found.append(_followed(steps, at, repeats))
+    return found
+
+
+def _step(event: Event) -> _Step:
+    done = actions.of(event)
+    if not done or event.output is None or actions.objection(event) is not None:
+        return _Step(event)
+    files = [a.path for a in done if a.verb in ("edit", "create", "delete") and not a.failed]
+    shell = [action for action in done if action.verb == "shell"]
+    command = " && ".join(action.command for action in shell)
+    run = programs(command)
+    return _Step(event, command, run, _error(event, shell) if run else None, files)
+
+
+def _error(call: Event, shell: list[Action]) -> str | None:
+    output = unframed(actions.printed(call.output or ""))
+    if any(action.failed for action in shell):
+        return error_line(output)
+    # A pipe into `tail` hides the exit code.
+    if any("|" in action.command or ";" in action.command for action in shell):
+        if "FAIL" in output or "(fail)" in output:
+            return error_line(output)
+        return error_line(output, certain=True) or None
+    return None
+
+
+def _followed(steps: list[_Step], start: int, repeats: set[int]) -> Problem:
+    failure = steps[start]
+    signature = error_signature(failure.error or "")
+    event = failure.event
+    problem = Problem(
+        failure.error or "", signature, failure.command[:_MAX_COMMAND], event.ref, event.time
+    )
+    jobs = _jobs(failure)
+    since = start  # Whatever was tried before the error last came back did not fix it.
+    for at in range(start + 1, min(len(steps), start + 2 * _MOST_CALLS)):
+        step = steps[at]
+        if not jobs & _jobs(step) and not (at <= since + 2 and _retries(step, failure)):
+            continue
+        if step.error is None:
+            return _solved(problem, failure, steps[since + 1 : at + 1], steps[at + 1 : at + 2])
+        if error_signature(step.error) == signature:
+            repeats.add(at)
+            since = at
+    return problem
+
+
+def _jobs(step: _Step) -> set[tuple[str, ...]]:
+    """What a command is for: `go test`, whichever tests and options."""
+    found = set()
+    for words in step.run:
+        named = [word for word in words if word not in _RUNNERS and not word.startswith("-")]
+        verb = [word for word in named[1:2] if word.replace("-", "").replace(":", "").isalpha()]
+        found.add((*(named[:1] or words[:1]), *verb))
+    return found
+
+
+def _retries(step: _Step, failure: _Step) -> bool:
+    """Whether another program was given the same thing to do."""
+    if not step.run or len(step.run) != len(failure.run):
+        return False
+    ours, theirs = (set(prose.words(" ".join(s.run[-1][1:]))) for s in (step, failure))
+    shared = len(ours & theirs)
+    return shared > 0 and 2 * shared > len(theirs) and _SETUP.isdisjoint(step.run[-1])
+
+
+def _solved(problem: Problem, failure: _Step, between: list[_Step], after: list[_Step]) -> Problem:
+    *tried, passed = between
+    files = list(dict.fromkeys(path for step in between for path in step.files))
+    commands = [
+        step.command[:_MAX_COMMAND]
+        for step in tried
+        if step.error is None and any(not _SETUP.isdisjoint(words[:4]) for words in step.run)
+    ]
+    done = [f"Edited {', '.join(path.rpartition('/')[2] for path in files[:5])}."] * bool(files)
+    done += [f"Ran `{command}`." for command in commands[:3]]
+    if passed.command != failure.command and not done:
+        done.append(f"Ran `{passed.command[:_MAX_COMMAND]}` instead.")
+    said = _explanation([step.event.text for step in (*tried, *after)], problem.error)
+    return problem._replace(
+        solution=said or " ".join(done),
+        files=files,
+        commands=[*commands, passed.command[:_MAX_COMMAND]],
+        worked=True,
+        fixed_ref=passed.event.ref,
+    )
+
+
+def _explanation(replies: list[str], error: str) -> str:
+    """The agent's sentences that say most about this error."""
+    named = {word for word in prose.words(error) if len(word) > 3}
+    best, most = "", 0.0
+    for reply in filter(None, replies):
+        for _, line in prose.blocks(unframed(reply)[:4000]):
+            said = [(sentence, cues_of(sentence)) for sentence in prose.sentences(line)]
+            kept = [(text, cues) for text, cues in said if cues.isdisjoint(DISQUALIFYING)]
+            text = prose.shortened(" ".join(text for text, _ in kept), _MAX_WORDS)
+            cues = {cue for _, cues in kept for cue in cues}
+            worth = len(cues & _EXPLAINING) + min(3, len(named.intersection(prose.words(text))))
+            worth += ("diagnosis" in cues) - ("status" in cues)
+            if worth > most and len(text) > 20:
+                best, most = text, worth
+    return best

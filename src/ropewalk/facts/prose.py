@@ -1,0 +1,109 @@
+"""Markdown as blocks and sentences, and sentences as words."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+_UNSPACED = "\u3040-\u30ff\u4e00-\u9fff"
+_WORD = re.compile(r"\w+(?:'\w+)?")
+_MARKER = re.compile(r"(?:[-*+•]|\d{1,3}[.)])\s+(?:\[[ xX]\]\s+)?")
+# Code spans are matched only to be stepped over.
+_BREAK = re.compile(r"`[^`]{1,300}`|([.!?][\"')*_]{0,3} |[。！？])")
+_ABBREVIATIONS = ("e.g. ", "i.e. ", "vs. ", "etc. ", ".. ", "cf. ", "incl. ")
+_FOLDED = 55
+_CODE = re.compile(r"`([^`\n]{1,200})`")
+
+
+class Block(NamedTuple):
+    """A paragraph, heading, list item or table row, on one line and without its marker."""
+
+    shape: str  # paragraph, heading, item, row or code; code has no text.
+    text: str
+
+
+def blocks(text: str) -> Iterator[Block]:
+    """The blocks of a text. Code and quotations are not the speaker's words, and come out empty."""
+    shape, fence = "", ""
+    lines: list[str] = []
+    for raw in text.splitlines():
+        line = raw.strip()
+        if fence:
+            fence = "" if line.startswith(fence) else fence
+            continue
+        opens, rest = _shape(line)
+        if opens == "paragraph" and shape in ("paragraph", "item") and _wraps(lines, raw):
+            lines.append(rest)
+            continue
+        if lines:
+            yield Block(shape, " ".join(" ".join(lines).split()))
+        shape, lines = opens, [rest] if rest else []
+        if opens == "code":
+            yield Block("code", "")
+            fence = line[:3] if line[0] != ">" and line.count(line[:3]) == 1 else ""
+    if lines:
+        yield Block(shape, " ".join(" ".join(lines).split()))
+
+
+def _wraps(lines: list[str], next_line: str) -> bool:
+    """Whether a line break only folds a sentence."""
+    if not lines:
+        return False
+    return len(lines[-1]) > _FOLDED or lines[-1].endswith(",") or next_line.startswith(" ")
+
+
+def _shape(line: str) -> tuple[str, str]:
+    if not line.strip("-=*_|: "):
+        return "", ""
+    if line.startswith(("```", "~~~", ">")):
+        return "code", ""
+    if line[0] == "#" and line.lstrip("#").startswith(" "):
+        return "heading", line.lstrip("# ")
+    if line[0] == "|":
+        return "row", line.strip("| ")
+    if marker := _MARKER.match(line):
+        return "item", line[marker.end() :]
+    return "paragraph", line
+
+
+def sentences(line: str) -> list[str]:
+    """The sentences of a block's text."""
+    found, start = [], 0
+    for match in _BREAK.finditer(line):
+        end = match.end()
+        if match[1] and end - start > 4 and not line.endswith(_ABBREVIATIONS, 0, end):
+            found.append(line[start:end].strip())
+            start = end
+    return [*found, rest] if (rest := line[start:].strip()) else found
+
+
+def words(text: str) -> list[str]:
+    """Lower-case words. In Chinese and Japanese, which have no spaces, each character is one."""
+    text = text.lower()
+    if not text.isascii():
+        text = text.replace("’", "'")
+        if max(text) >= "\u3040":
+            text = re.sub(f"[{_UNSPACED}]", r" \g<0> ", text)
+    return _WORD.findall(text)
+
+
+def word_set(spaced: str) -> frozenset[str]:
+    """A word list, written compactly."""
+    return frozenset(spaced.split())
+
+
+def code_spans(text: str) -> list[str]:
+    """What stands between backticks."""
+    return _CODE.findall(text)
+
+
+def without_code(text: str) -> str:
+    """The text with each code span as the one word `CODE`."""
+    return _CODE.sub("CODE", text) if "`" in text else text
+
+
+def shortened(text: str, size: int) -> str:
+    """At most `size` characters, cut between words."""
+    if len(text) <= size:
+        return text
+    cut = text.rfind(" ", size // 2, size)
+    return text[: cut if cut > 0 else size - 1] + "…"

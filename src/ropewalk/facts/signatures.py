@@ -1,0 +1,116 @@
+"""Errors and commands without the parts that differ from one run to the next."""
+
+import re
+
+from ropewalk.facts import prose
+
+_HEAD = _TAIL = 6000
+_MAX_LINE = 300
+# From the lines that name a cause to those that only report an outcome.
+_TELLING = (
+    r"^(?:E +)?[\w.]*(?:Error|Exception)\b(?: \[\w+\])?: |^panic: |panicked at |^error\[E\d+\]"
+    r"|\berror (?:TS|CS)\d+|^\S+\.\w{1,4}:\d+:\d+: (?!warning|note)|command not found"
+    r"|\bE(?:NOENT|ACCES|ADDRINUSE|CONNREFUSED|RESOLVE|PERM)\b|\blint/\w+/\w+",
+    r"(?i)(?:^|\W)(?:error|fatal|err!)(?::| -| \w+:)|no such file|permission denied|cannot find"
+    r"|not found|undefined|refused|no matches found|segmentation fault",
+    r"(?i)\b(?:cannot|can't|could not|couldn't|unable to|failed to|invalid|unknown|unexpected"
+    r"|denied|timed out|missing|rejected|conflict)\b"
+    r"|^\s*(?:--- FAIL|FAILED|\(fail\))|_test\.go:\d+: ",
+    r"(?i)\b(?:error|fail|failed|failure)\b",
+)
+_OUTCOME = (
+    r"(?i)^\W*(?:error:? )?(?:exit (?:code|status)|script \S+ exited|process completed"
+    r"|command failed|task failed|build failed|\d+ (?:fail|error|pass)|found \d+ error|fail\b)"
+    r"|^(?:g?make\S*: \*|npm err\S* (?:code|a comp))"
+)
+_VARYING = (
+    (r"\b[a-z]+://\S+", "<url>"),
+    (r"(?:[A-Za-z]:)?(?<![\w.@~+-])[\w.@~+-]{0,80}+(?:[/\\][\w.@~+-]{1,80}+)++[/\\]?", "<path>"),
+    (r"(?<![\w.-])[\w-]{1,80}+\.[a-z]{1,4}(?=[:(]\d)", "<path>"),
+    (r"\b0x[0-9a-fA-F]+\b|\b(?=[a-f-]{0,40}\d)[0-9a-f][0-9a-f-]{6,}\b|\blocalhost\b", "<n>"),
+    (r"(?<![\w])(?<!\[E)\d+(?:[a-z]{1,2}\b)?", "<n>"),
+    (r"<n>(?:[.:,T -]?<n>)+", "<n>"),
+    (r"<path>[:(]<n>\)?", "<path>"),
+)
+# A module's name looks like a path, but tells one error from another.
+_MODULE = r"(?i)(?:module|package)(?: named)? ['\"]?(@?[a-z][\w.-]*(?:/[\w.-]+)+)"
+_TRIVIAL = prose.word_set(
+    "cd ls ll pwd cat echo printf head tail wc grep rg find sed awk nl which true sleep mkdir "
+    "tree sort uniq cut tr file stat clear export set source test [ [[ ( ) { } for do done if "
+    "then else fi while diff touch rm cp mv date xargs"
+)
+_TRIVIAL_GIT = prose.word_set("status diff log show branch add rev-parse ls-files remote grep")
+_WRAPPERS = ("sudo", "time", "env", "nice", "command", "do", "then")
+
+
+def error_line(text: str, certain: bool = False) -> str:
+    """The line of a failure's output that says most about its cause, or "".
+
+    With `certain`, only a line that no successful command would print.
+    """
+    if len(text) > _HEAD + _TAIL:
+        text = f"{text[:_HEAD]}\n{text[-_TAIL:]}"
+    if "\x1b" in text:
+        text = re.sub(r"\x1b\[[\d;]*[A-Za-z]", "", text)
+    lines = [line.strip()[:_MAX_LINE] for line in text.lstrip("\ufeff").splitlines()]
+    if "Traceback (most recent call last)" in text:
+        lines.reverse()  # Python names the cause last.
+    for pattern in _TELLING[: 1 if certain else None]:
+        for line in filter(re.compile(pattern).search, lines):
+            if not re.search(_OUTCOME, line):
+                return line
+    return ""
+
+
+def error_signature(text: str) -> str:
+    """An error's main line in lower case, with no paths, numbers or addresses; "" if it has none.
+
+    A text of one line is taken to be that line.
+    """
+    line = error_line(text)
+    if not line and "\n" not in text.strip() and not re.search(_OUTCOME, text.strip()):
+        line = text.strip()[:_MAX_LINE]
+    line = re.sub(_MODULE, lambda found: found[0].replace("/", "·"), line.removeprefix("E "))
+    for pattern, stand_in in _VARYING:
+        line = re.sub(pattern, stand_in, line)
+    return " ".join(line.lower().replace("·", "/").split())
+
+
+def normal_command(line: str) -> str:
+    """What a command line runs, without `cd`, pipes, variables and values; "" if trivial."""
+    return " && ".join(
+        dict.fromkeys(" ".join(map(_normal_word, words)) for words in programs(line))
+    )
+
+
+def programs(line: str) -> list[list[str]]:
+    """The words of each command in a line that does more than look around."""
+    from ropewalk.actions.words import pipelines
+
+    found = []
+    for first, *_ in pipelines(line):
+        words = first.words
+        while words and (words[0] in _WRAPPERS or re.match(r"\w+=", words[0])):
+            words = words[1:]
+        if words[:1] == ["timeout"]:
+            words = words[2:]
+        if words[:2] == ["git", "-C"]:
+            words = ["git", *words[3:]]
+        looks = words[:1] == ["git"] and _TRIVIAL_GIT.issuperset(words[1:2])
+        if words and words[0] not in _TRIVIAL and not looks:
+            found.append([words[0].rpartition("/")[2], *words[1:]])
+    return found
+
+
+def _normal_word(word: str) -> str:
+    if word.startswith("-") and "=" in word:
+        return word.partition("=")[0] + "=<value>"
+    if " " in word or "\n" in word:
+        return "<text>"
+    if "://" in word:
+        return "<url>"
+    if word.isdigit() or re.fullmatch(r"(?=.*\d)[0-9a-f]{7,40}", word):
+        return "<n>"
+    if word != "./..." and ("/" in word or re.search(r"\w\.[a-z]{1,4}(?:$|::)", word)):
+        return "<path>"
+    return word
