@@ -1,0 +1,1 @@
+"""A loopback proxy that compresses the conversations which pass through it."""

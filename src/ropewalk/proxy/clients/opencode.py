@@ -1,0 +1,81 @@
+"""opencode merges many files with a catalogue of providers, so it is asked what it would use."""
+
+import os
+import re
+import subprocess
+from itertools import groupby
+
+from ropewalk import codec
+from ropewalk.actions.messages import count
+from ropewalk.proxy.clients import Launch, UnroutableError
+from ropewalk.proxy.upstream import Upstream
+from ropewalk.wire.dialect import Json, section
+
+_INLINE = "OPENCODE_CONFIG_CONTENT"
+# The packages that speak an API we read, with where each goes if it is given no URL.
+_PACKAGES = {
+    "@ai-sdk/anthropic": ("ANTHROPIC_BASE_URL", "https://api.anthropic.com/v1"),
+    "@ai-sdk/openai": ("OPENAI_BASE_URL", "https://api.openai.com/v1"),
+    "@ai-sdk/openai-compatible": ("", ""),
+    "@openrouter/ai-sdk-provider": ("", "https://openrouter.ai/api/v1"),
+}
+
+
+def route(launch: Launch) -> None:
+    try:
+        inline = codec.loads(launch.environment.get(_INLINE, "").strip().encode() or b"{}")
+        configured = section(codec.loads(_ask(launch, "debug", "config")), "provider")
+        listing = re.split(rb"(?m)^[^\s{}].*$", _ask(launch, "models", "--verbose"))
+        models = [codec.loads(text) for text in listing if text.strip()]
+    except (ValueError, subprocess.SubprocessError) as error:
+        raise UnroutableError(f"its providers cannot be read ({type(error).__name__})") from None
+    providers = inline["provider"] = section(inline, "provider")
+    for name, group in groupby(models, lambda model: model["providerID"]):
+        options = section(section(configured, name), "options")
+        if upstream := _upstream(launch, options.get("baseURL"), list(group)):
+            entry = providers.setdefault(name, {})
+            entry["options"] = section(entry, "options") | {"baseURL": launch.listen(upstream)}
+    launch.environment[_INLINE] = codec.dumps(inline).decode()
+
+
+def _upstream(launch: Launch, configured: str | None, models: list[Json]) -> Upstream | None:
+    """Where all of a provider's models go; None if that is not one plain URL."""
+    urls = set()
+    for api in (model["api"] for model in models):
+        if api["npm"] not in _PACKAGES:
+            return None
+        variable, default = _PACKAGES[api["npm"]]
+        urls.add(configured or api["url"] or launch.environment.get(variable) or default)
+    url = urls.pop()
+    if urls or not url.startswith("http") or "${" in url or "***" in url:
+        return None
+    if url.rstrip("/") == "https://api.anthropic.com":  # Its package completes this one URL.
+        url = _PACKAGES["@ai-sdk/anthropic"][1]
+    limits = {model["api"]["id"]: section(model, "limit") for model in models}
+    windows = {id: count(one.get("input") or one.get("context")) for id, one in limits.items()}
+    return Upstream(url, windows=windows)
+
+
+def _ask(launch: Launch, *words: str) -> bytes:
+    # Through a pipe, opencode exits before it has written everything.
+    path = os.path.join(launch.scratch, "answer")
+    with open(path, "w+b") as answer:
+        subprocess.run(
+            [launch.program, *words, *["--pure"] * launch.has("--pure")],
+            stdin=subprocess.DEVNULL,
+            stdout=answer,
+            stderr=subprocess.DEVNULL,
+            env=launch.environment,
+            cwd=_folder(launch),
+            timeout=60,
+            check=True,
+        )
+        answer.seek(0)
+        return answer.read()
+
+
+def _folder(launch: Launch) -> str:
+    """The project whose config counts: `opencode run --dir DIR` or `opencode DIR`."""
+    first = "".join(launch.arguments[:1])
+    chosen = launch.last("--dir") or ("" if first == "run" else first)
+    return chosen if os.path.isdir(chosen) else "."

@@ -1,0 +1,174 @@
+"""Finds the conversation that a request continues, and keeps a bounded number of them."""
+
+import os
+import re
+import threading
+import time
+from collections import OrderedDict
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import NamedTuple
+
+from ropewalk import codec, config, ingest, log
+from ropewalk.archive import Archive
+from ropewalk.compression import Compressor
+from ropewalk.events import Session
+from ropewalk.proxy.turns import Call, Conversation, Turn
+from ropewalk.stats import prices
+from ropewalk.stats.savings import Ledger
+from ropewalk.store import StoreError
+from ropewalk.wire import Dialect, traffic
+
+ASSUMED_WINDOW = 128_000  # If it is smaller, the upstream's first complaint corrects that.
+_MAX_CONVERSATIONS = 256
+_MAX_HELD_BYTES = 128 << 20
+_REPEAT_SECONDS = 600
+
+
+class Place(NamedTuple):
+    """What holds for the conversations in one folder."""
+
+    settings: config.Settings
+    own_trigger: bool  # The user chose it, so prices do not.
+    project: str
+    why_off: str  # Why nothing is compressed or recorded here; empty if it is.
+
+
+class Conversations:
+    """Threads may share it. Only `place` raises: elsewhere a fault is logged, and work goes on."""
+
+    def __init__(self, archive: Archive, shadow: bool, folder: str) -> None:
+        self._archive, self._store = archive, archive.store
+        self._shadow, self._folder = shadow, folder
+        self._settings = self._store.settings
+        prices.parse_overrides(self._settings.proxy_prices)  # A slip shows now, not in a log.
+        self.ledger = Ledger(self._store, shadow)
+        self._held: OrderedDict[tuple[object, ...], Conversation] = OrderedDict()
+        self._lock = threading.Lock()
+        self._last_fault = ("", 0.0)
+
+    def place(self, folder: str) -> Place:
+        """The settings, project and privacy of a folder."""
+        values = config.explain(self._store.home, folder)
+        settings = config.Settings(**{name: found.value for name, found in values.items()})
+        project = self._store.projects.identify(folder).project
+        reasons = {
+            "ROPEWALK_DISABLE is set": settings.disable,
+            "compress.enabled is false": not settings.compress_enabled,
+            "this project is in archive.exclude": ingest.is_excluded(self._store, folder, project),
+        }
+        why_off = next((reason for reason, holds in reasons.items() if holds), "")
+        return Place(settings, values["compress_trigger"].origin != "default", project.id, why_off)
+
+    def read(self, dialect: Dialect, headers: Mapping[str, str], body: bytes) -> Call | None:
+        """Parse a request. None if it is for the upstream to judge, or all is switched off."""
+        if self._settings.disable:
+            return None
+        try:
+            request = codec.loads(body)
+            opening = traffic.Opening(dialect, request)
+            caller = traffic.caller(headers)
+            # Without a session's id, it takes the first answer to tell two conversations apart.
+            thread = opening.fingerprint(with_answer=not caller.session)
+            if not caller.session and opening.answered:
+                caller = caller._replace(session=f"proxy-{thread}")
+            model = str(request.get("model", ""))[:200]
+        except Exception as problem:
+            log.debug(f"proxy: passing on a request that cannot be read ({type(problem).__name__})")
+            return None
+        return Call(dialect, headers, body, request, caller, opening, thread, model)
+
+    def needs_window(self, call: Call) -> bool:
+        """Whether it is worth asking the server for its window."""
+        return not (self._settings.proxy_window or traffic.chosen_window(call.request))
+
+    def begin(self, call: Call, url: str, served: int, configured: int) -> Turn | None:
+        """Compress a request for `url`, given the windows that the server and the client name."""
+        try:
+            served = traffic.chosen_window(call.request) or served
+            key = (call.caller, call.thread, url, call.model, served)
+            with self._lock:
+                conversation = self._held.get(key)
+            conversation = conversation or self._start(call, url, served, configured)
+            if not conversation or self._is_private(call.caller.session):
+                return None
+            turn = Turn(call, self._hold(key, conversation, len(call.body)), self.fault)
+        except Exception as problem:
+            self.fault(problem)
+            return None
+        turn.prepare()
+        return turn
+
+    def finish(self, turn: Turn) -> None:
+        """Count a turn whose response is over."""
+        if savings := turn.finish():
+            call = turn.call
+            self.ledger.add(call.caller.session, turn.conversation.project, call.model, savings)
+
+    def flush(self) -> None:
+        """Store the savings so far."""
+        try:
+            self.ledger.flush()
+        except StoreError as problem:
+            self.fault(problem)
+
+    def fault(self, problem: BaseException | str) -> None:
+        """Log a fault, but not the same one on every turn."""
+        gist, (last, when) = re.sub(r"[\d,]", "", str(problem)), self._last_fault
+        if gist != last or time.monotonic() - when > _REPEAT_SECONDS:
+            self._last_fault = (gist, time.monotonic())
+            log.fault(self._store.home, "proxy", problem)
+
+    def _is_private(self, session: str) -> bool:
+        with suppress(StoreError):  # Nothing can be stored then, and the prefix should hold.
+            return self._store.transcripts.is_withheld(session)
+        return False
+
+    def _hold(self, key: tuple[object, ...], conversation: Conversation, size: int) -> Conversation:
+        """Those used least recently make way. The archive has what they need to come back."""
+        with self._lock:
+            conversation = self._held.setdefault(key, conversation)
+            conversation.size = size
+            self._held.move_to_end(key)
+            held = sum(one.size for one in self._held.values())
+            while len(self._held) > (1 if held > _MAX_HELD_BYTES else _MAX_CONVERSATIONS):
+                held -= self._held.popitem(last=False)[1].size
+        return conversation
+
+    def _start(self, call: Call, url: str, served: int, configured: int) -> Conversation | None:
+        named = "" if call.caller.client == "proxy" else call.opening.folder()
+        folder = named if os.path.isabs(named) else self._folder
+        place = self.place(folder)
+        if place.why_off:
+            return None
+        settings = place.settings
+        # A local server takes any name for its model, and charges nothing.
+        listed = "" if served else call.model
+        model = prices.lookup(
+            listed, url, settings.proxy_prices, traffic.uses_hour_cache(call.body)
+        )
+        window = settings.proxy_window or served or configured or model.window or ASSUMED_WINDOW
+        trigger, target = settings.compress_trigger, settings.compress_target
+        if not place.own_trigger and (model.tiers or not served):
+            cut_at, cut_to = model.cut(call.opening.fixed_tokens())
+            if cut_at < trigger * window:
+                trigger, target = cut_at / window, min(target, cut_to / window)
+        log.debug(
+            f"proxy: {call.model} has a window of {window:,} tokens;"
+            f" cutting at {trigger * window:,.0f} to at most {target * window:,.0f}"
+        )
+        session = Session(call.caller.session, call.caller.client, cwd=folder)
+        stored = bool(session.id) and not self._shadow
+        compressor = Compressor(
+            window,
+            archive=self._archive if stored else None,
+            session=session if stored else None,
+            agent=call.caller.agent,
+            thread=call.thread,
+            dialect=call.dialect,
+            trigger=trigger,
+            target=target,
+            settings=settings,
+            max_bytes=traffic.MAX_UPSTREAM_BYTES,
+        )
+        return Conversation(compressor, model, place.project, self._shadow)

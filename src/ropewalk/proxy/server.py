@@ -1,0 +1,249 @@
+"""The HTTP side: who may call, and how a request and its response are relayed."""
+
+import asyncio
+import io
+import logging
+import os
+import sys
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
+from typing import Any, Self, TypeVar
+
+import aiohttp
+from aiohttp import web
+from multidict import CIMultiDict
+from yarl import URL
+
+from ropewalk import codec, wire
+from ropewalk.archive import Archive
+from ropewalk.errors import InputError, RopewalkError
+from ropewalk.proxy.conversations import Conversations
+from ropewalk.proxy.turns import Call, Turn
+from ropewalk.proxy.upstream import (
+    MAX_HEADER_BYTES,
+    Upstream,
+    is_loopback,
+    open_session,
+    outbound_proxy,
+)
+from ropewalk.proxy.windows import Windows
+from ropewalk.stats import prices
+from ropewalk.wire import traffic
+
+MAX_REQUEST_BYTES = 256 << 20
+COMPACT_BYTES = 64 << 20
+_FLUSH_SECONDS = 2
+_LOCK_SECONDS = 2  # The longest that a request waits for the store.
+_MAX_RETRIES = 4
+_VIA = "x-ropewalk-via"
+# Bodies are unpacked on the way in, so their encoding ends here too.
+_PER_HOP = {
+    *("connection", "expect", "host", "http2-settings", "keep-alive", "te", "trailer", "upgrade"),
+    *("proxy-authenticate", "proxy-authorization", "proxy-connection"),
+    *("accept-encoding", "content-encoding", "content-length", "transfer-encoding"),
+}
+T = TypeVar("T")
+
+
+class Proxy:
+    """Use it with `async with`, and call `listen` once for each upstream.
+
+    `folder` is where a client works if its requests do not say. A client whose own request has
+    passed `compact_bytes` is led to compact it.
+    """
+
+    def __init__(
+        self,
+        archive: Archive,
+        shadow: bool = False,
+        folder: str = "",
+        compact_bytes: int = COMPACT_BYTES,
+    ) -> None:
+        self.conversations = Conversations(archive, shadow, folder)
+        self._store, self._compact_bytes = archive.store, compact_bytes
+        self._name = os.urandom(6).hex()
+        self._runners: list[web.ServerRunner] = []
+        self._workers = ThreadPoolExecutor(8, "ropewalk")
+
+    async def __aenter__(self) -> Self:
+        codec.speed_up()
+        # While a worker compresses, each step of every other stream waits this long for its turn.
+        sys.setswitchinterval(0.0005)
+        self._http = open_session()
+        self._windows = Windows(self._http)
+        self._workers.submit(prices.lookup, "")  # Loads the price list before the first request.
+        self._flusher = asyncio.create_task(self._keep_flushing())
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self._flusher.cancel()
+        for runner in self._runners:
+            await runner.cleanup()
+        await self._http.close()
+        await asyncio.to_thread(self._workers.shutdown)
+        await asyncio.to_thread(self.conversations.flush)
+
+    async def listen(self, upstream: Upstream, port: int = 0) -> str:
+        """Serve an upstream on a loopback port, any free one by default. Returns its URL."""
+        base = upstream.base()
+        if is_loopback(base.host) and base.port == port:
+            raise InputError(f"the upstream is this proxy's own port, {port}")
+        # aiohttp's own log would quote a malformed header, which can be a credential.
+        silent = logging.Logger("silent", logging.CRITICAL + 1)
+        server = web.Server(
+            partial(self._serve, upstream),
+            handler_cancellation=True,
+            logger=silent,
+            access_log=None,
+            max_field_size=MAX_HEADER_BYTES,
+            read_bufsize=1 << 20,
+        )
+        self._runners.append(runner := web.ServerRunner(server, shutdown_timeout=1))
+        await runner.setup()
+        try:
+            await web.TCPSite(runner, "127.0.0.1", port).start()
+        except OSError as error:
+            raise RopewalkError(f"cannot listen on port {port}: {error.strerror}") from None
+        return f"http://127.0.0.1:{runner.addresses[0][1]}"
+
+    async def _serve(self, upstream: Upstream, request: web.BaseRequest) -> web.StreamResponse:
+        headers = {name.lower(): value for name, value in request.headers.items()}
+        if refusal := self._refusal(headers):
+            return refusal
+        try:
+            body = await request.clone(client_max_size=MAX_REQUEST_BYTES).read()
+        except web.HTTPRequestEntityTooLarge:
+            return _error(413, f"the request is larger than {MAX_REQUEST_BYTES >> 20} MB")
+        except web.RequestPayloadError:
+            return _error(400, "the request's body does not match its content-encoding")
+        target = upstream.resolve(request.rel_url, traffic.caller(headers).subscription)
+        turn = None
+        # What another ropewalk has compressed and counted is only passed on.
+        dialect = request.method == "POST" and _VIA not in headers and wire.for_path(request.path)
+        if dialect and (call := await self._work(self.conversations.read, dialect, headers, body)):
+            turn = await self._begin(call, upstream, target)
+        overstate = False
+        if turn:
+            # Clients compact on the usage they are told of, so behind a proxy they never would.
+            oversized = len(body) > self._compact_bytes and turn.call.opening.has_tools
+            asked, turn.conversation.asked_to_compact = (
+                turn.conversation.asked_to_compact,
+                oversized,
+            )
+            if oversized and not asked and traffic.compacts_on_refusal(turn.call.caller.client):
+                return _error(413, "the conversation has grown too large; compact it")
+            overstate = oversized and traffic.compacts_on_usage(turn.call.caller.client)
+        try:
+            return await self._forward(request, target, body, turn, overstate)
+        finally:
+            if turn:
+                await asyncio.shield(self._work(self.conversations.finish, turn))
+
+    def _refusal(self, headers: Mapping[str, str]) -> web.Response | None:
+        host = None
+        with suppress(ValueError):
+            host = URL.build(authority=headers.get("host", "")).host
+        if not is_loopback(host):
+            return _error(403, "the Host header must be localhost or a loopback address")
+        if "origin" in headers or "sec-fetch-site" in headers:
+            return _error(403, "requests from web pages are refused")
+        if self._name in headers.get(_VIA, ""):
+            return _error(508, "the upstream leads back to this proxy")
+        if headers.get("upgrade", "").lower() == "websocket":
+            return _error(426, "WebSockets are not served; use HTTP")
+        return None
+
+    async def _begin(self, call: Call, upstream: Upstream, target: URL) -> Turn | None:
+        served = 0
+        if self.conversations.needs_window(call) and not await self._is_hosted(target):
+            served = await self._windows.of(target, call.model, call.headers)
+        configured = upstream.windows.get(call.model, 0)
+        return await self._work(self.conversations.begin, call, _public(target), served, configured)
+
+    async def _is_hosted(self, target: URL) -> bool:
+        return target.scheme == "https" and await self._work(prices.is_hosted, _public(target))
+
+    async def _forward(
+        self, request: web.BaseRequest, target: URL, body: bytes, turn: Turn | None, overstate: bool
+    ) -> web.StreamResponse:
+        headers = _end_to_end(request.headers)
+        if not await self._is_hosted(target):
+            headers[_VIA] = f"{headers.get(_VIA, '')} {self._name}".strip()
+        try:
+            for retries_left in range(_MAX_RETRIES, -1, -1):
+                sent = turn.body if turn else body
+                async with self._http.request(
+                    request.method,
+                    target,
+                    headers=headers,
+                    data=io.BytesIO(sent) if sent else None,
+                    allow_redirects=False,
+                    proxy=outbound_proxy(target.scheme, target.host or ""),
+                ) as reply:
+                    if not turn or reply.status not in (400, 413):
+                        return await _stream(request, reply, turn, overstate)
+                    error = await reply.read()
+                if not retries_left or not await self._work(turn.retry, reply.status, error):
+                    break
+        except (aiohttp.ClientError, OSError, ValueError) as problem:
+            # The exception's own text can quote the URL and the headers.
+            cause = getattr(problem, "strerror", None) or type(problem).__name__
+            message = f"no answer from {target.origin()}: {cause}"
+            self.conversations.fault(message)
+            return _error(502, message)
+        return web.Response(status=reply.status, headers=_end_to_end(reply.headers), body=error)
+
+    async def _keep_flushing(self) -> None:
+        while True:
+            await asyncio.sleep(_FLUSH_SECONDS)
+            await self._work(self.conversations.flush)
+
+    def _work(self, job: Callable[..., T], *arguments: Any) -> asyncio.Future[T]:
+        """Run in a thread, so that other streams keep flowing."""
+
+        def impatiently() -> T:
+            with self._store.database.waiting(_LOCK_SECONDS):
+                return job(*arguments)
+
+        return asyncio.wrap_future(self._workers.submit(impatiently))
+
+
+async def _stream(
+    request: web.BaseRequest, reply: aiohttp.ClientResponse, turn: Turn | None, overstate: bool
+) -> web.StreamResponse:
+    """Pass each piece on as it comes. If either side breaks off, so does the other."""
+    response = web.StreamResponse(
+        status=reply.status, reason=reply.reason, headers=_end_to_end(reply.headers)
+    )
+    if "content-encoding" not in reply.headers and not overstate:
+        response.content_length = reply.content_length
+    tap = turn.answered(reply.content_type) if turn and reply.status == 200 else None
+    try:
+        await response.prepare(request)
+        async for chunk in reply.content.iter_any():
+            if tap:
+                tap.feed(chunk)
+            await response.write(traffic.overstated(chunk) if overstate else chunk)
+        await response.write_eof()
+    except (aiohttp.ClientError, OSError):
+        if request.transport:  # A clean end would pass half a reply off as the whole.
+            request.transport.close()
+    return response
+
+
+def _end_to_end(headers: Mapping[str, str]) -> CIMultiDict[str]:
+    named = {name.strip() for name in headers.get("connection", "").lower().split(",")}
+    ending = _PER_HOP | named
+    return CIMultiDict(pair for pair in headers.items() if pair[0].lower() not in ending)
+
+
+def _public(url: URL) -> str:
+    """A URL without the parts that can hold a credential."""
+    return f"{url.origin()}{url.raw_path}"
+
+
+def _error(status: int, message: str) -> web.Response:
+    body = traffic.error_body(status, f"ropewalk proxy: {message}")
+    return web.Response(status=status, body=body, content_type="application/json")

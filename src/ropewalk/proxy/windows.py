@@ -1,0 +1,95 @@
+"""Asks a model server for the window it really runs with, which Ollama cuts to in silence."""
+
+import asyncio
+import math
+import re
+import time
+from collections.abc import Mapping
+from typing import Any
+
+import aiohttp
+from yarl import URL
+
+from ropewalk import codec
+from ropewalk.actions.messages import count
+from ropewalk.proxy.upstream import outbound_proxy
+from ropewalk.wire.dialect import Json, section
+
+_ENDPOINT = re.compile(r"(?:/v1)?/(?:messages|responses|chat/completions|api/chat)/?$")
+_RECHECK_SECONDS = 60  # A local server may come back with another size.
+_MAX_KNOWN = 256
+
+
+class Windows:
+    """The answers of llama.cpp and Ollama, by server and model."""
+
+    def __init__(self, http: aiohttp.ClientSession) -> None:
+        self._http = http
+        self._known: dict[tuple[URL, str], tuple[int, float]] = {}
+        self._asking: dict[tuple[URL, str], asyncio.Task[None]] = {}
+
+    async def of(self, target: URL, model: str, headers: Mapping[str, str]) -> int:
+        """The window behind a request's target; 0 if that is some other kind of server."""
+        key = (target.with_path(_ENDPOINT.sub("", target.path)), model)
+        window, until = self._known.get(key, (0, 0))
+        if until < time.monotonic():
+            if key not in self._asking:
+                login = {
+                    name: headers[name] for name in headers.keys() & {"authorization", "x-api-key"}
+                }
+                self._asking[key] = asyncio.create_task(self._refresh(*key, login))
+            if not window:
+                await asyncio.shield(self._asking[key])
+        return self._known.get(key, (0, 0))[0]
+
+    async def _refresh(self, root: URL, model: str, login: Mapping[str, str]) -> None:
+        key = (root, model)
+        window = self._known.get(key, (0, 0))[0]
+        try:
+            found = await self._llama_cpp(*key, login) or await self._ollama(*key, login)
+            window = found or window
+            wait = _RECHECK_SECONDS if window else math.inf
+        except TimeoutError:
+            wait = _RECHECK_SECONDS
+        except (aiohttp.ClientError, ValueError):
+            wait = 0  # It may be starting.
+        finally:
+            del self._asking[key]
+        if len(self._known) >= _MAX_KNOWN:
+            self._known.clear()
+        self._known[key] = (window, time.monotonic() + wait)
+
+    async def _llama_cpp(self, root: URL, model: str, login: Mapping[str, str]) -> int:
+        props = await self._ask((root / "props").with_query(model=model), login)
+        return count(section(props, "default_generation_settings").get("n_ctx"))
+
+    async def _ollama(self, root: URL, model: str, login: Mapping[str, str]) -> int:
+        running = await self._ask(root / "api/ps", login)
+        if "models" in running and not _loaded_window(running, model):
+            # Only a loaded model has a window. With no prompt, this loads it and no more.
+            await self._ask(root / "api/generate", login, {"model": model, "stream": False})
+            running = await self._ask(root / "api/ps", login)
+        return _loaded_window(running, model)
+
+    async def _ask(self, url: URL, login: Mapping[str, str], body: Json | None = None) -> Json:
+        async with self._http.request(
+            "POST" if body else "GET",
+            url,
+            json=body,
+            headers=login,
+            allow_redirects=False,
+            proxy=outbound_proxy(url.scheme, url.host or ""),
+            timeout=aiohttp.ClientTimeout(300 if body else 2),
+        ) as response:
+            if response.status == 503:  # llama.cpp, while it loads its model.
+                response.raise_for_status()
+            is_json = response.ok and response.content_type == "application/json"
+            answer: Any = codec.loads(await response.read()) if is_json else {}
+        return answer if isinstance(answer, dict) else {}
+
+
+def _loaded_window(running: Json, model: str) -> int:
+    names = (model.lower(), f"{model.lower()}:latest")
+    loaded = [one for one in running.get("models") or () if isinstance(one, dict)]
+    same = (one for one in loaded if str(one.get("name")).lower() in names)
+    return max((count(one.get("context_length")) for one in same), default=0)

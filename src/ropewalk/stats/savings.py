@@ -1,0 +1,154 @@
+"""What went through the proxy, and what compressing it saved once cache rewrites are paid for."""
+
+import os
+import threading
+import time
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from ropewalk.events import Usage
+from ropewalk.stats.prices import Model
+from ropewalk.store import Store
+
+TOPIC = "savings"
+
+
+class Savings(NamedTuple):
+    """Totals over some requests. In shadow mode, `usage` and `cost` are of the originals."""
+
+    requests: int = 0
+    compressions: int = 0
+    usage: Usage = Usage()
+    tokens_saved: int = 0  # Prompt tokens that were not sent, cached or not.
+    cost: float = 0.0  # US dollars.
+    cost_saved: float = 0.0  # Negative while a cut has not yet paid for itself.
+    unpriced: int = 0  # Requests that the two sums of money leave out.
+    api_equivalent: bool = False  # A subscription paid for some: this is what a key would have.
+
+    def describe(self, shadow: bool = False) -> str:
+        """One line for a person."""
+        saved = "would have saved" if shadow else "saved"
+        counts = f"{_count(self.requests, 'request')}, {_count(self.compressions, 'compression')}"
+        line = f"{counts}: {saved} {self.tokens_saved:,} prompt tokens"
+        if self.unpriced == self.requests:
+            return line
+        without = self.cost if shadow else self.cost + self.cost_saved
+        money = (
+            f"{'-' * (self.cost_saved <= -0.005)}${abs(self.cost_saved):,.2f} of ${without:,.2f}"
+        )
+        return (
+            f"{line} and {money}, net of cache rewrites{' (API-equivalent)' * self.api_equivalent}"
+        )
+
+
+class Row(NamedTuple):
+    """The savings of one session with one model on one local day."""
+
+    session: str  # Empty for requests that are part of no conversation.
+    model: str
+    day: str
+    shadow: bool
+    savings: Savings
+
+
+def total(parts: Iterable[Savings]) -> Savings:
+    """The sum."""
+    requests, cuts, usages, tokens, cost, saved, unpriced, flags = zip(
+        Savings(), *parts, strict=True
+    )
+    usage = Usage(*map(sum, zip(*usages, strict=True)))
+    money = sum(cost), sum(saved)
+    return Savings(sum(requests), sum(cuts), usage, sum(tokens), *money, sum(unpriced), any(flags))
+
+
+def read(store: Store, session: str | None = None, project: str | None = None) -> list[Row]:
+    """What the proxy has recorded, oldest day first. `project` is a project's id."""
+    found: dict[tuple[str, str, str, bool], list[Savings]] = {}
+    for note in store.notes.all(TOPIC, session=session, project=project):
+        key = (note.value["day"], note.session, note.value["model"], note.value["shadow"])
+        found.setdefault(key, []).append(_savings(note.value))
+    return [
+        Row(id, model, day, shadow, total(parts))
+        for (day, id, model, shadow), parts in sorted(found.items())
+    ]
+
+
+class Meter:
+    """Prices each response of one conversation against the request that was not sent."""
+
+    def __init__(self) -> None:
+        self._original = 0
+        self._caches = False
+
+    def measure(self, model: Model, usage: Usage, kept: float, cut: bool, shadow: bool) -> Savings:
+        """`kept` is the compressed request's share of the original; `cut` means a new prefix."""
+        self._caches = self._caches or usage.input < usage.prompt
+        original = usage.prompt if shadow else round(usage.prompt / kept)
+        grown = max(original - self._original, 0) if self._original else 0
+        self._original = original
+        uncached = usage.input + usage.cache_write
+        if shadow:
+            size = round(original * kept)
+            plain, compressed = usage, self._resized(usage, size, size if cut else uncached)
+        else:
+            if 0 < model.window < original:
+                # Left to itself, the client would have compacted, at the latest on a full window.
+                original = max(original % model.window, usage.prompt)
+            new = min(grown, uncached) if cut else uncached
+            plain, compressed = self._resized(usage, original, new), usage
+        return Savings(
+            requests=1,
+            usage=usage,
+            tokens_saved=plain.prompt - compressed.prompt,
+            cost=model.cost(usage) or 0,
+            cost_saved=(model.cost(plain) or 0) - (model.cost(compressed) or 0),
+            unpriced=int(not model.tiers),
+        )
+
+    def _resized(self, usage: Usage, prompt: int, uncached: int) -> Usage:
+        """The usage of a prompt of another size, of which `uncached` tokens miss the cache."""
+        if not self._caches:
+            return usage._replace(input=prompt)
+        uncached = min(uncached, prompt)
+        # Where writes are not counted apart, they are priced as input anyway.
+        plain = min(usage.input, uncached)
+        return Usage(plain, usage.output, prompt - uncached, uncached - plain)
+
+
+class Ledger:
+    """Adds savings up in memory, and `flush` moves them to the store. Threads may share it."""
+
+    def __init__(self, store: Store, shadow: bool = False) -> None:
+        self.total = Savings()
+        self._store, self._shadow = store, shadow
+        self._writer = os.urandom(6).hex()  # Two proxies never update one note.
+        self._pending: dict[tuple[str, str, str, str], Savings] = {}
+        self._adding, self._flushing = threading.Lock(), threading.Lock()
+
+    def add(self, session: str, project: str, model: str, savings: Savings) -> None:
+        """Count some savings towards a session's, today."""
+        key = (session, project, model, time.strftime("%Y-%m-%d"))
+        with self._adding:
+            self.total = total([self.total, savings])
+            self._pending[key] = total([self._pending.get(key, Savings()), savings])
+
+    def flush(self) -> None:
+        """Store what was added. If the store fails, that is dropped, so memory stays bounded."""
+        with self._flushing:
+            with self._adding:
+                pending, self._pending = self._pending, {}
+            for (session, project, model, day), savings in pending.items():
+                key = f"{self._writer} {day} {session} {model}"
+                if stored := self._store.notes.get(TOPIC, key):
+                    savings = total([_savings(stored), savings])
+                value = savings._asdict() | {"usage": savings.usage._asdict()}
+                value |= {"day": day, "model": model, "shadow": self._shadow}
+                self._store.notes.put(TOPIC, key, value, session=session, project=project)
+
+
+def _savings(value: dict[str, Any]) -> Savings:
+    return Savings._make(map(value.get, Savings._fields))._replace(usage=Usage(**value["usage"]))
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"

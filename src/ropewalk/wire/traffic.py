@@ -1,0 +1,168 @@
+"""What clients and servers say around a conversation: headers, errors and streams."""
+
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from hashlib import sha256
+from itertools import takewhile
+from typing import NamedTuple
+
+from ropewalk import codec, tokens
+from ropewalk.actions.messages import count
+from ropewalk.events import Usage, strings
+from ropewalk.wire.dialect import Dialect, Json, section
+
+MAX_UPSTREAM_BYTES = 30_000_000  # Anthropic refuses 32 MB, and others about as much.
+_MAX_TAPPED_BYTES = 16 << 20
+_SPOKEN = ("prompt", "task", "command", "summary", "reply", "call")
+_FOLDER = re.compile(r"(?:- Primary working directory: |  Working directory: |<cwd>)([^\n<]+)")
+_TOO_LONG = re.compile(
+    r"(?:prompt|input) is too long|context_length_exceeded|exceed_context_size|request_too_large"
+    r"|maximum (?:context|prompt) length|exceeds? (?:the )?(?:available )?context"
+    r"|exceeds the maximum number of tokens",
+    re.I,
+)
+_LIMIT = re.compile(
+    r'(?:tokens > |\d \+ \d{1,9} > |"n_ctx": ?|length (?:is|of) |limit of |allowed \()(\d{3,9})'
+)
+_STREAMED_TOO_LONG = re.compile(rb'"code": ?"context_length_exceeded"')
+_HOUR_CACHE = re.compile(rb'"ttl": ?"1h"')
+_TOTAL = re.compile(rb'(?<="total_tokens":) ?\d+')
+
+
+class Caller(NamedTuple):
+    """Who sent a request. The session is empty if it does not say."""
+
+    client: str
+    session: str
+    agent: str
+    subscription: bool
+
+
+def caller(headers: Mapping[str, str]) -> Caller:
+    """Read headers, whose names are in lower case. A sub-agent is in its parent's session."""
+    get = headers.get
+    subscription = "chatgpt-account-id" in headers or "oauth-" in get("anthropic-beta", "")
+    if session := get("x-claude-code-session-id"):
+        return Caller("claude-code", session, get("x-claude-code-agent-id", ""), subscription)
+    if own := get("thread-id"):
+        client, session = "codex", get("session-id") or own
+    elif own := get("x-opencode-session-id"):
+        client, session = "opencode", get("x-opencode-parent-session-id") or own
+    else:
+        client = "proxy"
+        session = own = get("x-session-id", "")
+    return Caller(client, session, "" if own == session else own, subscription)
+
+
+class Opening:
+    """A conversation up to the model's first answer, which every later request repeats."""
+
+    def __init__(self, dialect: Dialect, request: Json) -> None:
+        def by_model(item: Json) -> bool:
+            return dialect.role(item) == "assistant"
+
+        items = dialect.items(request)
+        self._dialect, self._fixed = dialect, dialect.fixed(request)
+        self._asked = list(takewhile(lambda item: not by_model(item), items))
+        self._answer = list(takewhile(by_model, items[len(self._asked) :]))
+        self.answered = bool(self._answer)
+        self.has_tools = any(holder.get("tools") for holder in (request, *self._asked))
+
+    def fingerprint(self, with_answer: bool) -> str:
+        """Blind to what clients vary: system text, reminders, cache marks and thinking."""
+        items = self._asked + self._answer * with_answer
+        events = (event for events in self._dialect.events_by_item(items) for event in events)
+        said = [(event.text or event.id, event.input) for event in events if event.kind in _SPOKEN]
+        return sha256(codec.dumps([self.has_tools, said])).hexdigest()[:16]
+
+    def fixed_tokens(self) -> int:
+        """About how large the part is that no cut makes smaller."""
+        parts = (part for item in self._asked for part in self._dialect.parts(item))
+        texts = [codec.dumps(self._fixed).decode(), *(part.text for part in parts)]
+        return sum(map(tokens.estimate, texts))
+
+    def folder(self) -> str:
+        """The working folder, which coding agents tell the model; empty if there is none."""
+        # The system's word comes before the user's, which may quote anything.
+        asked = sorted(self._asked, key=lambda item: self._dialect.role(item) != "system")
+        found = filter(None, map(_FOLDER.search, strings([self._fixed, asked])))
+        return next((match[1].strip() for match in found), "")
+
+
+def chosen_window(request: Json) -> int:
+    """The window that a request sets for itself, as Ollama's can; else 0."""
+    return count(section(request, "options").get("num_ctx"))
+
+
+def uses_hour_cache(body: bytes) -> bool:
+    """Whether a request asks for the long-lived cache, whose writes cost more."""
+    return bool(_HOUR_CACHE.search(body))
+
+
+def too_long(status: int, error: str) -> bool:
+    """Whether an error response says that the request was too large."""
+    return status == 413 or bool(_TOO_LONG.search(error))
+
+
+def named_limit(error: str) -> int | None:
+    """The window, in tokens, that such an error names."""
+    found = _LIMIT.search(error)
+    return int(found[1]) if found else None
+
+
+def error_body(status: int, message: str) -> bytes:
+    """An error in an envelope that the SDKs of every API can read."""
+    kind = {403: "permission_error", 413: "request_too_large"}.get(status)
+    kind = kind or ("api_error" if status >= 500 else "invalid_request_error")
+    return codec.dumps({"type": "error", "error": {"type": kind, "message": message}})
+
+
+def compacts_on_refusal(client: str) -> bool:
+    """Whether a 413 makes the client compact its history and carry on."""
+    return client in ("claude-code", "opencode")
+
+
+def compacts_on_usage(client: str) -> bool:
+    """Whether `overstated` makes it do so."""
+    return client == "codex"
+
+
+def overstated(chunk: bytes) -> bytes:
+    """A piece of a response whose total says the window is full. The billed counts stay true."""
+    return _TOTAL.sub(b"10000000", chunk)
+
+
+class Tap:
+    """Reads a response as it passes: server-sent events, JSON lines or one JSON document."""
+
+    def __init__(self, dialect: Dialect, content_type: str) -> None:
+        self.usage = Usage()
+        self.too_long = False  # OpenAI can say so inside a stream that began with a 200.
+        self._dialect = dialect
+        self._whole = content_type == "application/json"
+        self._rest = bytearray()
+
+    def feed(self, chunk: bytes) -> None:
+        """Take the next bytes."""
+        if len(self._rest) > _MAX_TAPPED_BYTES:
+            self._rest.clear()
+        self._rest += chunk
+        if not self._whole and b"\n" in chunk:
+            *lines, self._rest = self._rest.split(b"\n")
+            for line in lines:
+                self._read(line)
+
+    def close(self) -> None:
+        """The response is over."""
+        self._read(self._rest)
+        self._rest.clear()
+
+    def _read(self, data: bytearray) -> None:
+        self.too_long = self.too_long or bool(_STREAMED_TOO_LONG.search(data))
+        if b'_tokens"' in data or b'eval_count"' in data:
+            with suppress(ValueError):
+                event = codec.loads(bytes(data).removeprefix(b"data:"))
+                if isinstance(event, dict) and (usage := self._dialect.usage(event)):
+                    # Counts only grow, and a later event may leave some out.
+                    self.usage = Usage(*map(max, self.usage, usage))
