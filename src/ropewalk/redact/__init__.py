@@ -9,9 +9,12 @@ __all__ = ["redact", "redact_json", "redact_value"]
 T = TypeVar("T")
 
 
-def redact(text: str) -> str:
-    """`text` without its secrets: the same object if it has none."""
-    return scan.replaced(text, scan.secrets(text))
+def redact(text: str, keep_lines: bool = False) -> str:
+    """`text` without its secrets: the same object if it has none.
+
+    With `keep_lines`, a secret of many lines leaves empty ones, so that line numbers hold.
+    """
+    return scan.replaced(text, scan.secrets(text), keep_lines)
 
 
 def redact_json(data: bytes) -> bytes:

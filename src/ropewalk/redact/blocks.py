@@ -1,27 +1,58 @@
-"""Private keys in PEM, OpenSSH, PGP and PuTTY form."""
+"""Private keys in PEM, OpenSSH, PGP and PuTTY form, whole or cut off at either end."""
 
 from collections.abc import Iterator
 
-from ropewalk.redact.rule import ESCAPED_SPACE, Look, Secret, pattern
+from ropewalk.redact.rule import Look, Secret, pattern
 
-# What may stand between two lines of a key: line ends (escaped or not), indents, line numbers,
-# the marks of a diff, quotation or comment, and the quotes of a concatenated string.
-_GAP = rf"(?:{ESCAPED_SPACE}|\d{{1,7}}+(?![\w+/=])|[^\w/]){{0,120}}?"
-_CHAR = r"(?:[A-Za-z0-9+/=]|\\{1,8}+/)"
-_HEADER = r"(?:Proc-Type|DEK-Info|Version|Comment|Charset): [^\n\\]{0,200}+"
+_LINE = r"(?:[A-Za-z0-9+/=]|\\{1,8}+/|\\{1,8}+u00(?:2[bB]|3[dD])){24,}+"
+# The END line, or the start of one more line where the text was cut off.
+_CLOSING = r"(?s).{0,200}?--- ?END [A-Z0-9 ]{1,40}+-{0,5}|[\W\d]{1,20}[\w+/=]{1,24}(?=\Z|…|\.\.\.)"
+_EDGE = "--- ?(?:END|BEGIN)|DNE ?---"  # The last is an END line, read backwards.
+# Between two lines stand indents, line numbers, a file's name, escapes, quotes or comment marks.
+_GAP = 120
+_HEADERS = 300
+_LONGEST = 16_000
 
 
 def rules() -> dict[str, Look]:
     """Each literal, with the look that it calls for."""
-    return dict.fromkeys(("PRIVATE KEY--", "PRIVATE KEY BLOCK--", "PRIVATE KEY --"), _block)
+    armour = ("PRIVATE KEY--", "PRIVATE KEY BLOCK--", "PRIVATE KEY --")
+    return {**dict.fromkeys(armour, _armoured), "Private-Lines: ": _putty}
 
 
-def _block(text: str, start: int, end: int) -> Iterator[Secret]:
-    lead = max(0, start - 40)
-    if begin := pattern(r"-{4,5} ?BEGIN [A-Z0-9 ]*\Z").search(text, lead, start):
-        body = pattern(
-            rf"-*+(?:{_GAP}{_HEADER}){{0,6}}+(?:{_GAP}{_CHAR}{{20,}}+)++"
-            rf"(?:(?:{_GAP}{_CHAR}++){{0,2}}?{_GAP}-{{4,5}} ?END [A-Z0-9 ]{{1,40}}+-{{0,5}})?"
-        ).match(text, end)
-        if body:
-            yield begin.start(), body.end(), "private-key"
+def _armoured(text: str, start: int, end: int) -> Iterator[Secret]:
+    edge = pattern(r"-{2,5} ?(BEGIN|END) [A-Z0-9 ]*\Z").search(text, max(0, start - 40), start)
+    if not edge:
+        return
+    if edge[1] == "BEGIN":
+        if (last := _body_end(text, end, _HEADERS)) > end:
+            rest = pattern(_CLOSING).match(text, last)
+            yield edge.start(), rest.end() if rest else last, "private-key"
+    elif pattern(_LINE).search(text, max(0, edge.start() - _GAP), edge.start()):
+        backwards = text[max(0, edge.start() - _LONGEST) : edge.start()][::-1]
+        if length := _body_end(backwards, 0, _GAP):
+            first = edge.start() - length
+            first += text[first - 1 : first] == "\\"  # The `n` of an escaped line end.
+            yield first, end + 3 * text.startswith("---", end), "private-key"
+
+
+def _putty(text: str, start: int, end: int) -> Iterator[Secret]:
+    if (last := _body_end(text, end, _GAP)) > end:
+        yield end, last, "private-key"
+
+
+def _body_end(text: str, at: int, gap: int) -> int:
+    """Where the lines of base64 that follow `at` end."""
+    last = at
+    while line := pattern(rf"(?s)(?:(?!{_EDGE}).){{0,{gap}}}?({_LINE})").match(text, at):
+        at = line.end()
+        if _is_key_material(line[1]):
+            last, gap = at, _GAP
+        elif at - last > _HEADERS:
+            break
+    return last
+
+
+def _is_key_material(line: str) -> bool:
+    """Paths, hashes and long names are spelled in the same alphabet, with fewer capitals."""
+    return sum(map(str.isupper, line)) * 6 >= len(line)

@@ -1,55 +1,142 @@
-"""Secrets that are known by what they are given to: a name, a header, a URL or a command."""
+"""Literals given to a secret's name, in `.env` files, shell, YAML, JSON, XML, code and prose."""
 
 from collections.abc import Iterator
 from functools import lru_cache
 
+from ropewalk.redact import values
 from ropewalk.redact.rule import QUOTE, Look, Secret, pattern
 
-_PASSWORDS = ("password", "passwd", "passphrase", "pass", "pwd")
-_NAME = r"[\w.-]{0,60}+"
 _SPACE = r"(?:[ \t]|\\{1,8}+t){0,40}+"
-_ASSIGNED = (
-    rf"(?P<rest>{_NAME})(?:{QUOTE}\]?)?(?P<sign>{_SPACE}(?::=|=>|=(?!=)|:(?!:)){_SPACE})"
-    rf"(?:(?P<quote>{QUOTE})(?P<quoted>(?:(?!(?P=quote)|\\+n)[^\n]){{1,4000}}+)(?P=quote)"
-    r"""|(?P<bare>[^\s"'`\\]{1,4000}+))"""
+_TYPE = r"(?::[ ]?&?[A-Za-z][\w.\[\]| ]{1,24}?(?= ?= ?\\*[\"'])| string(?= =))?"
+_SIGN = rf"{_SPACE}(?::=|=>|\??=(?!=)|:(?!:)){_SPACE}|>| is:? | +"
+_QUOTED = rf"b?(?P<quote>{QUOTE})(?P<quoted>(?:(?!(?P=quote)|\\++n)(?:\\[\"']|[^\n])){{0,4000}}+)"
+_VALUE = rf"""(?:{_QUOTED}|(?P<bare>(?:[^\s"'`\\]|\\{{1,8}}+/){{1,4000}}+))"""
+_ASSIGNED = rf"(?P<rest>[\w-]{{0,60}}+)(?:{QUOTE}\]?|\*\*)?{_TYPE}(?P<sign>{_SIGN}){_VALUE}"
+
+_QUALIFIERS = (
+    "access account admin api app auth client consumer crypto deploy encryption hmac jwt license "
+    "master private secret service session shared sign signing subscription"
+)
+_KINDS = (
+    ("password", r"(?:pass(?:word|wd|phrase)|(?:_|^)pass|_pwd?|^pwd)"),
+    ("secret", r"(?:secret|credentials?|_auth|_salt|secret_key_base)"),
+    ("token", r"(?:token|_pat)"),
+    ("key", rf"(?:{_QUALIFIERS.replace(' ', '|')})_?key(?:_data)?"),
+)
+_SUFFIX = r"(?:_?\d+|_(?:prod|production|dev|staging|test|live|old|new|value|b64|base64|hex))?\Z"
+# These name a position or a public value.
+_HARMLESS = (
+    r"(?:page|next|continuation|cancel|cancellation|sync|[be]os|pad|unk|stop|design)_?token"
+    r"|(?:public|publishable|cache|storage|primary|foreign|sort|partition|idempotency)_key"
 )
 
 
 def rules() -> dict[str, Look]:
-    """Each literal, with the look that it calls for."""
-    names = ["assword", "asswd", "assphrase", "ecret", "_pass", "_pwd", "pi_key", "pi-key", "pikey"]
-    names += ["oken" + sign for sign in ("=", ":", '"', "'", "\\", " =")]
-    names += [name.upper() for name in names] + ["_KEY", "piKey", "uthorization"]
-    return {**dict.fromkeys(names, _assignment), "://": _url}
+    """Each literal, with the look that it calls for. None has its first letter, for any case."""
+    ends = ("=", ":", '"', "'", "\\", " =", "  ", ">")
+    stems = ["assword", "asswd", "assphrase", "ecret"]
+    stems += [
+        stem + end for stem in ("oken", "_pass", "_pwd", "redential", "_auth") for end in ends
+    ]
+    lower = ["-token ", "oken is", "key is", "pikey", "Pwd=", "pwd=", "pass:", "?key=", "&key="]
+    for qualifier in _QUALIFIERS.split():
+        lower += [qualifier[-2:] + key for key in ("_key", "-key", "Key")]
+    upper = ["PASS", "_PW", "SECRET", "TOKEN", "_KEY", "APIKEY", "CREDENTIAL", "_AUTH", "_SALT"]
+    return dict.fromkeys(
+        [*stems, *lower, *upper, "_PAT=", "-Key", "API key", "API Key"], _assignment
+    )
 
 
-def member(name: str, value: str) -> str:
-    """The kind of secret that a quoted `value` is, given to `name`; or else ""."""
-    kind = _kind(name)
-    return kind if kind and _is_secret(value) else ""
+def member(name: str, value: str) -> list[Secret]:
+    """All of a JSON string, if it is a secret by its name."""
+    kind = _kind(name[-80:])
+    return [(0, len(value), kind)] if kind and _fits(kind, value) and "\n" not in value else []
 
 
 def _assignment(text: str, start: int, end: int) -> Iterator[Secret]:
-    found = pattern(_ASSIGNED).match(text, start)
-    if found and (kind := _kind(text[max(0, start - 1) : found.end("rest")])):
-        group = "quoted" if found["quote"] else "bare"
-        if _is_secret(found[group]):
-            yield found.start(group), found.end(group), kind
+    spaced = text[start:end] in ("API key", "API Key")
+    found = pattern(_ASSIGNED).match(text, end if spaced else start + (text[start] in "?&"))
+    if not found:
+        return
+    lead = pattern(r"[\w-]*+").match(text[max(0, found.start() - 60) : found.start()][::-1])
+    name_start = found.start() - len(lead[0] if lead else "")
+    before = text[name_start - 1 : name_start]
+    name = text[name_start + (before == "\\") : found.end("rest")]
+    in_query = before in ("?", "&")
+    prose = found["sign"].startswith(" is")
+    kind = _kind("api_key" if spaced or (name == "key" and (in_query or prose)) else name)
+    if not kind:
+        return
+    group = "quoted" if found["quote"] else "bare"
+    value, sign = found[group], found["sign"]
+    # In the shell, a URL or a `.env` file, a word without quotes is still a literal.
+    shell = name.startswith("--") or in_query or (sign == "=" and name.isupper())
+    if sign.isspace() and not (name.startswith("--") or name.isupper() or name == "password"):
+        return
+    if sign == ">" and before != "<":
+        return
+    if found["quote"]:
+        closed = text.startswith(found["quote"], found.end()) or found.end() == len(text)
+        secret = closed and _fits(kind, value) and not value.startswith((" ", ",", ")", "+"))
+        if sign.isspace() and not shell:
+            secret = secret and " " not in value
+    else:
+        stop = "&#" if in_query else "<" if sign == ">" else ";" if before == ";" else ""
+        value = _trimmed(value, stop, shell)
+        after = text[found.start(group) + len(value) : found.end() + 2]
+        secret = _is_bare_secret(kind, value, sign, shell, after)
+    if secret or (
+        kind != "password"
+        and name.isupper()
+        and sign == "="
+        and _is_env_secret(name, value, found["quote"])
+    ):
+        yield found.start(group), found.start(group) + len(value), kind
 
 
-def _url(text: str, start: int, end: int) -> Iterator[Secret]:
-    found = pattern(r"""[^\s/:"'\\]{0,100}+:([^\s/"\\]{1,300})@[\w\[]""").match(text, end)
-    if found and found[1][0] not in "$<{[*":
-        yield found.start(1), found.end(1), "password"
+def _trimmed(value: str, stops: str, shell: bool) -> str:
+    for stop in stops:
+        value = value.partition(stop)[0]
+    if not shell:
+        value = pattern(r"[,;&](?=[\w ]+[=:])").split(value, 1)[0]
+    return value.rstrip(",;.)]}")
+
+
+def _is_bare_secret(kind: str, value: str, sign: str, shell: bool, after: str) -> bool:
+    if not _fits(kind, value) or value.startswith(("-", "=", "/", "|", ">")):
+        return False
+    if shell:
+        option = sign.isspace() and values.is_name(value) and value.isalpha()
+        return not (option or pattern(r"[\w.]+[(\[]|[a-z]+\.env\.").match(value))
+    if values.is_code(value):
+        # A plain word that ends a line of YAML is a password; in code a comma would follow.
+        ends_line = after[:1] in ("", "\n", "\r", "\\")
+        plain = pattern(r"[a-z][a-z-]{5,}").fullmatch(value) and not values.names_itself(value)
+        return bool(kind == "password" and sign in (": ", "=") and ends_line and plain)
+    if sign.isspace() or " is" in sign:
+        return len(value) >= 6 and bool(pattern(r"(?=.*\d).*[A-Za-z]").match(value))
+    return len(value) >= 4 and value.isascii()
+
+
+def _is_env_secret(name: str, value: str, quoted: str | None) -> bool:
+    """`JWT_SECRET=keyboard-cat`: people choose these too."""
+    chosen = "SECRET" in name or name.endswith(("API_KEY", "_TOKEN"))
+    code = not quoted and pattern(r"[\w.]+[(\[]|\w+\.\w|[A-Z_]+\Z").match(value)
+    return (
+        chosen and len(value) >= 8 and " " not in value and not (code or values.is_stand_in(value))
+    )
+
+
+def _fits(kind: str, value: str) -> bool:
+    return values.is_password(value) if kind == "password" else values.is_generated(value)
 
 
 @lru_cache(4096)
 def _kind(name: str) -> str:
-    name = name.lower()
-    if name.endswith(_PASSWORDS):
-        return "password"
-    return next((kind for kind in ("secret", "token", "key") if name.endswith(kind)), "")
-
-
-def _is_secret(value: str) -> bool:
-    return bool(pattern(r"(?=.*\d)(?=.*[A-Za-z])[^\s$<{\[(][^\s(\[]{5,}\Z").match(value))
+    snake = pattern(r"(?<=[a-z0-9])(?=[A-Z])|[-. ]").sub("_", name).lower()
+    if name in ("PWD", "PASS") or pattern(_HARMLESS).search(snake):
+        return ""
+    for kind, ending in _KINDS:
+        if pattern(ending + _SUFFIX).search(snake):
+            return kind
+    return "key" if name.endswith("_KEY") else ""

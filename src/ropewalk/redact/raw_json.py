@@ -3,32 +3,28 @@
 import json
 from collections.abc import Iterator
 
-from ropewalk.redact import named, scan
+from ropewalk.redact import carriers, named, scan
 from ropewalk.redact.rule import Secret, pattern
 
 _BACKSLASH = ord("\\")
+_ESCAPE = r"(?i:\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2})|\\u[0-9a-fA-F]{4}|\\[\"\\/bfnrt]"
+_STRETCH = 4096
+# An API checks these byte for byte.
+_OPAQUE = ("signature", "thoughtSignature", "thought_signature", "encrypted_content")
 
 
 def redacted(data: bytes) -> bytes:
     """The same object if there is no secret in it."""
     parts = []
-    done = copied = 0
-    for _, at, _ in scan.literals(data):
-        if at < done:
-            continue
-        start, end = _string_start(data, done, at), _string_end(data, at)
-        done = end + 1
+    copied = 0
+    for start, end, name in _suspects(data):
         raw = data[start:end].decode("utf-8", "surrogateescape")
-        found = scan.secrets(_decoded(raw))
-        if not found and data[done : done + 1] == b":" and len(raw) < 80:
-            opening = data.find(b'"', done, done + 3) + 1
-            if opening and not data[done + 1 : opening - 1].strip():
-                name, start, end = raw, opening, _string_end(data, opening)
-                raw = data[start:end].decode("utf-8", "surrogateescape")
-                value = _decoded(raw)
-                done = end + 1
-                kind = named.member(name, value)
-                found = [(0, len(value), kind)] if kind else scan.secrets(value)
+        text = _decoded(raw)
+        if name in _OPAQUE and " " not in text:
+            continue
+        found = scan.secrets(text)
+        if name and (whole := carriers.member(name, text) or named.member(name, text)):
+            found = whole
         if found:
             clean = scan.replaced(raw, _in_raw(raw, found))
             parts += [data[copied:start], clean.encode("utf-8", "surrogateescape")]
@@ -36,7 +32,33 @@ def redacted(data: bytes) -> bytes:
     return b"".join([*parts, data[copied:]]) if parts else data
 
 
+def _suspects(data: bytes) -> Iterator[tuple[int, int, str]]:
+    """The bounds of each string that holds a literal or whose name does, with that name."""
+    done = 0
+    for _, at, after in scan.literals(data):
+        # Two literals in three are plain URLs, whose strings are not worth decoding.
+        if at < done or (data[at:after] == b"://" and data.find(b"@", at, at + 500) < 0):
+            continue
+        start, end = _string_start(data, done, at), _string_end(data, at)
+        if data[start - 1 : start] != b'"':  # No string opens here, so the line is plain text.
+            end = data.find(b"\n", at) % (len(data) + 1)
+        before = data[max(0, start - 40) : start]
+        yield start, end, _opaque_name(before) if b"ture" in before or b"_content" in before else ""
+        if colon := pattern(r'"[ \t]*:\s*"').match(data[end : end + 40].decode("latin-1")):
+            name = _decoded(data[start:end].decode("utf-8", "replace"))
+            start = end + colon.end()
+            end = _string_end(data, start)
+            yield start, end, name
+        done = end + 1
+
+
+def _opaque_name(before: bytes) -> str:
+    found = pattern(r'"(\w+)"\s*:\s*"\Z').search(before.decode("latin-1"))
+    return found[1] if found and found[1] in _OPAQUE else ""
+
+
 def _string_start(data: bytes, floor: int, at: int) -> int:
+    """Every quote inside a string follows a backslash, and the opening one never does."""
     quote = data.rfind(b'"', floor, at)
     while quote > 0 and data[quote - 1] == _BACKSLASH:
         quote = data.rfind(b'"', floor, quote)
@@ -45,20 +67,22 @@ def _string_start(data: bytes, floor: int, at: int) -> int:
 
 
 def _string_end(data: bytes, at: int) -> int:
-    end = at
-    while (end := data.find(b'"', end)) >= 0:
-        escapes = end
-        while data[escapes - 1] == _BACKSLASH:
-            escapes -= 1
-        if (end - escapes) % 2 == 0:
-            break
-        end += 1
-    end = len(data) if end < 0 else end
-    torn = data.find(b"\n", at, end)
-    return end if torn < 0 else torn
-
-
-_ESCAPE = r"(?i:\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2})|\\u[0-9a-fA-F]{4}|\\[\"\\/bfnrt]"
+    """The closing quote, or the end of a torn line."""
+    while True:
+        # Looking a stretch at a time keeps lines without quotes from costing the whole rest.
+        quote = data.find(b'"', at, at + _STRETCH)
+        stop = min(at + _STRETCH, len(data)) if quote < 0 else quote
+        if (torn := data.find(b"\n", at, stop)) >= 0:
+            return torn
+        if stop == len(data):
+            return stop
+        at = stop
+        if quote >= 0:
+            while data[at - 1] == _BACKSLASH:
+                at -= 1
+            if (quote - at) % 2 == 0:
+                return quote
+            at = quote + 1
 
 
 def _decoded(raw: str) -> str:

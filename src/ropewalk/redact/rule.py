@@ -10,8 +10,7 @@ Secret: TypeAlias = tuple[int, int, str]  # start, end, kind
 # nothing must read a bounded stretch, which keeps the whole scan linear.
 Look: TypeAlias = Callable[[str, int, int], Iterable[Secret]]
 
-# A line end or tab as JSON spells it, at any depth of escaping.
-ESCAPED_SPACE = r"\\{1,8}+[nrt]"
+# A quote, at any depth of JSON escaping.
 QUOTE = r"""\\{0,7}+["'`]"""
 
 

@@ -5,13 +5,14 @@ from functools import cache
 
 from ahocorasick_rs import BytesAhoCorasick, Implementation, MatchKind
 
-from ropewalk.redact import blocks, named, vendors
+from ropewalk.redact import blocks, carriers, named, vendors
 from ropewalk.redact.rule import Secret
 
-_RULES = vendors.rules() | blocks.rules() | named.rules()
+_RULES = vendors.rules() | blocks.rules() | named.rules() | carriers.rules()
 _LOOKS = list(_RULES.values())
 # JSON may spell any character as an escape, and so hide a literal from a search of raw bytes.
 _ESCAPES = ["\\/", *(f"\\u00{digit}" for digit in "234567")]
+_NEAR = 8
 _LARGE = 100_000
 
 
@@ -27,19 +28,31 @@ def secrets(text: str) -> list[Secret]:
     # One byte a character keeps the offsets.
     for number, start, end in literals(text.encode("ascii", "replace")):
         if start >= done and number < len(_LOOKS):
-            for secret in _LOOKS[number](text, start, end):
-                if secret[0] >= done:
-                    found.append(secret)
-                    done = secret[1]
-    return found
+            found += _LOOKS[number](text, start, end)
+            # A look may skip ahead to its secret, past literals that still need their own.
+            if found and found[-1][0] <= end + _NEAR:
+                done = found[-1][1]
+    return _merged(found)
 
 
-def replaced(text: str, found: Iterable[Secret]) -> str:
+def _merged(found: list[Secret]) -> list[Secret]:
+    merged: list[Secret] = []
+    for start, end, kind in sorted(found):
+        if merged and start < merged[-1][1]:
+            start, last_end, kind = merged.pop()
+            end = max(end, last_end)
+        merged.append((start, end, kind))
+    return merged
+
+
+def replaced(text: str, found: Iterable[Secret], keep_lines: bool = False) -> str:
     """`text` with a marker in place of each secret."""
     parts = []
     done = 0
     for start, end, kind in found:
         parts += [text[done:start], f"[REDACTED:{kind}]"]
+        if keep_lines:
+            parts.append("\n" * text.count("\n", start, end))
         done = end
     return "".join(parts) + text[done:] if parts else text
 

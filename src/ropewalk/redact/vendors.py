@@ -14,37 +14,41 @@ _END = f"(?!{_ALNUM})"
 # Kind, prefixes, and what follows. Lengths are floors, since vendors lengthen their keys.
 _KEYS = (
     ("1password", "ops_eyJ", r"[\w+/=-]{100,}"),
-    ("age", "AGE-SECRET-KEY-1", "[A-Z0-9]{58}"),
+    ("age", "AGE-SECRET-KEY-1", "[A-Z0-9]{58,}"),
     ("alibaba", "LTAI", f"{_ALNUM}{{12,20}}{_END}"),
     ("anthropic", "sk-ant-", f"{_URL64}{{20,}}"),
+    ("artifactory", "AKCp cmVmdGtu", f"{_ALNUM}{{50,}}"),
     ("atlassian", "ATATT3 ATCTT3", r"[\w=-]{40,}"),
     ("aws", "AKIA ASIA ABIA ACCA", f"[A-Z0-9]{{16}}{_END}"),
     ("aws", "ABSKQmVk bedrock-api-key- IQoJb3JpZ2lu FwoGZXIvYXdz", f"{_BASE64}{{60,}}"),
+    ("brevo", "xkeysib-", f"{_URL64}{{64,}}"),
     ("buildkite", "bkua_", f"{_ALNUM}{{40,}}"),
     ("cerebras", "csk-", f"{_ALNUM}{{40,}}"),
     ("circleci", "CCIPAT_ CCIPRJ_", r"\w{40,}"),
+    ("cloudflare", "cfk_ cfut_ cfat_", f"{_ALNUM}{{40,}}"),
     ("databricks", "dapi", rf"{_HEX}{{32}}(?:-\d)?{_END}"),
-    ("digitalocean", "dop_v1_ doo_v1_ dor_v1_", f"{_HEX}{{64}}"),
+    ("digitalocean", "dop_v1_ doo_v1_ dor_v1_", f"{_HEX}{{64,}}"),
     ("docker", "dckr_pat_ dckr_oat_", f"{_URL64}{{24,}}"),
     ("doppler", "dp.pt. dp.st. dp.sa. dp.ct.", rf"(?:[\w-]{{2,35}}\.)?{_ALNUM}{{40,}}"),
+    ("dynatrace", "dt0c01.", rf"{_ALNUM}{{24}}\.{_ALNUM}{{64,}}"),
     ("figma", "figd_", f"{_URL64}{{38,}}"),
     ("fly", "fm2_ fo1_", r"[\w+/=-]{40,}"),
     ("github", "ghp_ gho_ ghu_ ghs_ ghr_", rf"\w{{20,}}(?:[\w-]*+(?:\.{_URL64}{{20,}}){{2}})?"),
     ("github", "github_pat_", r"\w{22,}"),
     (
         "gitlab",
-        "glpat- gldt- glrt- glptt- glcbt- gloas- glsoat- glagent-",
+        "glpat- gldt- glrt- glptt- glcbt- gloas- glsoat- glagent- glft- glimt- GR1348941",
         rf"{_URL64}{{20,}}(?:(?:\.[0-9a-z]{{2}})?\.[0-9a-z]{{9}}\b)?",
     ),
     ("google", "AIza", f"{_URL64}{{30,}}"),
     ("google", "ya29. AQ.Ab", rf"(?:c\.)?{_URL64}{{30,}}"),
     ("google", "GOCSPX-", f"{_URL64}{{24,}}"),
     ("google", "1//0", f"{_URL64}{{40,}}"),
-    ("grafana", "glsa_ glc_", r"[\w+/=]{32,}"),
+    ("grafana", "glsa_ glc_ eyJrIjoi", r"[\w+/=]{32,}"),
     ("groq", "gsk_", f"{_ALNUM}{{40,}}"),
     ("heroku", "HRKU-", f"{_URL64}{{36,}}"),
     ("huggingface", "hf_ api_org_", f"{_ALNUM}{{30,}}"),
-    ("jwt", "eyJ", rf"{_URL64}{{8,4000}}+\.{_URL64}{{8,}}+(?:\.{_URL64}++){{0,3}}"),
+    ("jwt", "eyJ", rf"{_URL64}{{8,2000}}+\.{_URL64}{{8,}}+(?:\.{_URL64}++){{0,3}}"),
     ("langsmith", "lsv2_pt_ lsv2_sk_", r"\w{32,}"),
     ("linear", "lin_api_ lin_oauth_", f"{_ALNUM}{{32,}}"),
     ("netlify", "nfp_", f"{_ALNUM}{{36,}}"),
@@ -55,20 +59,22 @@ _KEYS = (
     ("openai", "sk-proj- sk-svcacct- sk-admin-", f"{_URL64}{{20,}}"),
     ("openrouter", "sk-or-", f"{_URL64}{{32,}}"),
     ("api-key", "sk-", f"{_URL64}{{20,}}"),
+    ("openshift", "sha256~", f"{_URL64}{{43,}}"),
     ("perplexity", "pplx-", f"{_ALNUM}{{40,}}"),
     ("pinecone", "pcsk_", r"\w{40,}"),
     ("planetscale", "pscale_tkn_ pscale_pw_ pscale_oauth_", f"{_URL64}{{32,}}"),
     ("postman", "PMAK-", f"{_URL64}{{50,}}"),
-    ("pulumi", "pul-", f"{_HEX}{{40}}"),
+    ("pulumi", "pul-", f"{_HEX}{{40,}}"),
     ("pypi", "pypi-AgE", f"{_URL64}{{40,}}"),
     ("replicate", "r8_", f"{_ALNUM}{{35,}}"),
-    ("rubygems", "rubygems_", f"{_HEX}{{48}}"),
+    ("rubygems", "rubygems_", f"{_HEX}{{48,}}"),
     ("sendgrid", "SG.", rf"{_URL64}{{16,32}}\.{_URL64}{{16,}}"),
     ("sentry", "sntrys_ sntryu_", r"[\w+/=]{40,}"),
     ("shopify", "shpat_ shpca_ shppa_ shpss_", f"{_HEX}{{32,}}"),
     ("slack", "xoxb- xoxp- xoxa- xoxr- xoxs- xoxe- xoxc- xapp-", rf"\d{_URL64}{{10,}}"),
+    ("sourcegraph", "sgp_", r"\w{40,}"),
     ("square", "sq0atp- sq0csp-", f"{_URL64}{{22,}}"),
-    ("stripe", "sk_live_ sk_test_ rk_live_ rk_test_", f"{_ALNUM}{{16,}}"),
+    ("stripe", "sk_live_ sk_test_ sk_prod_ rk_live_ rk_test_", f"{_ALNUM}{{16,}}"),
     ("stripe", "whsec_", f"{_BASE64}{{24,}}"),
     ("supabase", "sbp_ sb_secret_", f"{_URL64}{{30,}}"),
     ("tailscale", "tskey-", f"{_URL64}{{24,}}"),
@@ -87,6 +93,7 @@ _NEARBY = (
     ("terraform", ".atlasv1.", r"(\w{14}\.atlasv1\.[\w=-]{60,})"),
 )
 _REACH = 200
+_LONGEST = 4096
 
 
 def rules() -> dict[str, Look]:
@@ -99,9 +106,10 @@ def rules() -> dict[str, Look]:
 
 
 def _prefixed(kind: str, tail: str, text: str, start: int, end: int) -> Iterator[Secret]:
-    if _starts_word(text, start) and (rest := pattern(tail).match(text, end)):
-        if _is_random(rest[0]):
-            yield start, rest.end(), kind
+    # The first look is bounded, so that a long run of prefixes is not read once for each.
+    rest = _starts_word(text, start) and pattern(tail).match(text, end, end + _LONGEST)
+    if rest and _is_random(rest[0][:_REACH]):
+        yield start, (pattern(tail).match(text, end) or rest).end(), kind
 
 
 def _nearby(kind: str, source: str, text: str, start: int, end: int) -> Iterator[Secret]:

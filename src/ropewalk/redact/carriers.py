@@ -1,0 +1,90 @@
+"""Secrets that are known by their place: in a URL, an HTTP header or a command line."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from ropewalk.redact import values
+from ropewalk.redact.rule import QUOTE, Look, Secret, pattern
+
+_TO_VALUE = rf"(?:{QUOTE}\]?)? ?[:=,] ?(?:{QUOTE})?"
+_CREDENTIAL = r"((?:[\w.~+/=:|%-]|\\{1,8}+/){8,8000}+)(?![(\[])"
+_SCHEME = r"(?:(?i:bearer|basic|token|bot|api-?key|key|negotiate|ntlm|oauth|ssws) +)?"
+_ARGUMENT = rf"""(?:{QUOTE}((?:(?!{QUOTE})[^\n]){{1,200}}+)|([^\s"'`\\;|&-][^\s"'`\\]{{0,200}}+))"""
+_SAME_COMMAND = r"(?:(?!\\n)[^\n|;&]){0,200}?"
+_USER = r"""[^\s/:"'\\?#]{0,100}+"""
+
+# Kind, literals, and what follows a literal. The last group that matched is the secret.
+_PASSWORDS = (
+    (
+        "://|:\\/\\/",
+        rf"""{_USER}:(?!\d{{1,5}}[/?#])((?:[^\s/"'`\\]|/(?!/)){{1,300}}?)@(?=[\w.\[\]:${{}}-]++(?![^\s/"'`\\,]*@))""",
+    ),
+    ("mysql|mariadb", rf"{_SAME_COMMAND} -p{_ARGUMENT}"),
+    ("sshpass", rf" -p ?{_ARGUMENT}"),
+    ("redis-cli", rf"{_SAME_COMMAND} -a {_ARGUMENT}"),
+    (
+        "docker login|podman login|az login|oc login|registry login|mongosh",
+        rf"{_SAME_COMMAND} -p {_ARGUMENT}",
+    ),
+    ("sqlcmd", rf"{_SAME_COMMAND} -P ?{_ARGUMENT}"),
+    ("IDENTIFIED BY |identified by ", rf"(?={QUOTE}){_ARGUMENT}"),
+    ("-passin pass:|-passout pass:|-pass pass:|--requirepass |-storepass ", _ARGUMENT),
+)
+_TOKENS = (
+    ("uthorization|UTHORIZATION", rf"{_TO_VALUE}{_SCHEME}{_CREDENTIAL}"),
+    ("earer ", _CREDENTIAL),
+    ("-Signature=|&sig=|?sig=", r"([\w%+/=-]{20,}+)"),
+    ('"auth":|"auth\\":', rf" ?{QUOTE}([A-Za-z0-9+/]{{16,4000}}+=*)"),
+)
+_COOKIE = r"""(?:; ?)?([\w.-]{1,80}+)=([^\s;"'`\\]{0,4000}+)"""
+
+
+def rules() -> dict[str, Look]:
+    """Each literal, with the look that it calls for."""
+    found: dict[str, Look] = {}
+    for kind, table in (("password", _PASSWORDS), ("token", _TOKENS)):
+        for literals, source in table:
+            found |= dict.fromkeys(literals.split("|"), partial(_following, kind, source))
+    cookies = ("ookie:", 'ookie"', "ookie'", "ookie\\", "--cookie ")
+    return found | dict.fromkeys(cookies, _cookie_header) | {"curl ": _curl}
+
+
+def member(name: str, value: str) -> list[Secret]:
+    """The secrets in a JSON string that is the value of a header."""
+    name = name.lower()
+    if name in ("cookie", "set-cookie"):
+        return list(_cookies(value, 0))
+    if name in ("authorization", "proxy-authorization", "auth"):
+        return list(_following("token", _SCHEME + _CREDENTIAL, value, 0, 0))
+    return []
+
+
+def _following(kind: str, source: str, text: str, start: int, end: int) -> Iterator[Secret]:
+    if found := pattern(source).match(text, end):
+        group = found.lastindex or 0
+        if (values.is_password if kind == "password" else values.is_generated)(found[group]):
+            yield found.start(group), found.end(group), kind
+
+
+def _curl(text: str, start: int, end: int) -> Iterator[Secret]:
+    options = r"(?:\\+n|\\\r?\n|[^\n|]){0,400}?(?<=\s)"
+    user = rf"""{options}(?:-u ?|--(?:proxy-)?user[ =])(?:{QUOTE})?{_USER}:([^\s"'`\\]{{1,200}}+)"""
+    yield from _following("password", user, text, start, end)
+    if jar := pattern(rf"{options}-b {QUOTE}").match(text, end):
+        yield from _cookies(text, jar.end())
+
+
+def _cookie_header(text: str, start: int, end: int) -> Iterator[Secret]:
+    if opening := pattern(rf"ookie{_TO_VALUE}|--cookie (?:{QUOTE})?").match(text, start):
+        yield from _cookies(text, opening.end())
+
+
+def _cookies(text: str, at: int) -> Iterator[Secret]:
+    for _ in range(100):
+        if not (cookie := pattern(_COOKIE).match(text, at)):
+            return
+        at = cookie.end()
+        if cookie[1].lower() not in ("domain", "path", "max-age") and values.is_generated(
+            cookie[2]
+        ):
+            yield cookie.start(2), at, "cookie"

@@ -1,0 +1,67 @@
+"""Whether a value is a secret, or only stands for one: a placeholder, a variable or other code."""
+
+from ropewalk.redact.rule import pattern
+
+_STAND_IN = (
+    r"(?i)\A(?:[<{\[(]|\$[{(]|\$(?-i:[A-Z_][A-Z0-9_]*|[a-z_]+|\d)(?:\Z|[/:.$-])|\$env:|#\{"
+    r"|%(?:\w+%|\(|[sdvq]\Z)|[~.]{0,2}/[\w.-]+/[\w./-]*\.\w+\Z|[~.]{1,2}/|(?-i:/[a-z]+/[a-z./_-]+\Z)"
+    r"|[a-z]{2,8}://|arn:|env[:.(])"
+    r"|\$\{|\{\{|\.\.\.|…|\*\*\*|xxxx|redacted|placeholder|example|dummy|change[_-]?me"
+    r"|(?:\b|_)your|[_-]here\Z"
+)
+_WORDS = (
+    "any await bearer bool boolean bytes default empty false hidden include int keyword new nil no "
+    "none null number object off omit on optional required same-origin str string text true "
+    "undefined unknown unset value varchar yes"
+)
+_NAMES_ITSELF = r"(?i)pass|pwd|secret|token|key|credential"
+
+
+def is_stand_in(value: str) -> bool:
+    """A placeholder, a reference to a variable, a path, or a word of the language."""
+    return (
+        not pattern("[A-Za-z0-9]").search(value)
+        or value.lower() in _WORDS.split()
+        or bool(pattern(_STAND_IN).search(value))
+    )
+
+
+def is_password(value: str) -> bool:
+    """People choose passwords, so any literal is one, but for a label or a message."""
+    if len(value) < 3 or is_stand_in(value):
+        return False
+    words = pattern(r"(?:[^\W\d]|[ .,:'!?-]|[^\0-\x7f])+").fullmatch(value)
+    return not (
+        words and pattern(r"(?i)password|passphrase|passwd|\A(?:pass|pwd)\Z|\A | \Z").search(value)
+    )
+
+
+def is_generated(value: str) -> bool:
+    """Keys and tokens come from a machine: they are long, and do not read as words."""
+    if len(value) < 8 or " " in value or not value.isascii() or is_stand_in(value):
+        return False
+    return not is_name(value) or (len(value) >= 20 and value.isalpha() and value.islower())
+
+
+def is_name(value: str) -> bool:
+    """Reads as words, like `nextToken`, `config.s3_key` or `MAX_SIZE`."""
+    word = r"(?:[A-Z]?[a-z]{1,20}+|[A-Z]{1,20}(?![a-z]))\d{0,2}+"
+    if not pattern(rf"[_$@*&!]*+(?:{word}(?:[_.:/?!-]|->)*+)++").fullmatch(value):
+        return False
+    return len(value) >= 3 * len(pattern(word).findall(value)) or len(value) < 8
+
+
+def is_code(value: str) -> bool:
+    """For a value without quotes, in a place where an expression could stand."""
+    if pattern(r"[\w.:$@&*!?>-]*+[(\[<{]").match(value) and not pattern(r"\d\D+\d").search(value):
+        return True
+    if pattern(r"[\w.]*+\(").match(value):
+        return True
+    return is_name(value) and not (
+        value.isalnum() and value[-1].isdigit() and not pattern(_NAMES_ITSELF).search(value)
+    )
+
+
+def names_itself(value: str) -> bool:
+    """Like the second word of `password: hashed_password`."""
+    return bool(pattern(_NAMES_ITSELF).search(value))
