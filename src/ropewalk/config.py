@@ -13,6 +13,7 @@ class Settings(NamedTuple):
 
     archive_exclude: tuple[str, ...] = ()
     brief_budget: int = 1000
+    brief_every_command: bool = False
     brief_sections: tuple[str, ...] = ()
     brief_subagent: str = "short"
     compress_enabled: bool = True

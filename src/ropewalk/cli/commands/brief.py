@@ -1,0 +1,33 @@
+"""Show the working state, as the agent gets it.
+
+example:
+  ropewalk brief                                  what a new session here is told
+  ropewalk brief --session 3f2a91c4 --budget 3k   what that one is told after a compaction
+"""
+
+import os
+from argparse import ArgumentParser, Namespace
+
+from ropewalk import config, working
+from ropewalk.cli.arguments import add_json, positive
+from ropewalk.cli.opening import fresh_archive
+from ropewalk.cli.terminal import print_document, print_json
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("--session", metavar="S", help="a session's id or its start")
+    parser.add_argument("--agent", default="", metavar="ID", help="a sub-agent of that session")
+    parser.add_argument("--budget", type=positive, metavar="N", help="at most N tokens")
+    add_json(parser)
+
+
+def run(args: Namespace) -> None:
+    store = fresh_archive().store
+    session = None if args.session is None else store.session(args.session)
+    if session and os.path.isdir(session.cwd):
+        store.settings = config.load(store.home, session.cwd)
+    text = working.brief(store, session.id if session else None, None, args.budget, args.agent)
+    if args.json:
+        print_json({"session": session and session.id, "text": text})
+    elif text:
+        print_document(f"{text}\n")

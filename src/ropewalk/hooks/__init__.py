@@ -1,0 +1,46 @@
+"""The hooks that `install` registers with each client. opencode has a plugin, `opencode.js`."""
+
+from typing import NamedTuple
+
+from ropewalk.config import Settings
+
+
+class Hook(NamedTuple):
+    """`timeout` is in seconds, and above the time at which the hook gives up by itself."""
+
+    event: str
+    timeout: int = 10
+    matcher: str = ""
+
+
+_SHARED = (
+    Hook("SessionStart"),
+    Hook("UserPromptSubmit"),
+    Hook("SubagentStart"),
+    Hook("SubagentStop"),
+    Hook("PreCompact"),
+    Hook("Stop"),
+    Hook("SessionEnd", 3),
+)
+EVENTS: dict[str, tuple[Hook, ...]] = {
+    "claude-code": (*_SHARED, Hook("PostToolUseFailure", matcher="Bash|PowerShell")),
+    "codex": _SHARED,
+    # PreCompress fires before every model call, and a compression leaves the file's lines alone.
+    "gemini": (
+        Hook("SessionStart"),
+        Hook("BeforeAgent"),
+        Hook("AfterAgent"),
+        Hook("SessionEnd", 3),
+    ),
+}
+_AFTER_READS = {"claude-code": (Hook("PostToolUse", matcher="Read"),)}
+_AFTER_COMMANDS = {
+    "codex": (Hook("PostToolUse", matcher="Bash"),),
+    "gemini": (Hook("AfterTool", matcher="run_shell_command"),),
+}
+
+
+def events_for(client: str, settings: Settings) -> tuple[Hook, ...]:
+    """A client's hooks, with those that the settings opt into."""
+    reads = _AFTER_READS.get(client, ()) * settings.curate_hook
+    return EVENTS[client] + reads + _AFTER_COMMANDS.get(client, ()) * settings.brief_every_command

@@ -1,0 +1,48 @@
+"""Runs one hook so that, whatever happens, the host gets exit 0 in time."""
+
+import os
+import sys
+import threading
+from contextlib import suppress
+
+from ropewalk import codec, config, log
+from ropewalk.errors import InputError
+
+_CLIENTS = ("claude-code", "codex", "gemini", "opencode")
+_GIVE_UP_SECONDS = 8  # Under the timeout that is registered.
+_MAX_PAYLOAD = 64 << 20
+
+
+def run(words: list[str]) -> None:
+    """Answer the payload on standard input. `words` name the client."""
+    home, where = config.default_home(), " ".join(["hook", *words[:1]])
+    watchdog = threading.Timer(_GIVE_UP_SECONDS, _give_up, (home, where))
+    watchdog.daemon = True
+    watchdog.start()
+    try:
+        client = words[0].lower() if words else ""
+        if client not in _CLIENTS:
+            raise InputError(f"hook needs a client, one of {', '.join(_CLIENTS)}; not {client!r}")
+        data = sys.stdin.buffer.read(_MAX_PAYLOAD)
+        try:
+            payload = codec.loads(data)
+        except ValueError as error:
+            raise InputError(f"the payload is not JSON of at most 64 MiB: {error}") from None
+        from ropewalk.hooks.answers import answer
+
+        if output := answer(client, payload, home):
+            with open(1, "wb", closefd=False) as stdout:  # Whatever the console's encoding.
+                stdout.write(codec.dumps(output) + b"\n")
+    except (Exception, KeyboardInterrupt) as error:
+        _record(home, where, error)
+    watchdog.cancel()
+
+
+def _give_up(home: str, where: str) -> None:
+    _record(home, where, f"gave up after {_GIVE_UP_SECONDS} seconds")
+    os._exit(0)
+
+
+def _record(home: str, where: str, problem: BaseException | str) -> None:
+    with suppress(Exception):  # A broken installation can lack what the log needs.
+        log.fault(home, where, problem)

@@ -1,0 +1,165 @@
+"""Goes along with a live session, and remembers what it was told so as to tell it only once."""
+
+import time
+from typing import TYPE_CHECKING, Any
+
+from ropewalk import facts
+from ropewalk.events import framed
+from ropewalk.tokens import estimate
+from ropewalk.working import changes, presence
+from ropewalk.working.layout import Item, Section, fitted
+from ropewalk.working.shared import issue_section, pin_section
+
+if TYPE_CHECKING:
+    from ropewalk.store import Store
+
+_TOPIC = "companion"
+_NEWS_TOKENS, _FIX_TOKENS = 400, 150
+_SECONDS = 0.15
+_MOST_OFFERS = 200
+
+
+class Companion:
+    """Each method is one moment of the session, and returns what to tell its agent, if anything."""
+
+    def __init__(self, store: "Store", session: str, cwd: str) -> None:
+        self._store, self._session, self._cwd = store, session, cwd
+        self._place = presence.place_of(cwd)
+        self._state: presence.State | None = None
+        self._faults_told = 0.0
+        self._stored = store.cache.get(_TOPIC, session) or {}
+        self.memory: dict[str, Any] = dict(self._stored)  # A host can keep its own keys here.
+
+    def starts(self, most_bytes: int) -> str:
+        """The session begins, is resumed, or has been compacted."""
+        from ropewalk.working.briefing import brief
+
+        store, now = self._store, time.time()
+        self._state = "working"
+        since = store.cache.get(_TOPIC, "faults") or 0
+        text = brief(store, self._session, self._cwd, most_bytes=most_bytes, faults_since=since)
+        self._faults_told = self.memory["briefed"] = now
+        self._new_pins()
+        self._new_issue()
+        return text
+
+    def is_current(self) -> bool:
+        """Whether the last turn was seen to its end, and no file has changed since."""
+        files = self.memory.get("files", {})
+        return bool(self.memory.get("rested")) and all(
+            changes.stamp_of(path) == stamp for path, (_, stamp, _) in files.items()
+        )
+
+    def is_prompted(self) -> str:
+        """The person has sent a prompt. Unless `is_current`, archive the transcript first."""
+        self._state = "working"
+        foreign = {} if self.is_current() else self._look(at_rest=True)
+        self.memory["rested"] = False
+        items = [Item(f"{how}: {path}") for path, how in reversed(foreign.items())]
+        title = "Changed by someone else since you saw them; read them again before you edit"
+        found = [Section("stale", title, items, 0.5), self._new_pins(), self._new_issue()]
+        budget = min(_NEWS_TOKENS, self._store.settings.brief_budget)
+        news = fitted(self._wanted(found), budget, more="See `git status` and `ropewalk pins`.")
+        fix = self.fails(error) if (error := self.memory.pop("error", "")) else ""
+        return "\n".join(filter(None, (news and framed(news), fix)))
+
+    def fails(self, output: str) -> str:
+        """A command has failed with this output."""
+        store, offered = self._store, self.memory.get("offered", [])
+        signature = facts.error_signature(output)
+        if not signature or not store.settings.brief_budget:
+            return ""
+        from ropewalk.working.records import hash_of
+
+        if (mark := hash_of(signature)) in offered:
+            return ""
+        for fix in facts.fixes(store, output, self._project(), seconds=_SECONDS):
+            # A fix of this session's own is still in its context, until that is compacted.
+            own = fix.session == self._session
+            if fix.time < self.memory.get("briefed", 0) if own else store.settings.memory_enabled:
+                self.memory["offered"] = [*offered[-_MOST_OFFERS:], mark]
+                budget = _FIX_TOKENS - estimate(framed("")) - 10
+                text = fitted(self._wanted([_fix_section(fix)]), budget)
+                return text and framed(text)
+        return ""
+
+    def rests(self) -> None:
+        """The agent has ended its turn, and the transcript is archived."""
+        self._state = "idle"
+        self._look(at_rest=False)
+        if self._store.version(self._session) != "0":
+            facts.catch_up(self._store, self._session, _SECONDS)
+
+    def ends(self) -> None:
+        """The client has closed the session."""
+        self._state = "ended"
+
+    def save(self) -> None:
+        """Store what has changed, and nothing else: hooks of parallel calls run at once."""
+        store, session = self._store, self._session
+        changed = {
+            key: value for key, value in self.memory.items() if value != self._stored.get(key)
+        }
+        if not changed and not self._state:
+            return
+        with store.database.writing():
+            kept = (store.cache.get(_TOPIC, session) or {}) | changed
+            for key in self._stored.keys() - self.memory.keys():
+                kept.pop(key, None)
+            store.cache.put(_TOPIC, session, kept, session=session)
+            if self._state:
+                presence.report(store, session, self._state, self._place)
+            if self._faults_told:
+                store.cache.put(_TOPIC, "faults", self._faults_told)
+            if issue := changed.get("issue"):
+                tie = {"issue": issue, "time": time.time()}
+                store.notes.put("work-session", f"{session}:{issue}", tie, session, self._project())
+
+    def _look(self, at_rest: bool) -> dict[str, str]:
+        from ropewalk.working.tracking import tracker
+
+        state = tracker(self._store, self._session)
+        before = {
+            path: changes.Baseline(*row) for path, row in self.memory.get("files", {}).items()
+        }
+        now, foreign = changes.compare(state, before, at_rest)
+        if not at_rest:  # They are told of at the next prompt.
+            now |= {path: now[path]._replace(stamp="", hash="") for path in foreign}
+            self.memory["rested"] = True
+        self.memory["files"] = now
+        for command in state.failing[-1:]:
+            if command.ref != self.memory.get("failure"):
+                self.memory |= {"failure": command.ref, "error": command.error}
+        return foreign
+
+    def _project(self) -> str:
+        if "project" not in self.memory:
+            self.memory["project"] = self._store.projects.identify(self._cwd).project.id
+        return str(self.memory["project"])
+
+    def _new_pins(self) -> Section:
+        every = facts.pins(self._store) and facts.pins(self._store, self._session, self._project())
+        told = self.memory.get("pins", [])
+        self.memory["pins"] = [pin.id for pin in every]
+        return pin_section([pin for pin in every if pin.id not in told])
+
+    def _new_issue(self) -> Section:
+        issue = (self._store.notes.get("work", self._place.root) or {}).get("issue")
+        section = issue_section(self._store, self._place)
+        told, self.memory["issue"] = self.memory.get("issue"), issue
+        return section._replace(items=[]) if issue == told else section
+
+    def _wanted(self, found: list[Section]) -> list[Section]:
+        names = self._store.settings.brief_sections
+        return [section for section in found if not names or section.name in names]
+
+
+def _fix_section(fix: "facts.Fix") -> Section:
+    day = time.strftime("%Y-%m-%d", time.localtime(fix.time))
+    items = [Item(f"then passed: `{command}`", place=2) for command in fix.commands[-1:]]
+    items = [Item(fix.fix, fix.ref, may_cut=True), *items]
+    if unnamed := [path for path in fix.files[:3] if path.rpartition("/")[2] not in fix.fix]:
+        items.append(Item(f"changed: {', '.join(unnamed)}", place=1))
+    return Section(
+        "fixes", f"This error was solved on {day}; a record, check that it applies", items, 1
+    )

@@ -1,0 +1,56 @@
+"""Which sessions are going on, and where."""
+
+import os
+import time
+from contextlib import suppress
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+from ropewalk.config import checkout_root
+from ropewalk.events import Session
+
+if TYPE_CHECKING:
+    from ropewalk.store import Store
+
+State = Literal["working", "idle", "ended"]
+_TOPIC = "presence"
+# A client that crashes reports no end, so after this many seconds a session counts as over.
+_PATIENCE = {"working": 7200, "idle": 1800, "unknown": 300, "ended": 0}
+
+
+class Place(NamedTuple):
+    """A worktree, or a folder that is in none, and the branch that it has out."""
+
+    root: str
+    branch: str
+
+
+def place_of(folder: str) -> Place:
+    """Where work in this folder happens."""
+    root = os.path.realpath(checkout_root(folder) or folder)
+    git = os.path.join(root, ".git")
+    with suppress(OSError), open(git, "rb") as file:  # In a linked worktree, it is a pointer.
+        git = os.path.join(root, os.fsdecode(file.read()).removeprefix("gitdir:").strip())
+    with suppress(OSError), open(os.path.join(git, "HEAD"), "rb") as file:
+        return Place(root, os.fsdecode(file.read()).partition("refs/heads/")[2].strip())
+    return Place(root, "")
+
+
+def report(store: "Store", session: str, state: State, place: Place) -> None:
+    """Note what a session is doing now."""
+    value = {"state": state, "time": time.time(), "branch": place.branch}
+    store.cache.put(_TOPIC, session, value, session=session)
+
+
+def is_live(store: "Store", session: Session) -> bool:
+    """Whether its agent may still be at its task."""
+    last = store.cache.get(_TOPIC, session.id) or {"state": "unknown"}
+    active = max(session.ended, last["time"]) if last["state"] == "working" else session.ended
+    return last["state"] != "ended" and time.time() - active < _PATIENCE[last["state"]]
+
+
+def ran_in(store: "Store", session: Session, place: Place) -> bool:
+    """Whether a session of this project worked in this place, or in it before it was moved."""
+    branch = (store.cache.get(_TOPIC, session.id) or {}).get("branch") or session.branch
+    if place.branch and branch not in ("", "HEAD", place.branch):
+        return False
+    return not os.path.isdir(session.cwd) or place_of(session.cwd).root == place.root

@@ -1,0 +1,40 @@
+"""The sections that both a brief and a prompt's news can have."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from ropewalk import log
+from ropewalk.working.layout import Item, Section
+from ropewalk.working.presence import Place
+
+if TYPE_CHECKING:
+    from ropewalk.facts import Pin
+    from ropewalk.store import Store
+
+
+def pin_section(pins: Sequence["Pin"]) -> Section:
+    """Short pins first, so that a long one is what gets cut."""
+    items = [
+        Item(pin.text + f" (why: {pin.reason})" * bool(pin.reason), pin.ref, at, may_cut=True)
+        for at, pin in enumerate(pins)
+    ]
+    return Section("pins", "Pinned", sorted(items, key=lambda item: len(item.text)), 0.3)
+
+
+def issue_section(store: "Store", place: Place) -> Section:
+    """The issue that is being worked on in this worktree."""
+    items = []
+    if work := store.notes.get("work", place.root):
+        items = [Item(f"#{work['issue']} {work['title']} (notes: {work['file']})", may_cut=True)]
+        items += [Item(f"next: {step}") for step in work["next_steps"]]
+    return Section("issue", "Active issue", items, 0.15, 0.2)
+
+
+def fault_section(home: str, since: float) -> Section:
+    """One line on what has gone wrong in ropewalk itself."""
+    found = log.faults(home, since)
+    items = [
+        Item(f"{len(found)} logged, lately: {' '.join(fault.message.split())[:100]}")
+        for fault in found[-1:]
+    ]
+    return Section("faults", "ropewalk had faults (the user can run `ropewalk doctor`)", items, 0.3)
