@@ -3,8 +3,9 @@
 ROPEWALK_SHARED=... python -m training.facts
 """
 
-import importlib.util
+import importlib
 import os
+import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -21,13 +22,10 @@ from ropewalk.facts.statements import statements
 SHARED = Path(os.environ["ROPEWALK_SHARED"])
 _REGULARISATION = 0.15
 _COST_OF_MISS = {"high": 2.0, "medium": 1.0}
-_COST_OF_TRAP = 3.0
+_COST_OF_TRAP = 8.0
 
-_spec = importlib.util.spec_from_file_location("score", SHARED / "facts" / "score.py")
-assert _spec and _spec.loader
-score: Any = importlib.util.module_from_spec(_spec)
-__import__("sys").modules["score"] = score
-_spec.loader.exec_module(score)
+sys.path.append(str(SHARED / "facts"))
+score: Any = importlib.import_module("score")  # It says which passages state a labelled fact.
 
 
 class Labelled(NamedTuple):

@@ -1,7 +1,6 @@
 """Which session wrote a file or one of its lines, and why. Lines are found by their content."""
 
 import os
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from ropewalk import actions
@@ -151,19 +150,10 @@ def _fit(written: list[str], target: str, before: list[str], after: list[str]) -
     """How many characters around the line agree with the file; -1 if the line is not there."""
     best = -1
     for at in (at for at, text in enumerate(written) if text == target):
-        earlier = written[max(0, at - _AROUND) : at][::-1]
-        later = written[at + 1 : at + 1 + _AROUND]
-        best = max(best, _agreeing(earlier, before[::-1]) + _agreeing(later, after))
+        earlier = set(written[max(0, at - _AROUND) : at]).intersection(before)
+        later = set(written[at + 1 : at + 1 + _AROUND]).intersection(after)
+        best = max(best, sum(map(len, (*earlier, *later))))
     return best
-
-
-def _agreeing(ours: Sequence[str], theirs: Sequence[str]) -> int:
-    size = 0
-    for one, two in zip(ours, theirs, strict=False):
-        if one != two:
-            break
-        size += len(one)
-    return size
 
 
 def _completes(new: list[str], old: list[str], target: str) -> bool:

@@ -29,6 +29,7 @@ _STOP = (
 # What follows one of these is a value, of which a thing has one at a time.
 _SETTERS = prose.word_set("use is are was be prefer port version called named")
 _PLACES = prose.word_set("from to on in at via with")
+_CHOICE = prose.word_set("decided decision chose agreed opted going went uses using")
 _FAULTS = prose.word_set("bug cause problem issue fix error")
 _CHOOSING = (
     r"\b(?:(?:decided|agreed|chose|opted) to (?:use|go with|switch to)|(?:go|going|went) with"
@@ -42,6 +43,11 @@ _DROPPED = (
     r"|\breplac\w{1,3} ((?:[\w./`-]+ ){1,3}?)with\b"
 )
 _CORRECTING = r"\b(?:actually|wrong|real|really|instead|correction|not)\b"
+_CLEARED = (
+    r"(\w+)`? (?:itself )?(?:(?:is|was|are|were) (?:actually )?(?:fine|a red herring|not to blame)"
+    r"|(?:is|was|are|were)(?: not|n't) (?:actually )?the (?:root )?(?:cause|problem|issue|culprit))"
+    r"|\bwrong about (?:the )?`?(\w+)"
+)
 _MAX_CLAIM, _MAX_VALUE = 10, 3
 
 
@@ -85,7 +91,7 @@ class Reading:
     def __init__(self, text: str) -> None:
         said = set(prose.words(text))
         self.text = text
-        self.terms = frozenset(map(stem, said - _STOP))
+        self.terms = frozenset(map(stem, said - _STOP - _CHOICE))
         self.negative = not _NEGATIONS.isdisjoint(said)
         self._claims: list[Claim] | None = None
 
@@ -113,6 +119,11 @@ class Reading:
             return False
         apart = (self.terms - other.terms, other.terms - self.terms)
         return not all(any(map(str.isdigit, terms)) for terms in apart)
+
+    def clears(self, earlier: "Reading") -> bool:
+        """Whether this acquits what the earlier text blamed."""
+        acquitted = {stem(one or two) for one, two in re.findall(_CLEARED, self.text.lower())}
+        return bool(acquitted & earlier.terms) and not re.search(_CLEARED, earlier.text.lower())
 
     def overrides(self, earlier: "Reading") -> bool:
         """Whether this, said later, leaves the earlier text no longer true."""

@@ -5,6 +5,7 @@ from functools import partial
 
 from ropewalk.events import Event
 from ropewalk.facts import prose, rules
+from ropewalk.facts.cues import cues_of
 from ropewalk.facts.describing import described
 from ropewalk.facts.ledger import Ledger
 from ropewalk.facts.model import Fact
@@ -12,9 +13,10 @@ from ropewalk.facts.passages import MAX_CHARS, Passage, passages
 from ropewalk.facts.rating import Weights, features, probability, shipped_weights
 from ropewalk.facts.statements import Statement, statements
 
-THRESHOLD = 0.6
+THRESHOLD = 0.55
 _SURE = 0.75
 _PLAIN = 220  # In a passage this short, a cue is what the passage is about.
+_OBJECTING = ("negation", "should", "contrast", "duty", "intent")
 _KIND_OF_CUE = {
     "diagnosis": "error_solution",
     "chose": "decision",
@@ -56,11 +58,11 @@ def stated(
         ruled = []
         if said.origin == "prompt":
             for text, force in rules.classified(said.text, "steering" in said.setting):
+                if force == "steer" and cues_of(text).isdisjoint(_OBJECTING):
+                    continue  # Only the next thing to do.
                 ruled.append(text)
                 if force != "passing":
-                    importance = {"rule": "critical", "steer": "medium"}.get(force, "high")
-                    kind = "decision" if force == "steer" else "constraint"
-                    yield fact(text, kind, importance)
+                    yield fact(text, "constraint", "critical" if force == "rule" else "high")
         for passage in passages(said.text, without=ruled):
             rating = probability(features(passage, said), weights)
             if _is_plain(passage, said):
@@ -78,15 +80,23 @@ def _is_plain(passage: Passage, said: Statement) -> bool:
         and len(passage.text) <= _PLAIN
         and passage.text.count(" ") >= 3
         and not passage.text.endswith(":")
-        and not passage.cues.isdisjoint(_KIND_OF_CUE)
+        and bool(_named_kind(passage))
     )
+
+
+def _named_kind(passage: Passage) -> str:
+    cues = passage.cues
+    if "found" in cues and len(passage.text) > 50:  # More than just "I see the issue now."
+        return "error_solution"
+    if "will_use" in cues and cues & {"cause", "contrast"}:  # Unlike "I'll use grep."
+        return "decision"
+    return next((kind for cue, kind in _KIND_OF_CUE.items() if cue in cues), "")
 
 
 def _kind(passage: Passage, said: Statement) -> str:
     cues = passage.cues
-    for cue, kind in _KIND_OF_CUE.items():
-        if cue in cues:
-            return kind
+    if kind := _named_kind(passage):
+        return kind
     if "fault" in cues or "repair" in cues:
         return "error_solution"
     if said.origin in ("prompt", "commit") or cues & {"intent", "listing", "change", "self"}:

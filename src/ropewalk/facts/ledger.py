@@ -112,7 +112,9 @@ class Ledger:
             source.speaker == PERSON and source.time >= old.last for source in new.sources
         ):
             return
-        if not self._readings[new.id].overrides(self._readings[old.id]):
+        later, earlier = self._readings[new.id], self._readings[old.id]
+        cleared = old.kind == "error_solution" and later.clears(earlier)
+        if not cleared and not later.overrides(earlier):
             return
         if new.branch not in (*TRUNKS, old.branch) and not one_session:
             self.facts[new.id] = new._replace(replaces=_union(new.replaces, (old.id,)))

@@ -8,6 +8,7 @@ from ropewalk.facts.cues import DISQUALIFYING, cues_of
 
 MAX_CHARS = 400
 _SHORT = 130  # A shorter block seldom stands alone, so it takes its neighbour in.
+_CATCHING = DISQUALIFYING | {"probing"}  # They cast doubt on the rest of their block.
 _WEIGHED = ("option", "alternative", "open question", "suggestion", "next step", "idea")
 
 
@@ -38,13 +39,20 @@ def passages(text: str, without: Container[str] = ()) -> list[Passage]:
             elif run:
                 found.append(run)
             adjacent = run is not None
-    return [passage for passage in found if passage.shape != "heading"]
+    return [_without_lead_in(passage) for passage in found if passage.shape != "heading"]
+
+
+def _without_lead_in(passage: Passage) -> Passage:
+    """A last sentence that announces code or a long list is of no use without it."""
+    if not passage.text.endswith(":") or len(said := prose.sentences(passage.text)) < 2:
+        return passage
+    return passage._replace(text=passage.text.removesuffix(said[-1]).rstrip())
 
 
 def _runs(line: str, shape: str, heading: str, without: Container[str]) -> Iterator[Passage | None]:
     """A block's passages, and None for each gap between them."""
     said = [(sentence, cues_of(sentence)) for sentence in prose.sentences(line)]
-    around = {f"near_{cue}" for _, cues in said for cue in cues & DISQUALIFYING}
+    around = {f"near_{cue}" for _, cues in said for cue in cues & _CATCHING}
     text, seen = "", set(around)
     for number, (sentence, cues) in enumerate(said):
         dropped = sentence in without or not DISQUALIFYING.isdisjoint(cues)
@@ -53,8 +61,8 @@ def _runs(line: str, shape: str, heading: str, without: Container[str]) -> Itera
             text, seen = "", {*around, "later_in_block"}
         if dropped:
             yield None
-            if "option" in cues and not number:
-                return  # The rest describes that option.
+            if ("option" in cues and not number) or "hearsay" in cues:
+                return  # The rest describes that option, or is someone else's word.
         else:
             text = f"{text} {prose.shortened(sentence, MAX_CHARS)}".lstrip()
             seen |= cues

@@ -8,7 +8,7 @@ _UNSPACED = "\u3040-\u30ff\u4e00-\u9fff"
 _WORD = re.compile(r"\w+(?:'\w+)?")
 _MARKER = re.compile(r"(?:[-*+•]|\d{1,3}[.)])\s+(?:\[[ xX]\]\s+)?")
 # Code spans are matched only to be stepped over.
-_BREAK = re.compile(r"`[^`]{1,300}`|([.!?][\"')*_]{0,3} |[。！？])")
+_BREAK = re.compile(r"`[^`]{1,300}`|([.!?][\"')*_]{0,3} |[。！？]|\w,? (?=c(?:an|ould) you ))")
 _ABBREVIATIONS = ("e.g. ", "i.e. ", "vs. ", "etc. ", ".. ", "cf. ", "incl. ")
 _FOLDED = 55
 _CODE = re.compile(r"`([^`\n]{1,200})`")
@@ -23,12 +23,13 @@ class Block(NamedTuple):
 
 def blocks(text: str) -> Iterator[Block]:
     """The blocks of a text. Code and quotations are not the speaker's words, and come out empty."""
-    shape, fence = "", ""
+    shape, fence, depth = "", "", 0
     lines: list[str] = []
-    for raw in text.splitlines():
+    for raw in text.lstrip("\ufeff").splitlines():
         line = raw.strip()
-        if fence:
-            fence = "" if line.startswith(fence) else fence
+        if depth:
+            if line.startswith(fence):  # One that names a language opens an example inside.
+                depth += 1 if line.strip(fence[0]) else -1
             continue
         opens, rest = _shape(line)
         if opens == "paragraph" and shape in ("paragraph", "item") and _wraps(lines, raw):
@@ -39,7 +40,8 @@ def blocks(text: str) -> Iterator[Block]:
         shape, lines = opens, [rest] if rest else []
         if opens == "code":
             yield Block("code", "")
-            fence = line[:3] if line[0] != ">" and line.count(line[:3]) == 1 else ""
+            fence = line[: len(line) - len(line.lstrip(line[0]))]
+            depth = line[0] != ">" and line.count(fence) == 1
     if lines:
         yield Block(shape, " ".join(" ".join(lines).split()))
 
@@ -70,7 +72,7 @@ def sentences(line: str) -> list[str]:
     found, start = [], 0
     for match in _BREAK.finditer(line):
         end = match.end()
-        if match[1] and end - start > 4 and not line.endswith(_ABBREVIATIONS, 0, end):
+        if match[1] and end - start > 6 and not line.endswith(_ABBREVIATIONS, 0, end):
             found.append(line[start:end].strip())
             start = end
     return [*found, rest] if (rest := line[start:].strip()) else found

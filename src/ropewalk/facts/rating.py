@@ -36,6 +36,8 @@ def features(passage: Passage, said: Statement) -> dict[str, float]:
     found["bold"] = float("**" in text)
     found["dangling"] = float(text.startswith(_DANGLING))
     found["unfinished"] = float(text.rstrip("*").endswith(":"))
+    if said.origin == "prompt":
+        found["typed" if len(said.text) < 600 else "pasted"] = 1.0
     heading = passage.heading.lower()
     for name, stems in _HEADINGS.items() if heading else ():
         found[name] = float(any(stem in heading for stem in stems.split()))

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from ropewalk import words
 from ropewalk.facts import prose
 from ropewalk.facts.caches import EXTRACTOR
-from ropewalk.facts.signatures import error_signature
+from ropewalk.facts.signatures import error_line, error_signature
 from ropewalk.store import Scope
 from ropewalk.store.entries import SESSION_SHIFT
 
@@ -20,6 +20,7 @@ _MOST_SESSIONS = 12
 _MOST_TERMS = 12
 # An error that is made only of these could have any cause.
 _GENERIC = prose.word_set(
+    "assertionerror typeerror valueerror syntaxerror "
     "error errors err fatal fail failed failure test tests assert assertion expect expected "
     "received got want to be not is in at of the a an or no such file directory found cannot "
     "line exception false true none nil null equal exit code status with type value syntax "
@@ -60,7 +61,10 @@ def fixes(
         return []
     started = time.monotonic()
     scope = Scope(project, facets=("error", "output"))
-    passages = store.passages.matching([(term,) for term in terms[:_MOST_TERMS]], scope)
+    # The index cuts names at their capitals, which a signature has lost.
+    indexed = [word for word in words.split(error_line(error_text) or error_text) if word in terms]
+    indexed = [word for word in indexed if not word.isdigit()][:_MOST_TERMS]
+    passages = store.passages.matching([(word,) for word in indexed], scope) if indexed else []
     numbers = dict.fromkeys(passage[0] >> SESSION_SHIFT for passage in passages)
     found = []
     for number in list(numbers)[:_MOST_SESSIONS]:

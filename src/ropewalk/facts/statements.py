@@ -8,6 +8,7 @@ from ropewalk import actions
 from ropewalk.actions.words import pipelines
 from ropewalk.events import Event, strings, unframed
 from ropewalk.facts.model import AGENT, PERSON
+from ropewalk.facts.rules import own_words
 
 _MAX_CHARS = 40_000
 _TRAILER = r"(?m)^(?:[A-Za-z]+(?:-[A-Za-z]+)+: .*|.{0,4}Generated with .*)$"
@@ -40,7 +41,7 @@ def statements(events: Sequence[Event]) -> Iterator[Statement]:
             found = [Statement(event, "plan", plan)]
         elif event.kind == "prompt":
             steering = {"steering"} if interrupted or event.queued else set()
-            found = [Statement(event, "prompt", event.text, frozenset(steering))]
+            found = [Statement(event, "prompt", own_words(event.text), frozenset(steering))]
         elif event.kind == "reply":
             closing = at + 1 == len(told) or told[at + 1].kind in ("prompt", "command")
             setting = {"closing" if closing else "midway", *["after_failure"] * failed}

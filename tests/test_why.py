@@ -1,0 +1,89 @@
+"""`why` finds a line's author by the line's content."""
+
+import pytest
+from made_up import Transcript
+
+from ropewalk import Archive, facts
+from ropewalk.errors import InputError
+
+FIRST = "func Load() error {\n\tconfig := read()\n\treturn nil\n}\n"
+ADDED = "\tconfig := read()\n\tconfig.Retries = 3\n"
+SAVE = "\nfunc Save() error {\n\twrite(config)\n\treturn nil\n}\n"
+
+
+@pytest.fixture
+def story(tmp_path, repository):
+    """Each call of the result is a later session; the file is what the first three made."""
+    shop = repository("shop")
+    path = shop / "app.go"
+    sessions = []
+
+    def session(name, tool, cwd=shop, failed=False, file="app.go", **arguments):
+        sessions.append(name)
+        log = Transcript(tmp_path / "logs", name, cwd, start=1.79e9 + 100 * len(sessions))
+        log.prompt("hello").reply("Hi.").prompt(f"please {name}").reply(f"This is to {name}.")
+        log.call(tool, failed=failed, file_path=str(cwd / file), **arguments)
+        Archive().index(log.call("Bash", command=f'git commit -m "Now {name}"').path)
+
+    session("load", "Write", content=FIRST)
+    session("retry", "Edit", old_string="\tconfig := read()\n", new_string=ADDED)
+    session("save", "Edit", old_string="}\n", new_string="}\n" + SAVE)
+    path.write_text("// Typed by a person.\n" + FIRST.replace("\tconfig := read()\n", ADDED) + SAVE)
+    session.path = path
+    return session
+
+
+def author(story, line):
+    return "".join(found.session for found in facts.why(Archive().store, story.path, line, 1))
+
+
+def test_each_line_has_its_author_after_it_moved(story):
+    lines = (1, 2, 3, 4, 5, 8, 10)
+    assert [author(story, n) for n in lines] == [
+        "",
+        "load",
+        "load",
+        "retry",
+        "load",
+        "save",
+        "save",
+    ]
+
+
+def test_reformatting_and_line_endings_change_nothing(story):
+    text = story.path.read_text().replace("\t", "  ").replace("\n", "\r\n")
+    story.path.write_bytes(text.encode("utf-8-sig"))
+    assert author(story, 4) == "retry"
+
+
+def test_writing_the_file_again_failing_and_other_files_do_not_count(story, repository):
+    edit = {"old_string": "x", "new_string": "config.Retries = 3"}
+    story("rewrite", "Write", content=story.path.read_text())
+    story("fail", "Edit", failed=True, **edit)
+    story("elsewhere", "Edit", cwd=repository("blog"), **edit)
+    story("deeper", "Edit", file="sub/app.go", **edit)
+    assert author(story, 4) == "retry"
+
+
+def test_an_edit_inside_a_line_counts(story):
+    story("raise", "Edit", old_string="Retries = 3", new_string="Retries = 10")
+    story.path.write_text(story.path.read_text().replace("= 3", "= 10"))
+    assert author(story, 4) == "raise"
+
+
+def test_a_renamed_checkout_keeps_its_history(story):
+    story.path = story.path.parent.rename(story.path.parent.with_name("market")) / "app.go"
+    assert author(story, 4) == "retry"
+
+
+def test_a_line_that_is_not_there_is_refused(story):
+    for path, line in ((story.path, 0), (story.path, 99), ("missing.go", 1)):
+        with pytest.raises(InputError):
+            facts.why(Archive().store, path, line)
+
+
+def test_the_command_gives_the_prompt_and_the_reason(story, cli):
+    (row,) = cli("why", "app.go:4", "--json", cwd=story.path.parent)
+    assert (row["prompt"], row["reason"]) == ("please retry", "This is to retry.")
+    assert row["commit"] == "Now retry"
+    assert [row["session"] for row in cli("why", story.path, "--json")] == ["save", "retry", "load"]
