@@ -1,0 +1,84 @@
+"""The parts of a file that matter now, with an outline of the rest."""
+
+import os
+import stat
+from typing import NamedTuple
+
+from ropewalk.curate import cache, focus
+from ropewalk.curate.layout import Choice, Range, rendered
+from ropewalk.errors import InputError
+from ropewalk.redact import redact
+from ropewalk.store import Store
+
+__all__ = ["Excerpt", "excerpt", "read"]
+
+MAX_BYTES = 5_000_000
+
+
+class Excerpt(NamedTuple):
+    """Numbered lines of a file, redacted, with an outline in each gap."""
+
+    ranges: list[Range]  # The first and last line of each part shown, counted from 1.
+    text: str
+    lines: int  # In the whole file.
+    cached: bool = False
+
+
+def read(
+    path: str | os.PathLike[str],
+    about: str | None,
+    budget: int,
+    store: Store | None = None,
+    session: str | None = None,
+    within: str | os.PathLike[str] | None = None,
+) -> Excerpt:
+    """Curate a file. With no `about`, the focus is `session`, or this project's newest.
+
+    `within` is a folder that the path starts from and, symlinks resolved, must stay inside.
+    """
+    text = _text_of(os.fspath(path), within)
+    if not (about and about.strip()) and store:
+        about = focus.of_session(store, session, os.fspath(within or "."))
+    return excerpt(text, os.fspath(path), about or "", budget, store)
+
+
+def excerpt(text: str, name: str, about: str, budget: int, store: Store | None = None) -> Excerpt:
+    """Curate text to `budget` tokens. `name` tells the language; a store brings its cache."""
+    if budget < 1:
+        raise InputError(f"the budget must be above 0, not {budget}")
+    name = os.path.basename(name)
+    text = text.replace("\r\n", "\n") if "\r" in text else text
+    lines = redact(text, keep_lines=True).split("\n")
+    if not lines[-1]:
+        lines.pop()
+
+    def choose() -> Choice:
+        from ropewalk.curate.choosing import chosen
+
+        return chosen(lines, name, about, budget)
+
+    choice, cached = cache.through(store, (text, name, about, str(budget)), choose)
+    return Excerpt(choice.ranges, rendered(lines, choice), len(lines), cached)
+
+
+def _text_of(path: str, within: str | os.PathLike[str] | None) -> str:
+    try:
+        real = os.path.expanduser(path)
+        if within is not None:
+            root = os.path.realpath(within)
+            real = os.path.realpath(os.path.join(root, real))
+            if not os.path.normcase(real).startswith(os.path.normcase(os.path.join(root, ""))):
+                raise InputError(f"{path} is not inside {root}")
+        if not stat.S_ISREG(os.stat(real).st_mode):  # Opening a pipe would wait for ever.
+            raise InputError(f"{path} is not a regular file")
+        with open(real, "rb") as file:
+            data = file.read(min(os.fstat(file.fileno()).st_size, MAX_BYTES) + 1)
+    except InputError:
+        raise
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot read {path}: {getattr(error, 'strerror', error)}") from None
+    if len(data) > MAX_BYTES:
+        raise InputError(f"{path} is too large to curate: the limit is {MAX_BYTES // 10**6} MB")
+    if b"\0" in data:
+        raise InputError(f"{path} is a binary file, or text that is not UTF-8")
+    return data.decode("utf-8-sig", "replace")
