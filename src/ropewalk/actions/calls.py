@@ -21,6 +21,7 @@ _NEW = ("newstring", "newstr", "newtext", "newsource", "new", "replace", "insert
 _CONTENT = ("content", "filetext", "contents", "text", "data", "code")
 _START = ("offset", "startline", "linestart", "start")
 _END = ("limit", "endline", "lineend", "end", "head", "tail", "pages")
+_ON_FILES = ("read", "edit", "create", "delete")
 _STATUSES: dict[str, Any] = {
     **dict.fromkeys(("in_progress", "in-progress", "active"), "in_progress"),
     **dict.fromkeys(("completed", "done"), "completed"),
@@ -38,7 +39,8 @@ def of(call: Event, tools: Mapping[str, ToolMapper] | None = None) -> list[Actio
     name = custom or _plain(call.tool.rpartition("__")[2].rpartition(".")[2])
     given = call.input if isinstance(call.input, dict) else {}
     found = _MAPPERS.get(name, _other)(call, {_plain(key): value for key, value in given.items()})
-    found = found or [Action("other")]
+    # Any server may have a tool named `create` or `read`. Without a path, it is not about files.
+    found = [one for one in found if one.path or one.verb not in _ON_FILES] or [Action("other")]
     return [action._replace(failed=True) for action in found] if call.failed else found
 
 
@@ -174,7 +176,8 @@ def _text(given: _Arguments, *keys: str) -> str:
 
 
 def _path(call: Event, given: _Arguments) -> str:
-    return resolved(_text(given, *_PATH, "relativepath", "input"), call.cwd)
+    path = _text(given, *_PATH, "relativepath", "input")
+    return "" if "\n" in path else resolved(path, call.cwd)
 
 
 def _dicts(value: object) -> list[_Arguments]:

@@ -64,16 +64,22 @@ def user_events(content: object, base: Event) -> list[Event]:
     What a sub-agent is told in this role is a task.
     """
     said: list[tuple[Kind, str]] = []
-    typed = []
+    typed: list[str] = []
+    expanded = False
     for block in _texts(content):
         kind, text = user_text(block)
-        if kind != "prompt":
+        if kind == "prompt" and expanded:
+            said.append(("notice", text))
+        elif kind in ("command", "interrupt", "summary"):
+            # A request merges neighbouring messages, and these show where one ended.
+            said += [*_typed(typed, base), (kind, text)]
+            typed = []
+        elif kind != "prompt":
             said.append((kind, text))
         elif not text.startswith(("<image name=", "</image>")) and text != "<image>":
             typed.append(text)
-    words = [text for text in typed if text != IMAGE]
-    if words or (typed and all(kind != "command" for kind, _ in said)):
-        said.append(("task" if base.agent else "prompt", "\n".join(words) or IMAGE))
+        expanded = block.startswith("<command-message>")  # The command's own text follows.
+    said += _typed(typed, base)
     return _numbered([said_in(base, kind, text) for kind, text in said if text])
 
 
@@ -150,7 +156,7 @@ def responses_events(item: dict[str, Any], base: Event) -> list[Event]:
 
 def said_in(base: Event, kind: Kind, text: str) -> Event:
     """An event of words."""
-    return Event(kind, base.id, text, *base[3:])
+    return Event._make((kind, base.id, text, *base[3:]))
 
 
 def call_in(base: Event, id: object, tool: object, given: object) -> Event:
@@ -164,6 +170,11 @@ def result_in(base: Event, id: object, text: str, failed: object = None) -> Even
     failed = exit_code(text) if failed is None else failed
     head = (str(id or base.id), unframed(text), base.time, base.agent)
     return Event("result", *head, failed=bool(failed), cwd=base.cwd, branch=base.branch)
+
+
+def _typed(blocks: list[str], base: Event) -> list[tuple[Kind, str]]:
+    words = "\n".join(text for text in blocks if text != IMAGE) or IMAGE
+    return [("task" if base.agent else "prompt", words)] if blocks else []
 
 
 def _failed(output: str) -> bool:
@@ -201,6 +212,8 @@ def _notice(content: object, base: Event) -> list[Event]:
 
 def _numbered(events: list[Event]) -> list[Event]:
     """Give a message's events ids of their own."""
+    if len(events) < 2:
+        return events
     seen = set()
     for place, event in enumerate(events):
         if (event.kind, event.id) in seen:

@@ -10,9 +10,12 @@ _CUT = (
     r"…\d+ (?:tokens|chars) truncated…|\.\.\. \[\d+ (?:lines|characters) truncated\]"
     r"|\[\.\.\. omitted \d+ of|<response clipped>|</output_head>"
 )
+_GEMINI_FOOTER = (
+    r"\n(?:Error: \(none\)\n)?(?:Exit Code: (\S+)\n?)?"
+    r"(?:(?:Signal|Background PIDs): .*\n?){0,2}(?:Process Group PGID: \S+)?\Z"
+)
 _NOT_THE_FILE = (
     "<persisted-output>",
-    "<system-reminder>",
     "<warning>",
     "File unchanged since",
     "Wasted call",
@@ -37,7 +40,10 @@ def unwrapped(output: str) -> tuple[str, int | None]:
     if output.startswith("<untrusted_context>\n"):
         output = output.partition("\n")[2].removesuffix("\n</untrusted_context>")
     if output.startswith(("OBSERVATION:\n", "Execution output of [")):
-        output = output.partition("\n")[2].partition("\n\nThis is step ")[0]
+        return _observation(output), None
+    if output.startswith("Exit code: ") and "\nExecution output of [" in output[:50]:
+        header, _, body = output.partition("\n")
+        return _observation(body), _number(r"(-?\d{1,9})", header)
     if output.startswith(("Command: ", "Output: ")) and "\nOutput:\n" not in output[:2000]:
         return _gemini(output)
     if output.startswith(_CODEX_HEADERS):
@@ -58,7 +64,9 @@ def unwrapped(output: str) -> tuple[str, int | None]:
         return body.removeprefix("<output>\n").removesuffix("</output>"), _number(
             r"(-?\d{1,9})", header
         )
-    return output, None
+    if output == "(Bash completed with no output)":
+        return "", None
+    return output.partition("\nShell cwd was reset to ")[0], None
 
 
 def plain(output: str) -> str:
@@ -75,6 +83,9 @@ def plain(output: str) -> str:
 
 def reads(read: Action, output: str, numbered: bool) -> list[Action]:
     """A read with its text filled in: one action for each run of numbered lines."""
+    if output.startswith("<system-reminder>"):  # It says that the view is partial, or empty.
+        output = output.partition("</system-reminder>")[2].lstrip("\n")
+        read = read._replace(whole=False)
     if read.failed or not output or output.startswith(_NOT_THE_FILE):
         return [read._replace(whole=False)]
     if ("trunc" in output or "omitted" in output or "clipped" in output or "_head>" in output) and (
@@ -101,8 +112,9 @@ def _numbered(output: str) -> list[tuple[int, list[str]]]:
     if not wrapped and not re.match(r" *\d{1,9}[\t→]", output):
         return []
     runs: list[tuple[int, list[str]]] = []
+    gap = r"[\t ]" if output.startswith("Here's") else r"[\t→]|[:|] ?"
     expected = -1
-    for digits, text in re.findall(r"(?m)^ *(\d{1,9})(?:[\t→]|[:|] ?|$)(.*)", output):
+    for digits, text in re.findall(rf"(?m)^ *(\d{{1,9}})(?:{gap}|$)(.*)", output):
         if (number := int(digits)) != expected:
             runs.append((number, []))
         runs[-1][1].append(text)
@@ -128,11 +140,15 @@ def commands_in(script_output: str) -> list[tuple[str, int | None]]:
     ]
 
 
+def _observation(output: str) -> str:
+    body = output.partition("\n")[2].partition("\n\nThis is step ")[0]
+    return body.removeprefix("[STDOUT]\n\n").replace(" \n\n[STDERR]", "", 1)
+
+
 def _gemini(output: str) -> tuple[str, int | None]:
     body = output.partition("Output: ")[2]
-    footer = r"\n(?:Error: .*\n)?(?:Exit Code: (\S+)\n?)?(?:(?:Signal|Background PIDs): .*\n?){0,2}"
     tail = max(0, len(body) - 500)
-    found = re.compile(footer + r"(?:Process Group PGID: \S+)?\Z").search(body, tail)
+    found = re.compile(_GEMINI_FOOTER).search(body, tail)
     if not found:
         return body, None
     text = body[: found.start()]

@@ -1,6 +1,7 @@
 """The reads, edits and searches that a command line makes."""
 
 import re
+from itertools import islice
 
 from ropewalk.actions.output import reads
 from ropewalk.actions.patch import patch_actions
@@ -35,9 +36,8 @@ def shell_actions(line: str, cwd: str, output: str, failed: bool) -> list[Action
     if not re.search(_WORTH_PARSING, line):
         return found
     parsed = pipelines(line)
-    printing = sum(p[0].words[0] not in _SILENT and not p[-1].target for p in parsed)
     outer_folders = []
-    for pipeline in parsed:
+    for pipeline, own_output in zip(parsed, _shares(parsed, output), strict=True):
         name, _, operands = _parts(pipeline[0])
         if name == "(":
             outer_folders.append(cwd)
@@ -50,12 +50,40 @@ def shell_actions(line: str, cwd: str, output: str, failed: bool) -> list[Action
                 action = action._replace(failed=failed, via_shell=True)
                 if action.verb != "read":
                     found.append(action)
-                else:  # With several sources, which line came from which is unknown.
-                    own = printing == 1 and len(operands) <= 1 + (name == "sed")
-                    numbered = any(map(_numbers_lines, pipeline))
-                    known = own and (numbered or action.line or name == "tail")
-                    found += reads(action, output if known else "", numbered)
+                    continue
+                numbered = any(map(_numbers_lines, pipeline))
+                one_file = len(operands) <= 1 + (name == "sed")
+                known = one_file and (numbered or action.line or name == "tail")
+                found += reads(action, own_output if known else "", numbered)
     return found
+
+
+def _shares(parsed: list[list[Command]], output: str) -> list[str]:
+    """Each pipeline's part of the output, or nothing where that is not certain."""
+    if len(parsed) == 1 or not output:
+        return [output] * len(parsed)
+    sizes = list(map(_most_lines, parsed))
+    if len(sizes) - sizes.count(0) == 1:
+        return [output if size != 0 else "" for size in sizes]
+    lines = output.removesuffix("\n").split("\n")
+    if None in sizes or sum(filter(None, sizes)) != len(lines):
+        return [""] * len(parsed)
+    rest = iter(lines)
+    return ["".join(f"{line}\n" for line in islice(rest, size)) for size in sizes]
+
+
+def _most_lines(pipeline: list[Command]) -> int | None:
+    """How many lines a pipeline prints at most, if its words tell."""
+    name, options, operands = _parts(pipeline[-1])
+    if name in _SILENT or pipeline[-1].target:
+        return 0
+    if name == "sed" and "-n" in options and operands:
+        span = re.fullmatch(r"(\d{1,9}),(\d{1,9})p", operands[0])
+        return max(1, int(span[2]) - int(span[1]) + 1) if span else None
+    text = "".join(pipeline[-1].words[1:])
+    if name in ("echo", "printf") and not re.search(r"[$`\n]", text):
+        return text.count("\\n") + (name == "echo")
+    return None
 
 
 def _pipeline(pipeline: list[Command], cwd: str) -> list[Action]:

@@ -9,7 +9,8 @@ _TOKEN = r"""(?sx)[ \t\r]*+(?:\\\n[ \t]*+)*+(?:
     (?P<comment>\#[^\n]*+)
   | (?P<redirect>[\d&]?(?:<<<|<<-?|>>|>&|>\|?|<))
   | (?P<end>&&|\|\||[;&\n()]) | (?P<pipe>\|&?)
-  | (?P<word>(?:[^\s'"\\;&|<>()$`]++ | '[^']*+' | "(?:[^"\\]++|\\.)*+" | \\. | `[^`]*+`
+  | (?P<word>"\$\(cat[ ]?<<.*?(?:\n[ \t]*+\)"|\Z)
+    | (?:[^\s'"\\;&|<>()$`]++ | '[^']*+' | "(?:[^"\\]++|\\.)*+" | \\. | `[^`]*+`
       | \$(?:\((?:[^()]++|\([^()]*+\))*+\))?)++)
 )"""
 _QUOTED = r"""(?s)'([^']*+)'|"((?:[^"\\]++|\\.)*+)"|\\([^\w.])"""
@@ -74,6 +75,8 @@ def _here_document(line: str, start: int, marker: str) -> tuple[str, int]:
 
 def _unquoted(word: str) -> str:
     """A backslash before a letter stays, because it is then part of a Windows path."""
+    if word.startswith('"$(cat') and "<<" in word[:9]:  # Quotes in a here-document are text.
+        return word[1:].removesuffix('"')
     if "'" not in word and '"' not in word and "\\" not in word:
         return word
     return re.sub(_QUOTED, _inside, word)

@@ -103,7 +103,7 @@ def recognise(path: _Path) -> str:
 
 
 def pieces(format: str, path: _Path, cursor: Cursor | None = None) -> Iterator[Piece]:
-    """What the file holds that is new since `cursor`."""
+    """What is new in the file since `cursor`. An OSError means: try again later."""
     with opened(path) as file:
         yield from _reader(format).pieces(file, os.fspath(path), cursor or {})
 
@@ -120,8 +120,11 @@ def folder_hint(format: str, path: _Path) -> str:
 
 def read(path: _Path) -> list[tuple[Session, list[Event]]]:
     """Each session in a file, with its joined events. Nothing is redacted."""
-    format = recognise(path)
-    return _sessions(format, os.path.abspath(path), pieces(format, path), folder_hint(format, path))
+    try:
+        format, origin = recognise(path), os.path.abspath(path)
+        return _sessions(format, origin, pieces(format, path), folder_hint(format, path))
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
 
 
 def read_bytes(data: bytes, name: str = "standard input") -> list[tuple[Session, list[Event]]]:
@@ -184,6 +187,8 @@ def _sessions(
             parts[piece.part] = Parser(format, origin, piece.part, {"cwd": folder}), []
         parser, events = parts[piece.part]
         events += parser.feed(piece.data)
+        if parser.bad_lines and _reader(format).is_document and not parser.session.id:
+            raise InputError(f"{origin} is not a well-formed {format} transcript")
     sessions: dict[str, tuple[Session, list[Event]]] = {}
     for parser, events in sorted(parts.values(), key=lambda part: bool(part[0].agent)):
         sessions.setdefault(parser.session.id, (parser.session, []))[1].extend(joined(events))

@@ -1,12 +1,16 @@
 """What a format's module builds on."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import IO, Any, ClassVar
+from functools import cache
+from typing import IO, TYPE_CHECKING, Any, ClassVar
 
 from ropewalk import codec
 from ropewalk.errors import InputError
 from ropewalk.events import Event, Session
 from ropewalk.readers._files import Cursor, Piece, json_lines, whole
+
+if TYPE_CHECKING:
+    from datetime import datetime
 
 Record = dict[str, Any]
 # What reading a record of the wrong shape raises. It costs only that record.
@@ -166,10 +170,8 @@ def string(value: object) -> str:
 def seconds(when: object) -> float:
     """Unix seconds from an ISO date, or from seconds or milliseconds; 0 from anything else."""
     if isinstance(when, str):
-        import datetime
-
         try:
-            when = datetime.datetime.fromisoformat(when.strip().upper()).timestamp()
+            return max(0.0, _date_parser()(when.strip().upper()).timestamp())
         except (ValueError, OverflowError, OSError):
             return 0.0
     if not isinstance(when, float | int) or not 0 < when < 1e14:
@@ -177,9 +179,13 @@ def seconds(when: object) -> float:
     return when / 1000 if when > 1e11 else float(when)
 
 
+@cache
+def _date_parser() -> "Callable[[str], datetime]":
+    from datetime import datetime
+
+    return datetime.fromisoformat
+
+
 def _is_heading(line: str) -> bool:
-    is_tag = line[0] == "<" and line[-1] == ">" and " " not in line
-    return is_tag or line in (
-        "Implement the following plan:",
-        "Consider the following PR description:",
-    )
+    is_tag_or_path = line[0] in "</" and " " not in line
+    return is_tag_or_path or line == "Implement the following plan:"

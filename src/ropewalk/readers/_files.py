@@ -56,14 +56,11 @@ class Place:
 
 @contextmanager
 def opened(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
-    """A file's bytes, unpacked. Any failure to read them is an InputError that names it."""
-    try:
-        if not stat.S_ISREG(os.stat(path).st_mode):
-            raise InputError(f"{path} is not a transcript: it is not a regular file")
-        with open(path, "rb") as raw, unpacked(raw, os.fspath(path)) as file:
-            yield file
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror or error}") from None
+    """A file's bytes, unpacked."""
+    if not stat.S_ISREG(os.stat(path).st_mode):
+        raise InputError(f"{path} is not a transcript: it is not a regular file")
+    with open(path, "rb") as raw, unpacked(raw, os.fspath(path)) as file:
+        yield file
 
 
 @contextmanager
@@ -77,41 +74,26 @@ def unpacked(raw: IO[bytes], name: str) -> Iterator[IO[bytes]]:
         raise InputError(f"cannot unpack {name}: {error}") from None
 
 
-def chunks(file: IO[bytes], place: Place) -> Iterator[tuple[bytes, bool]]:
-    """About a piece of whole lines at a time, and whether they are the file's own bytes.
-
-    The caller advances `place` over those that are. A line past the limit is passed here, and a
-    short line of text stands in for it.
-    """
-    while data := file.read(PIECE):
-        start = data.rfind(b"\n") + 1
-        if start < len(data):
-            data += file.readline(MAX_LINE - (len(data) - start))
-        if len(data) - start < MAX_LINE or data.endswith(b"\n"):
-            yield data, True
-            continue
-        if start:
-            yield data[:start], True
-        place.advance(data[start:])
-        while not data.endswith(b"\n") and (data := file.readline(PIECE)):
-            place.advance(data)
-        yield b"[a line of over %d MiB was left out]\n" % (MAX_LINE >> 20), False
-
-
 def json_lines(file: IO[bytes], cursor: Cursor) -> Iterator[Piece]:
     """A last line with no newline counts as finished if it is a JSON object."""
     place = Place(file, cursor)
-    fresh = not place.at
-    for data, own in chunks(file, place):
-        end = data.rfind(b"\n") + 1
-        torn = bool(data[end:].strip()) and _record(data[end:]) is None
-        data = data[:end] if torn else data
-        if own:
+    fresh, torn = not place.at, False
+    while not torn and (data := file.read(PIECE)):
+        start = data.rfind(b"\n") + 1
+        if start < len(data):
+            data += file.readline(MAX_LINE - (len(data) - start))
+        last = data[data.rfind(b"\n") + 1 :]
+        if len(last) >= MAX_LINE:
+            place.advance(data)
+            while not last.endswith(b"\n") and (last := file.readline(PIECE)):
+                place.advance(last)
+            data = data[:start] + b"[a line of over %d MiB was left out]\n" % (MAX_LINE >> 20)
+        else:
+            torn = bool(last.strip()) and _record(last) is None
+            data = data[:start] if torn else data
             place.advance(data)
         yield Piece("", data, fresh, place.cursor(), torn)
         fresh = False
-        if torn:  # Reading on would start in the middle of the line.
-            return
 
 
 def whole(file: IO[bytes], name: str, cursor: Cursor, is_json: bool) -> Iterator[Piece]:
@@ -120,7 +102,7 @@ def whole(file: IO[bytes], name: str, cursor: Cursor, is_json: bool) -> Iterator
     now = {"size": len(data), "mark": crc32(data)}
     if now == cursor:
         return
-    if is_json and not data.rstrip().endswith((b"}", b"]")):
+    if is_json and _value(data) is None:
         yield Piece("", b"", False, cursor, torn=True)
     else:
         yield Piece("", data, True, now)
@@ -138,7 +120,11 @@ def document(file: IO[bytes], name: str) -> bytes:
 
 
 def sample(file: IO[bytes]) -> Iterator[dict[str, Any]]:
-    """The JSON objects on the file's first lines."""
+    """The JSON objects on the file's first lines, unless those are the inside of a document."""
+    file.seek(0)
+    first = file.readline(PIECE).strip(b"\xef\xbb\xbf \t\r\n")
+    if first.startswith(b"[{") or first in (b"{", b"[") or first.endswith(b'"messages": ['):
+        return
     file.seek(0)
     for _ in range(_SAMPLED_LINES):
         if record := _record(file.readline(MAX_LINE)):
@@ -188,8 +174,12 @@ def inside(folder: str, *steps: str) -> str:
 
 
 def _record(line: bytes) -> dict[str, Any] | None:
+    record = _value(line)
+    return record if isinstance(record, dict) else None
+
+
+def _value(data: bytes) -> object:
     try:
-        record = codec.loads(line)
+        return codec.loads(data)
     except ValueError:
         return None
-    return record if isinstance(record, dict) else None

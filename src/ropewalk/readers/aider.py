@@ -111,7 +111,7 @@ class Aider(Reader):
         if not text:
             return []
         id, time = f"r{self.memo['number']}", seconds(self.part)
-        base = Event("notice", id, text, time, cwd=self.cwd, model=self.memo.get("model", ""))
+        base = Event("notice", id, text, time, cwd=self.cwd)
         if who == "person":
             self.memo["edits"] = {}
             asked = re.match(r"/(?:ask|code|architect)\s+(?=\S)", run[0])
@@ -121,7 +121,7 @@ class Aider(Reader):
                 text != "<blank>"
             )
         if who == "model":
-            base = base._replace(kind="reply", turn=id)
+            base = base._replace(kind="reply", turn=id, model=self.memo.get("model", ""))
             calls = [
                 actions.call_in(base, f"{id}.{n}", "edit", e) for n, e in enumerate(_edits(run))
             ]

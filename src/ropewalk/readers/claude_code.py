@@ -109,22 +109,23 @@ class ClaudeCode(Reader):
     def _base(self, record: Record, message: Record | None = None) -> Event:
         """What the record's events have in common. `message` is given for a model's reply."""
         get = record.get
-        cwd, branch = string(get("cwd")), string(get("gitBranch"))
-        self.cwd, self.branch = self.cwd or cwd, branch or self.branch
-        agent = self.agent
+        self.branch = string(get("gitBranch")) or self.branch
+        cwd, agent = string(get("cwd")) or self.cwd, self.agent
         if not agent and get("isSidechain"):
             agent = string(get("agentId")) or "sidechain"
-            if get("agentId") and not self.memo.get("begun"):
-                self.agent = agent
-        self.memo["begun"] = self.memo.get("begun") or "message" in record
+        if "begun" not in self.memo and "message" in record:
+            self.memo["begun"] = True
+            self.agent = agent if get("agentId") else self.agent
+        self.cwd = self.cwd or cwd
         id = string(get("uuid")) or f"{crc32(codec.dumps(record)):x}"
-        time, cwd = seconds(get("timestamp")), cwd or self.cwd
-        if message is None:
-            return Event("notice", id, "", time, agent, cwd=cwd, branch=self.branch)
-        turn, model = string(message.get("id")) or id, string(message.get("model"))
-        usage = actions.usage_of(message.get("usage"))
+        turn, model, usage = "", "", None
+        if message is not None:
+            turn, model = string(message.get("id")) or id, string(message.get("model"))
+            usage = actions.usage_of(message.get("usage"))
+        time, branch = seconds(get("timestamp")), self.branch
+        # Positional, because keywords double the cost of this call, which runs for every record.
         return Event(
-            "reply", id, "", time, agent, turn, cwd=cwd, branch=branch, model=model, usage=usage
+            "notice", id, "", time, agent, turn, "", None, None, False, cwd, branch, model, usage
         )
 
     def _assistant(self, record: Record) -> list[Event]:

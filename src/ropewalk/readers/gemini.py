@@ -104,8 +104,11 @@ class Gemini(Reader):
             found.append(self.unique(made, owner))
             result, status = call.get("result"), call.get("status")
             if result or status in ("error", "cancelled"):
-                results = map(_part, result if isinstance(result, list) else [result])
-                output = "\n".join(_output(part.get("functionResponse", part)) for part in results)
+                given = map(_part, result if isinstance(result, list) else [result])
+                results = [part.get("functionResponse", part) for part in given]
+                # A call can hold the responses to all the calls of its turn.
+                own = [response for response in results if response.get("id") == made.id]
+                output = "\n".join(map(_output, own or results))
                 failed = status in ("error", "cancelled") or None
                 found.append(actions.result_in(base, found[-1].id, output, failed))
                 self.memo["told"] = [*self.memo.get("told", ())[-31:], made.id]

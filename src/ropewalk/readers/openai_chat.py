@@ -9,7 +9,7 @@ from ropewalk import actions
 from ropewalk.events import Event
 from ropewalk.readers._base import Reader, Record, seconds, string
 
-_ROLES = ("system", "developer", "user", "assistant", "tool")
+ROLES = ("system", "developer", "user", "assistant", "tool")
 _BLOCKS = ("tool_use", "tool_result", "thinking", "redacted_thinking")
 
 
@@ -21,7 +21,7 @@ class Chat(Reader):
     def claims(record: Record) -> bool:
         messages = record.get("messages") or record.get("input")
         return isinstance(messages, list) and any(
-            isinstance(message, dict) and message.get("role") in _ROLES for message in messages[:20]
+            isinstance(message, dict) and message.get("role") in ROLES for message in messages[:20]
         )
 
     def events(self, record: Record) -> list[Event]:
@@ -30,8 +30,7 @@ class Chat(Reader):
 
     def conversation(self, messages: list[Record]) -> list[Event]:
         """Another conversation saved under the same name is another session."""
-        self.memo["waiting"] = []
-        found = self.each(messages, self._paired)
+        found = self.each(messages, self.paired)
         self.id = self.made_up_id(next((e.text for e in found if e.kind == "prompt"), ""))
         return found
 
@@ -47,7 +46,8 @@ class Chat(Reader):
         found = actions.chat_events(message, base)
         return [part for event in found for part in _inline(event)]
 
-    def _paired(self, place: int, message: Record) -> list[Event]:
+    def paired(self, place: int, message: Record) -> list[Event]:
+        """The events of the message at `place`, with each result under its call's id."""
         message = message | ({"role": message["role"].lower()} if "role" in message else {})
         base = Event("notice", f"m{place}", time=seconds(message.get("timestamp")), cwd=self.cwd)
         if message.get("role", "assistant") == "assistant":
@@ -55,7 +55,7 @@ class Chat(Reader):
             base = base._replace(
                 turn=base.id, model=model, usage=actions.usage_of(message.get("usage"))
             )
-        waiting: list[str] = self.memo["waiting"]
+        waiting: list[str] = self.memo.setdefault("waiting", [])
         if message.get("role") == "assistant":
             waiting.clear()
         found = []

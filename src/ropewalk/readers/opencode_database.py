@@ -5,7 +5,9 @@ changed. Only three tables are read, since others hold the user's tokens.
 """
 
 import os
+import time
 from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from itertools import groupby
 from typing import IO, TYPE_CHECKING
 from zlib import crc32
@@ -49,40 +51,37 @@ class OpencodeDatabase(Opencode):
     def claims_file(path: str, head: bytes) -> bool:
         if not head.startswith(b"SQLite format 3\0"):
             return False
-        import apsw
-
-        try:
-            _connect(path).execute(f"EXPLAIN {_CHANGED}", (0,)).fetchall()
-        except apsw.SQLError:
-            return False
-        except apsw.Error as error:
-            raise InputError(f"cannot read the database {path}: {error}") from None
-        return True
+        with _reading(path) as database:
+            tables = database.execute("SELECT name FROM sqlite_master").fetchall()
+        return {("session",), ("message",), ("part",)} <= set(tables)
 
     @classmethod
     def pieces(cls, file: IO[bytes], path: str, cursor: Cursor) -> Iterator[Piece]:
         if file.read(6) != b"SQLite":
             yield from super().pieces(file, path, cursor)
             return
-        import apsw
-
         inode = os.stat(path).st_ino
         cursor = (
             cursor if cursor.get("inode") == inode else {"inode": inode, "until": 0, "seen": []}
         )
-        try:
-            with _connect(path) as database:  # One transaction, so one moment's rows.
-                yield from _log(database, cursor)
-        except apsw.Error as error:
-            raise InputError(f"cannot read the database {path}: {error}") from None
+        with _reading(path) as database:
+            yield from _log(database, cursor)
 
 
-def _connect(path: str) -> "apsw.Connection":
+@contextmanager
+def _reading(path: str) -> Iterator["apsw.Connection"]:
+    """One read-only transaction, so that all rows are of one moment."""
     import apsw
 
-    database = apsw.Connection(path, flags=apsw.SQLITE_OPEN_READONLY)
-    database.set_busy_timeout(100)
-    return database
+    try:
+        with closing(apsw.Connection(path, flags=apsw.SQLITE_OPEN_READONLY)) as database:
+            database.set_busy_timeout(100)
+            database.execute("BEGIN")
+            yield database
+    except (apsw.BusyError, apsw.CantOpenError, apsw.ReadOnlyError, apsw.IOError) as error:
+        raise OSError(0, str(error)) from None
+    except apsw.Error as error:
+        raise InputError(f"cannot read the database {path}: {error}") from None
 
 
 def _log(database: "apsw.Connection", cursor: Cursor) -> Iterator[Piece]:
@@ -118,8 +117,10 @@ def _log(database: "apsw.Connection", cursor: Cursor) -> Iterator[Piece]:
 
 
 def _newest(database: "apsw.Connection") -> int:
+    """Never later than now, or a row from a wrong clock would hide those that follow it."""
     latest = (f"SELECT max(time_updated) FROM {table}" for table in ("session", "message", "part"))
-    return max(database.execute(query).get or 0 for query in latest)
+    newest: int = max(database.execute(query).get or 0 for query in latest)
+    return min(newest, time.time_ns() // 1_000_000)
 
 
 def _header(database: "apsw.Connection", session: str) -> tuple[bytes, int]:
