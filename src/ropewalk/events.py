@@ -142,13 +142,13 @@ def ref_of(session: str, event: Event) -> str:
 
     A call shares it with its result. Words said twice in one session share one too.
     """
-    from hashlib import sha1
+    import hashlib
 
     if event.kind in ("call", "result"):
         name = f"{session}\0call\0{event.id}"
     else:
         name = f"{session}\0{event.kind}\0{event.text.strip() or event.id}"
-    return sha1(name.encode("utf-8", "replace"), usedforsecurity=False).hexdigest()[:REF_LENGTH]
+    return hashlib.sha256(name.encode("utf-8", "replace")).hexdigest()[:REF_LENGTH]
 
 
 def framed(text: str) -> str:

@@ -4,6 +4,7 @@ A command's module has a docstring (a summary line, then examples), `add_argumen
 `run(args)`, which may return an exit code.
 """
 
+import gc
 import os
 import sys
 from importlib import import_module
@@ -17,6 +18,8 @@ _COMMANDS = os.path.join(os.path.dirname(__file__), "commands")
 
 def main(argv: list[str] | None = None) -> int:
     """Run one command, and turn any error into one message and an exit code."""
+    # Start-up and indexing make many objects and next to no cycles, so look for those rarely.
+    gc.set_threshold(200_000)
     words = sys.argv[1:] if argv is None else argv
     if words[:1] == ["hook"] and not {"-h", "--help"}.intersection(words):
         # Exit 2 from a usage error would block the host, so hooks read their own arguments.

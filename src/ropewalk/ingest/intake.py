@@ -78,10 +78,12 @@ class Intake:
                     parsed = parse(stream.parser, data, frame.text)
                     if self._too_early(stream, parsed):
                         return
-                    if not self._admit(stream):
-                        mark = mark._replace(excluded=self._exclusions)
-                    elif not self._store.transcripts.is_withheld(stream.transcript.session):
+                    if self._store.transcripts.is_withheld(parsed.session.id):
+                        log.debug(f"{path} was forgotten, or is private")
+                    elif self._admit(stream):
                         addition = (stream, frame._replace(text=b""), parsed)
+                    else:
+                        mark = mark._replace(excluded=self._exclusions)
                 self._queue(_Step(path, before, mark, addition), len(piece.data))
                 before = mark
                 if path in self._overtaken or self.out_of_time:

@@ -31,7 +31,9 @@ def rank(passages: Passages, query: Query, scope: Scope, limit: int) -> Ranking:
         for attempt in _attempts(passages, words, terms, unknown):
             if matches := passages.matching(attempt, scope):
                 rungs = ranking.closeness(passages, attempt, matches)
-                found = ranking.best_by_session(passages, query, matches, rungs, limit)
+                found = ranking.best_by_session(
+                    passages, matches, rungs, limit, attempt, ranking.FEW_READS
+                )
                 return Ranking(found, attempt)
     terms = [pair for word, term in zip(words, terms, strict=True) for pair in _pairs(word, term)]
     terms = terms[:_MOST_TERMS]

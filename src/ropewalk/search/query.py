@@ -12,8 +12,8 @@ _MOST_TERMS = 64
 STOP_WORDS = frozenset(
     """a about after again all also am an and any are as at be because been before being both but
     by can could did do does doing done during each for from had has have having he her here hers
-    him his how i if in into is it its just kind me might more most my of on or our s she should so
-    some such t than that the their them then there these they this those to too type us was we
+    him his how i if in into is it its just me might more most my of on or our s she should so
+    some such t than that the their them then there these they this those to too us was we
     were what when where which while who whom whose why will with would you your""".split()  # noqa: SIM905
 )
 

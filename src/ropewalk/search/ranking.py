@@ -6,6 +6,7 @@ event and its age only break near ties.
 
 import math
 import time
+from bisect import insort
 from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -23,7 +24,7 @@ _WEIGHTS: dict[Facet, float] = {
     "call": 0.03, "task": 0.03, "summary": 0.02, "thinking": 0.02, "notice": -0.15,
 }  # fmt: skip
 WEIGHT_OF = [_WEIGHTS.get(facet, 0.0) for facet in FACETS]
-_MOST_READS = 150
+FEW_READS, _MOST_READS = 10, 150  # Signs are what the index cannot see, so they take more.
 
 
 class Found(NamedTuple):
@@ -61,8 +62,10 @@ def rank(passages: Passages, query: Query, scope: Scope, limit: int) -> Ranking:
         rungs = closeness(passages, terms, matches)
         if _NEAR in rungs.values():
             rungs.update(dict.fromkeys(passages.holding([whole]), _PHRASE))
-    found = best_by_session(passages, query, matches, rungs, limit)
-    if query.is_punctuated and len(matches) > _MOST_READS and not _holds(found[0].event, query):
+    spelling: list[Term] = [(piece,) for piece in query.text.lower().split()]
+    reads = _MOST_READS if query.is_punctuated else FEW_READS
+    found = best_by_session(passages, matches, rungs, limit, spelling, reads)
+    if query.is_punctuated and len(matches) > reads and not _holds(found[0].event, spelling):
         # The words are everywhere and their signs are not, as with `C++`.
         exact = literally(passages, query.text, scope, limit, any_case=True)
         return exact if exact.found else Ranking(found, terms)
@@ -75,7 +78,7 @@ def literally(
     """The sessions that hold this very text."""
     matches = passages.containing(text, scope, any_case) if text else []
     rungs = dict.fromkeys((match[0] for match in matches), _PHRASE)
-    return Ranking(best_by_session(passages, Query(text, ()), matches, rungs, limit), [])
+    return Ranking(best_by_session(passages, matches, rungs, limit, [], 0), [])
 
 
 def closeness(passages: Passages, terms: list[Term], matches: list[Match]) -> dict[int, float]:
@@ -85,9 +88,14 @@ def closeness(passages: Passages, terms: list[Term], matches: list[Match]) -> di
 
 
 def best_by_session(
-    passages: Passages, query: Query, matches: Iterable[Match], rungs: dict[int, float], limit: int
+    passages: Passages,
+    matches: Iterable[Match],
+    rungs: dict[int, float],
+    limit: int,
+    spelling: list[Term],
+    spare_reads: int,
 ) -> list[Found]:
-    """Order passages by what the index knows, then read the best to see if they are as typed."""
+    """Order passages by what the index knows, then read the best to check their `spelling`."""
     now = time.time()
     sessions: dict[int, list[tuple[float, int, int]]] = defaultdict(list)
     for at, facet, size, moment in matches:
@@ -100,22 +108,21 @@ def best_by_session(
         best = sorted(candidates, reverse=True)[:8]
         queues.append([(score + often, at, facet) for score, at, facet in best])
     found: list[Found] = []
-    reads = 0
     for queue in sorted(queues, reverse=True):
         if len(found) >= limit:
-            floor = sorted((one.score for one in found), reverse=True)[limit - 1]
-            if floor >= queue[0][0] + _AS_TYPED or reads >= _patience(query, limit):
+            spare_reads -= 1
+            if spare_reads < 0 or found[limit - 1].score >= queue[0][0] + _AS_TYPED:
                 break
         read = []
-        for score, at, facet in queue[: 8 if query.is_punctuated else 2]:
+        for score, at, facet in queue[: 1 + max(spare_reads, 0) // 8]:
             (event,) = passages.events([at])
-            as_typed = _holds(event, query)
+            as_typed = _holds(event, spelling)
             read.append(Found(score + _AS_TYPED * as_typed, at, facet, event))
-            reads += 1
-            if as_typed or reads >= _patience(query, limit):
+            if as_typed:
                 break
-        found.append(max(read, key=lambda one: one.score))
-    return sorted(found, key=lambda one: -one.score)[:limit]
+        spare_reads -= len(read) - 1
+        insort(found, max(read, key=lambda one: one.score), key=lambda one: -one.score)
+    return found[:limit]
 
 
 def freshness(moment: float, now: float) -> float:
@@ -123,11 +130,6 @@ def freshness(moment: float, now: float) -> float:
     return float(0.5 ** (max(now - moment, 0) / _HALF_LIFE))
 
 
-def _patience(query: Query, limit: int) -> int:
-    """How many passages are worth reading."""
-    return limit + (_MOST_READS if query.is_punctuated else 10)
-
-
-def _holds(event: Event, query: Query) -> bool:
+def _holds(event: Event, spelling: list[Term]) -> bool:
     content = event.content.lower()
-    return all(piece in content for piece in query.text.lower().split())
+    return all(any(text in content for text in choices) for choices in spelling)

@@ -1,19 +1,20 @@
 """What a word that finds nothing may have been meant as."""
 
 from collections.abc import Iterator
-from itertools import combinations
 
 from ropewalk.search.query import Word
 from ropewalk.store.passages import Passages, Term
 
 _LETTERS = "abcdefghijklmnopqrstuvwxyz"
 _TYPO_LENGTHS = range(4, 25)
+_RUN_TOGETHER_LENGTHS = range(4, 60)
 _SHORTEST_BEGINNING = 3
+_MOST_BEGINNINGS = 20
 
 
 def widened(passages: Passages, word: Word) -> Term:
     """The word, the words that begin so, its parts run together or apart, and its near misses."""
-    guesses = set(_respaced(word))
+    guesses = set(_respaced(passages, word))
     if len(word.parts[-1]) >= _SHORTEST_BEGINNING:
         guesses.add(f"{word.phrase}*")
     for at, part in enumerate(word.parts):
@@ -43,14 +44,20 @@ def _alphabet_of(word: str) -> str:
     return _LETTERS + "".join(filter(str.islower, map(chr, range(first, first + 0x60))))
 
 
-def _respaced(word: Word) -> Iterator[str]:
+def _respaced(passages: Passages, word: Word) -> list[str]:
     """`getusername` may be `getUserName`, and `set-up` may be `setup`."""
     whole = "".join(word.parts)
     if len(word.parts) > 1:
-        yield whole
-    elif whole.isalpha() and len(whole) in _TYPO_LENGTHS:
-        for count in (1, 2, 3):
-            for cuts in combinations(range(2, len(whole) - 1), count):
-                parts = [whole[a:b] for a, b in zip((0, *cuts), (*cuts, None), strict=True)]
-                if min(map(len, parts)) > (1 if count < 3 else 2):
-                    yield " ".join(parts)
+        return [whole]
+    if not whole.isalpha() or len(whole) not in _RUN_TOGETHER_LENGTHS:
+        return []
+    # Go on only from beginnings that the index really has.
+    begun, complete = [""], []
+    while begun := passages.known(
+        f"{start} {whole[at:end]}".lstrip()
+        for start in begun[:_MOST_BEGINNINGS]
+        for at in [len(start.replace(" ", ""))]
+        for end in range(at + 2, len(whole) + 1)
+    ):
+        complete += [phrase for phrase in begun if phrase.replace(" ", "") == whole]
+    return complete
