@@ -6,18 +6,20 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from ropewalk import config, log
+from ropewalk import config, log, working
 from ropewalk.events import framed
 from ropewalk.hooks import payloads
 from ropewalk.hooks.payloads import Payload
 from ropewalk.store import Store
 from ropewalk.working.companion import Companion
+from ropewalk.working.layout import fitted
+from ropewalk.working.shared import fault_section
 
 _MOST_BYTES = 9_600  # Claude Code takes 10,000 characters whole, and Codex as many bytes.
 _LOCK_SECONDS = {"stop": 0.8, "archive": 0.8}
 _SHORT_LOCK_SECONDS = 0.3
 # What is left of a long transcript is read by the next hook or command.
-_ARCHIVE_SECONDS = {"prompt": 0.25, "end": 0.4, "subagent": 0.4, "stop": 2.0}
+_ARCHIVE_SECONDS = {"prompt": 0.25, "end": 0.4, "subagent": 0.4, "tool": 0.4, "stop": 2.0}
 _LONG_ARCHIVE_SECONDS = 3.5
 
 
@@ -30,11 +32,11 @@ def answer(client: str, fields: object, home: str) -> dict[str, Any] | None:
     output: dict[str, Any] = {}
     started = time.time()
     with _survived(store, payload):
-        if not _admitted(store, payload):
-            return None
-        companion = Companion(store, payload.session, payload.cwd)
-        output = _output(store, companion, payload)
-        companion.save()
+        if _admitted(store, payload):
+            companion = Companion(store, payload.session, payload.cwd)
+            output = _output(store, companion, payload)
+            companion.save()
+    store.database.close()
     if payload.moment == "start" and not output and not _is_private():
         output = _context(_apology(store.home, started))
     return {"hookSpecificOutput": {"hookEventName": payload.event, **output}} if output else None
@@ -63,65 +65,89 @@ def _is_private() -> bool:
 
 
 def _output(store: Store, companion: Companion, payload: Payload) -> dict[str, Any]:
-    moment = payload.moment
-    if moment == "tool":
-        output = payloads.failure(payload)
-        return _context(output and companion.fails(output))
-    if moment == "subagent":
-        from ropewalk.working import primer
-
-        # Codex names the sub-agent's transcript here, and it is the parent's that is needed.
-        parent = companion.memory.get("transcript", payload.transcript)
-        _archive(store, payload._replace(transcript=parent))
-        return _context(primer(store, payload.session, payload.cwd, _MOST_BYTES))
-    if moment == "prompt":
-        return {} if payload.agent else _context(_prompted(store, companion, payload))
-    if moment == "end":
-        companion.ends()
-    _archive(store, payload)
-    if moment == "start" and payload.agent:
-        from ropewalk.working import brief
-
-        return _context(brief(store, payload.session, agent=payload.agent, most_bytes=_MOST_BYTES))
-    if moment == "start":
-        _was_compressed(companion, payload)
-        return _context(companion.starts(_MOST_BYTES))
-    if moment == "stop" and not payload.agent:
-        companion.rests()
+    match payload.moment, bool(payload.agent):
+        case "start", False:
+            return _started(store, companion, payload)
+        case "start", True:
+            _archive(store, payload)
+            text = working.brief(
+                store, payload.session, agent=payload.agent, most_bytes=_MOST_BYTES
+            )
+            return _context(text)
+        case "prompt", False:
+            return _context(_prompted(store, companion, payload))
+        case "subagent", _:
+            # Codex names the sub-agent's transcript here, and it is the parent's that is needed.
+            parent = companion.memory.get("transcript", payload.transcript)
+            _archive(store, payload._replace(transcript=parent))
+            return _context(working.primer(store, payload.session, payload.cwd, _MOST_BYTES))
+        case "tool", _ if payload.fields.get("tool_name") == "Read":
+            return _curated(store, payload) if store.settings.curate_hook else {}
+        case "tool", _:
+            output = payloads.failure(payload)
+            return _context(output and companion.fails(output))
+        case "stop", False:
+            _archive_for_a_look(store, companion, payload)
+            companion.rests()
+        case "end", False:
+            companion.ends()
+            _archive(store, payload)
+        case "archive" | "stop", _:
+            _archive(store, payload)
     return {}
 
 
+def _started(store: Store, companion: Companion, payload: Payload) -> dict[str, Any]:
+    companion.memory["scanned"] = payloads.size(payload)
+    if not _archive(store, payload):
+        log.fault(store.home, "hook", "the brief lacks the newest work; run `ropewalk index`")
+    output = _context(companion.starts(_MOST_BYTES))
+    if payload.client == "opencode" and store.settings.curate_hook:
+        output["curate"] = True  # The plugin has no settings of its own.
+    return output
+
+
 def _prompted(store: Store, companion: Companion, payload: Payload) -> str:
-    companion.memory["transcript"] = payload.transcript
-    compressed = _was_compressed(companion, payload)
-    if compressed or not companion.is_current():
-        _archive(store, payload)
+    """Usually there is nothing to say, and that is found out without archiving anything."""
+    memory, size = companion.memory, payloads.size(payload)
+    compressed = payloads.compressed_since(payload, memory.get("scanned", 0))
+    memory |= {"transcript": payload.transcript, "scanned": size}
+    later = payloads.calls_since(payload, memory.get("looked"))
+    look = compressed or later is None or not companion.is_current(later)
+    if look:
+        _archive_for_a_look(store, companion, payload)
     brief = companion.starts(_MOST_BYTES) if compressed else ""
-    return "\n".join(filter(None, (brief, companion.is_prompted())))
+    return "\n".join(filter(None, (brief, companion.is_prompted(look))))
 
 
-def _was_compressed(companion: Companion, payload: Payload) -> bool:
-    if payload.client != "gemini":
-        return False
-    memory = companion.memory
-    compressed, memory["scanned"] = payloads.compressed_since(payload, memory.get("scanned"))
-    return compressed
+def _curated(store: Store, payload: Payload) -> dict[str, Any]:
+    from ropewalk.hooks import reads
+
+    if not (file := reads.oversized(payload, store.settings.curate_budget)):
+        return {}
+    _archive(store, payload)
+    return {"updatedToolOutput": reads.curated(store, payload, file)}
 
 
-def _archive(store: Store, payload: Payload) -> None:
-    """If this fails, the agent is still told what the store has."""
-    if paths := payloads.transcripts(payload):
-        from ropewalk import ingest
+def _archive_for_a_look(store: Store, companion: Companion, payload: Payload) -> None:
+    size = payloads.size(payload)
+    companion.memory["looked"] = size if _archive(store, payload) else None
 
-        with _survived(store, payload):
-            ingest.index(store, paths, _ARCHIVE_SECONDS.get(payload.moment, _LONG_ARCHIVE_SECONDS))
+
+def _archive(store: Store, payload: Payload) -> bool:
+    """Whether all of it is in. If not, the agent is still told what the store has."""
+    if not (paths := payloads.transcripts(payload)):
+        return True
+    from ropewalk import ingest
+
+    with _survived(store, payload):
+        seconds = _ARCHIVE_SECONDS.get(payload.moment, _LONG_ARCHIVE_SECONDS)
+        return not ingest.index(store, paths, seconds).backlog
+    return False
 
 
 def _apology(home: str, since: float) -> str:
     """With no store to make a brief from, the line on faults is all there is."""
-    from ropewalk.working.layout import fitted
-    from ropewalk.working.shared import fault_section
-
     text = fitted([fault_section(home, since)], 200)
     return text and framed(text)
 

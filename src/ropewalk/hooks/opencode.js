@@ -18,6 +18,7 @@ function hook(payload) {
 
 export const Ropewalk = async ({ client, directory }) => {
   const sessions = new Map();
+  let curating = false;
 
   async function rootOf(id) {
     const found = await client.session.get({ path: { id } }).catch(() => ({}));
@@ -58,7 +59,8 @@ export const Ropewalk = async ({ client, directory }) => {
       const events = [...(session.begun ? [] : [first]), "UserPromptSubmit"];
       session.begun = true;
       for (const event of events) {
-        const { additionalContext: text } = await tell(session, event);
+        const { additionalContext: text, curate } = await tell(session, event);
+        curating ||= curate;
         if (!text) continue;
         const id = `${parts.at(-1)?.id ?? message.id.replace("msg", "prt")}r`; // Parts sort by id.
         parts.push({ id, sessionID, messageID: message.id, type: "text", synthetic: true, text });
@@ -77,8 +79,20 @@ export const Ropewalk = async ({ client, directory }) => {
       if (brief) system.push(brief);
     },
 
-    "tool.execute.after": async ({ tool, sessionID }, result) => {
-      if (tool === "bash" && result.metadata?.exit) {
+    "tool.execute.after": async ({ tool, sessionID, callID, args }, result) => {
+      const shown = result?.metadata?.display;
+      if (curating && tool === "read" && shown?.type === "file") {
+        const { updatedToolOutput } = await tell(await sessionOf(sessionID), "PostToolUse", {
+          tool_name: "Read",
+          tool_use_id: callID,
+          tool_input: args,
+          tool_response: { type: "text", file: { filePath: shown.path, content: shown.text } },
+        });
+        // What follows the text says whether the file goes on, and can hold a folder's rules.
+        const after = result.output.slice(result.output.lastIndexOf("\n\n(") >>> 0);
+        if (updatedToolOutput) result.output = updatedToolOutput.file.content + after;
+      }
+      if (tool === "bash" && result?.metadata?.exit) {
         const session = await sessionOf(sessionID);
         const output = await tell(session, "PostToolUseFailure", { error: result.output });
         if (output.additionalContext) result.output += `\n\n${output.additionalContext}`;

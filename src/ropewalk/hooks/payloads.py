@@ -1,10 +1,10 @@
 """What each client's payload says, in one spelling."""
 
 import os
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 from ropewalk.errors import InputError
+from ropewalk.events import Event
 
 _MOMENTS = {
     "SessionStart": "start",
@@ -24,7 +24,8 @@ _MOMENTS = {
     "AfterTool": "tool",
 }
 _GEMINI_COMPRESSED = b'[{"text":"Got it. Thanks for the additional context!"}]'
-_MOST_SCANNED = 8 << 20
+_CALL_MARKS = (b'"tool_use"', b'_call"', b'"toolCalls"')
+_MOST_SCANNED, _MOST_PARSED = 8 << 20, 1 << 20
 
 
 class Payload(NamedTuple):
@@ -77,13 +78,27 @@ def transcripts(payload: Payload) -> list[str]:
     return list(filter(os.path.isfile, found))
 
 
-def compressed_since(payload: Payload, offset: int | None) -> tuple[bool, int]:
-    """Whether Gemini CLI, which has no hook for it, compressed past `offset`; and the next one."""
-    with suppress(OSError), open(payload.transcript, "rb") as file:
-        size = file.seek(0, os.SEEK_END)
-        file.seek(max(size if offset is None else offset, size - _MOST_SCANNED))
-        return _GEMINI_COMPRESSED in file.read(), size
-    return False, 0
+def size(payload: Payload) -> int:
+    """How long the transcript is now."""
+    return os.path.getsize(payload.transcript) if os.path.isfile(payload.transcript) else 0
+
+
+def compressed_since(payload: Payload, offset: int) -> bool:
+    """Whether Gemini CLI, which has no hook for it, has compressed its history past `offset`."""
+    start = max(offset, size(payload) - _MOST_SCANNED)
+    return payload.client == "gemini" and _GEMINI_COMPRESSED in _tail(payload, start)
+
+
+def calls_since(payload: Payload, offset: int | None) -> list[Event] | None:
+    """The events past `offset`, if calls are among them. None if that is not quick to tell."""
+    if offset is None or not payload.transcript or not 0 <= size(payload) - offset < _MOST_PARSED:
+        return None
+    data = _tail(payload, offset)
+    if not any(mark in data for mark in _CALL_MARKS):
+        return []
+    from ropewalk.readers import Parser
+
+    return Parser(payload.client, payload.transcript, state={"cwd": payload.cwd}).feed(data)
 
 
 def failure(payload: Payload) -> str:
@@ -103,3 +118,11 @@ def failure(payload: Payload) -> str:
         if facts.normal_command(line) and facts.error_line(response, certain=True):
             return response
     return ""
+
+
+def _tail(payload: Payload, offset: int) -> bytes:
+    if size(payload) <= offset:
+        return b""
+    with open(payload.transcript, "rb") as file:
+        file.seek(offset)
+        return file.read()

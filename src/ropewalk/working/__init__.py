@@ -7,8 +7,8 @@ if TYPE_CHECKING:
     from ropewalk.working.briefing import brief as brief
     from ropewalk.working.briefing import primer as primer
     from ropewalk.working.sections import state_text as state_text
-    from ropewalk.working.tracking import Command as Command
-    from ropewalk.working.tracking import File as File
+    from ropewalk.working.commands import Command as Command
+    from ropewalk.working.files import File as File
     from ropewalk.working.tracking import Said as Said
     from ropewalk.working.tracking import Tracker as Tracker
     from ropewalk.working.tracking import tracker as tracker
@@ -16,7 +16,9 @@ if TYPE_CHECKING:
 _NAMES = {
     "briefing": "brief primer",
     "sections": "state_text",
-    "tracking": "Command File Said Tracker tracker",
+    "commands": "Command",
+    "files": "File",
+    "tracking": "Said Tracker tracker",
 }
 
 if not TYPE_CHECKING:

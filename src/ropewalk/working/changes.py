@@ -5,9 +5,11 @@ Each file has a baseline: the call that last touched it, and how the file then l
 
 import os
 import stat
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from ropewalk.working.records import File, hash_of, weight_of
+from ropewalk.events import Event
+from ropewalk.working.files import VERBS, File, hash_of, matches
 
 if TYPE_CHECKING:
     from ropewalk.working.tracking import Tracker
@@ -37,6 +39,26 @@ def stamp_of(path: str) -> str:
     return f"{status.st_size} {status.st_mtime}" if stat.S_ISREG(status.st_mode) else ""
 
 
+def are_untouched(baselines: dict[str, Baseline], later: Sequence[Event]) -> bool:
+    """Whether stamps alone show that no file changed after its baseline, or a `later` call on it."""
+    seen: dict[str, float] = {}
+    if later:
+        from ropewalk import actions
+
+        ends = {event.id: event.time for event in later if event.kind == "result"}
+        for call in later:
+            for action in actions.of(call):
+                if action.verb in VERBS and os.path.isdir(os.path.dirname(action.path)):
+                    seen[action.path] = ends.get(call.id, call.time) + _SLACK
+    stamps = {path: stamp_of(path) for path in (*baselines, *seen)}
+    return all(
+        stamp != _GONE and (not stamp or _written(stamp) <= seen[path])
+        if path in seen
+        else stamp == baselines[path].stamp
+        for path, stamp in stamps.items()
+    )
+
+
 def compare(
     state: "Tracker", baselines: dict[str, Baseline], at_rest: bool
 ) -> tuple[dict[str, Baseline], dict[str, str]]:
@@ -62,13 +84,17 @@ def compare(
             if at_rest and (before or (quiet and os.path.isdir(os.path.dirname(file.path)))):
                 foreign[file.path] = "deleted"
             continue
-        written = float(stamp.split()[1])
+        written = _written(stamp)
         own = any(start <= written <= end + _SLACK for start, end in state.busy.values())
         if own or (written > state.time and not at_rest):
             continue
         if before.hash != now[file.path].hash if before else _differs(file, text, written):
             foreign[file.path] = "changed"
     return now, foreign
+
+
+def _written(stamp: str) -> float:
+    return float(stamp.split()[1])
 
 
 def _text(path: str, stamp: str) -> str | None:
@@ -87,13 +113,4 @@ def _differs(file: File, text: str | None, written: float) -> bool:
         return False
     from ropewalk.redact import redact
 
-    return not _matches(file, text) and not _matches(file, redact(text))
-
-
-def _matches(file: File, text: str) -> bool:
-    if file.hash and not file.span:
-        return hash_of(text) == file.hash
-    if file.hash and file.span:
-        first, count = file.span
-        return hash_of("\n".join(text.split("\n")[first - 1 : first - 1 + count])) == file.hash
-    return file.weight in (None, weight_of(text))
+    return not matches(file, text) and not matches(file, redact(text))

@@ -1,14 +1,16 @@
 """Goes along with a live session, and remembers what it was told so as to tell it only once."""
 
 import time
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from ropewalk import facts
-from ropewalk.events import framed
+from ropewalk.events import Event, framed
 from ropewalk.tokens import estimate
 from ropewalk.working import changes, presence
+from ropewalk.working.files import hash_of
 from ropewalk.working.layout import Item, Section, fitted
-from ropewalk.working.shared import issue_section, pin_section
+from ropewalk.working.shared import issue_section, pin_section, wanted
 
 if TYPE_CHECKING:
     from ropewalk.store import Store
@@ -43,23 +45,21 @@ class Companion:
         self._new_issue()
         return text
 
-    def is_current(self) -> bool:
-        """Whether the last turn was seen to its end, and no file has changed since."""
-        files = self.memory.get("files", {})
-        return bool(self.memory.get("rested")) and all(
-            changes.stamp_of(path) == stamp for path, (_, stamp, _) in files.items()
-        )
+    def is_current(self, later: Sequence[Event]) -> bool:
+        """Whether no file can have changed unseen, given the events since the last look."""
+        return "files" in self.memory and changes.are_untouched(self._baselines(), later)
 
-    def is_prompted(self) -> str:
-        """The person has sent a prompt. Unless `is_current`, archive the transcript first."""
+    def is_prompted(self, look: bool) -> str:
+        """The person has sent a prompt. To `look` at the files, archive the transcript first."""
         self._state = "working"
-        foreign = {} if self.is_current() else self._look(at_rest=True)
-        self.memory["rested"] = False
+        foreign = self._look(at_rest=True) if look else {}
         items = [Item(f"{how}: {path}") for path, how in reversed(foreign.items())]
         title = "Changed by someone else since you saw them; read them again before you edit"
         found = [Section("stale", title, items, 0.5), self._new_pins(), self._new_issue()]
         budget = min(_NEWS_TOKENS, self._store.settings.brief_budget)
-        news = fitted(self._wanted(found), budget, more="See `git status` and `ropewalk pins`.")
+        news = fitted(
+            wanted(self._store, found), budget, more="See `git status` and `ropewalk pins`."
+        )
         fix = self.fails(error) if (error := self.memory.pop("error", "")) else ""
         return "\n".join(filter(None, (news and framed(news), fix)))
 
@@ -69,8 +69,6 @@ class Companion:
         signature = facts.error_signature(output)
         if not signature or not store.settings.brief_budget:
             return ""
-        from ropewalk.working.records import hash_of
-
         if (mark := hash_of(signature)) in offered:
             return ""
         for fix in facts.fixes(store, output, self._project(), seconds=_SECONDS):
@@ -79,7 +77,7 @@ class Companion:
             if fix.time < self.memory.get("briefed", 0) if own else store.settings.memory_enabled:
                 self.memory["offered"] = [*offered[-_MOST_OFFERS:], mark]
                 budget = _FIX_TOKENS - estimate(framed("")) - 10
-                text = fitted(self._wanted([_fix_section(fix)]), budget)
+                text = fitted(wanted(store, [_fix_section(fix)]), budget)
                 return text and framed(text)
         return ""
 
@@ -116,21 +114,21 @@ class Companion:
                 store.notes.put("work-session", f"{session}:{issue}", tie, session, self._project())
 
     def _look(self, at_rest: bool) -> dict[str, str]:
-        from ropewalk.working.tracking import tracker
+        from ropewalk.working.tracking import tracker_if_quick
 
-        state = tracker(self._store, self._session)
-        before = {
-            path: changes.Baseline(*row) for path, row in self.memory.get("files", {}).items()
-        }
-        now, foreign = changes.compare(state, before, at_rest)
+        if not (state := tracker_if_quick(self._store, self._session)):
+            return {}
+        now, foreign = changes.compare(state, self._baselines(), at_rest)
         if not at_rest:  # They are told of at the next prompt.
             now |= {path: now[path]._replace(stamp="", hash="") for path in foreign}
-            self.memory["rested"] = True
         self.memory["files"] = now
         for command in state.failing[-1:]:
             if command.ref != self.memory.get("failure"):
                 self.memory |= {"failure": command.ref, "error": command.error}
         return foreign
+
+    def _baselines(self) -> dict[str, changes.Baseline]:
+        return {path: changes.Baseline(*row) for path, row in self.memory.get("files", {}).items()}
 
     def _project(self) -> str:
         if "project" not in self.memory:
@@ -148,10 +146,6 @@ class Companion:
         section = issue_section(self._store, self._place)
         told, self.memory["issue"] = self.memory.get("issue"), issue
         return section._replace(items=[]) if issue == told else section
-
-    def _wanted(self, found: list[Section]) -> list[Section]:
-        names = self._store.settings.brief_sections
-        return [section for section in found if not names or section.name in names]
 
 
 def _fix_section(fix: "facts.Fix") -> Section:

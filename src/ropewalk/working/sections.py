@@ -6,7 +6,8 @@ from ropewalk import actions
 from ropewalk.events import Event
 from ropewalk.facts import prose
 from ropewalk.working.layout import Count, Item, Section, fitted
-from ropewalk.working.records import Command, File
+from ropewalk.working.commands import Command
+from ropewalk.working.files import File
 from ropewalk.working.tracking import Tracker
 
 _NUDGES = prose.word_set(
@@ -14,8 +15,8 @@ _NUDGES = prose.word_set(
     "all and now then try again retry resume carry keep going sounds looks good great lgtm "
     "thanks thank you the option first second a b c 1 2 3 fix with no next from where left off"
 )
-_RECENT_CALLS = 60  # A failure that was left alone for longer is not the one being worked on.
-_MOST_FAILING = 3
+_RECENT_CALLS = 50  # A failure that was left alone for longer is not the one being worked on.
+_MOST_FAILING, _MOST_EARLIER = 3, 3
 _ERROR_CHARS = 200
 
 
@@ -41,7 +42,7 @@ def requests(state: Tracker) -> list[Section]:
         return []
     *earlier, last = state.requests
     needed = [last]
-    for request in reversed(earlier):
+    for request in earlier[: -_MOST_EARLIER - 1 : -1]:
         if request.status != "open" and not _leans_back(needed[-1].text, state):
             break
         needed.append(request)
@@ -50,14 +51,14 @@ def requests(state: Tracker) -> list[Section]:
     before = [Item(said.text, said.ref, -at, True) for at, said in enumerate(needed[1:])]
     found = [
         Section("request", title, [Item(last.text, last.ref, may_cut=True)], 0.2, 0.3),
-        Section("request", "It follows on from", before, 0.1, 0.15),
+        Section("request", "It follows on from these earlier requests", before, 0.1, 0.15),
     ]
     if state.proposal and _is_nudge(last.text):
         proposal = Item(state.proposal.text, state.proposal.ref, may_cut=True)
-        found.append(Section("request", "It answers the agent's words", [proposal], 0.08, 0.1))
+        found.append(Section("request", "Just before it, the agent said", [proposal], 0.08, 0.1))
     if state.reply:
         reply = Item(state.reply.text, state.reply.ref, may_cut=True)
-        found.append(Section("request", "The agent's last words since", [reply], 0.07, 0.1))
+        found.append(Section("request", "Since then, the agent last said", [reply], 0.07, 0.1))
     return found
 
 
@@ -68,12 +69,13 @@ def instructions(state: Tracker, outdated: Collection[str] = ()) -> Section:
         range(len(said)),
         key=lambda at: (said[at].status == "passing", min(2 * at, len(said) - 1 - at)),
     )
-    items = [Item(said[at].text, said[at].ref, at) for at in order]
+    labels = {"standing": "", "passing": "(said in mid-task) "}
+    items = [Item(labels[said[at].status] + said[at].text, said[at].ref, at) for at in order]
     return Section("instructions", "The user's instructions (later ones win)", items, 0.25)
 
 
 def todos(state: Tracker) -> Section:
-    """The open todos, the active one with its files; else the plan that the person approved."""
+    """The open todos, and the active one's files."""
     items = []
     for todo in sorted(state.todos, key=lambda todo: todo.status != "in_progress"):
         if todo.status == "in_progress":
@@ -82,19 +84,24 @@ def todos(state: Tracker) -> Section:
             items.append(Item(text, may_cut=True))
         elif todo.status == "pending":
             items.append(Item(f"to do: {todo.text}"))
-    if not state.todos and state.plan:
-        plan = Item(state.plan.text, state.plan.ref, may_cut=True)
-        return Section("todos", "The plan that the user approved", [plan], 0.1, 0.2)
     done = len(state.todos) - len(items)
     return Section("todos", f"Todos ({done} of {len(state.todos)} done)", items, 0.15)
 
 
+def plan(state: Tracker) -> Section:
+    """The plan that the person approved, unless it is the request or all of it is done."""
+    done = bool(state.todos) and all(todo.status == "completed" for todo in state.todos)
+    asked = [request.ref for request in state.requests[-1:]]
+    shown = [state.plan] if state.plan and not done and state.plan.ref not in asked else []
+    items = [Item(said.text, said.ref, may_cut=True) for said in shown]
+    return Section("todos", "The plan that the user approved earlier", items, 0.08, 0.2)
+
+
 def failing(state: Tracker) -> Section:
-    """The newest failure of each job that has not succeeded since."""
-    newest = {command.job: command for command in state.failing}
+    """The newest failures that still stand."""
     items = []
-    for command in sorted(newest.values(), key=lambda command: -command.call)[:_MOST_FAILING]:
-        if command.runs > 1 or state.calls - command.call < _RECENT_CALLS:
+    for command in state.failing[::-1][:_MOST_FAILING]:
+        if state.calls - command.call < _RECENT_CALLS * command.runs:
             text = f"failed: `{command.line}`"
             text += " (files changed since)" * (state.last_change > command.call)
             text += f"\noutput: {command.error[:_ERROR_CHARS]}" * bool(command.error)
@@ -103,16 +110,13 @@ def failing(state: Tracker) -> Section:
 
 
 def commands(state: Tracker) -> Section:
-    """Those that worked: each job once before any twice, the most used and the newest first."""
-    by_job: dict[str, list[Command]] = {}
-    for command in reversed(state.worked):
-        by_job.setdefault(command.job, []).append(command)
-    ranked = sorted(
-        (nth, -sum(one.runs for one in same) / (30 + state.calls - same[0].call), command)
-        for same in by_job.values()
-        for nth, command in enumerate(same)
-    )
-    items = [Item(f"`{command.line}`") for *_, command in ranked]
+    """Those that worked. Much-used and new ones come first, and one-off repository chores last."""
+
+    def worth(command: Command) -> float:
+        chore = all(part.startswith(("git ", "gh ")) for part in command.parts)
+        return command.runs / (30 + state.calls - command.call) * (0.1 if chore else 1)
+
+    items = [Item(f"`{one.line}`") for one in sorted(state.worked, key=worth, reverse=True)]
     return Section("commands", "Commands that worked", items, 0.12, 0.2)
 
 

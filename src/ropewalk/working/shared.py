@@ -4,12 +4,27 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from ropewalk import log
+from ropewalk.errors import InputError
 from ropewalk.working.layout import Item, Section
 from ropewalk.working.presence import Place
 
 if TYPE_CHECKING:
     from ropewalk.facts import Pin
     from ropewalk.store import Store
+
+
+NAMES = (
+    *("issue", "request", "instructions", "pins", "todos", "failing", "changes", "commands"),
+    *("facts", "reads", "edits", "sessions", "stale", "fixes"),
+)
+
+
+def wanted(store: "Store", found: list[Section]) -> list[Section]:
+    """The sections that `brief.sections` asks for. The line on faults cannot be turned off."""
+    names = [name.strip().lower() for name in store.settings.brief_sections] or NAMES
+    if unknown := set(names).difference(NAMES):
+        raise InputError(f"brief.sections has {min(unknown)!r}; choose from {', '.join(NAMES)}")
+    return [section for section in found if section.name in (*names, "faults")]
 
 
 def pin_section(pins: Sequence["Pin"]) -> Section:

@@ -1,24 +1,32 @@
 """One agent's working state, folded from its events in bounded memory."""
 
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 from zlib import crc32
 
 from ropewalk import actions, facts
 from ropewalk.events import Action, Event, Todo, Usage, apart, unframed
-from ropewalk.working.records import Command, File, Said, hash_of, weight_of
+from ropewalk.working.commands import Command, command_of, left_of
+from ropewalk.working.files import VERBS, File, after_change, after_read
 
 if TYPE_CHECKING:
     from ropewalk.store import Store
 
-__all__ = ["Command", "File", "Said", "Tracker", "tracker"]
-
-_VERSION = 1  # Raise it with any change to what is tracked.
+_VERSION = 2  # Raise it with any change to what is tracked.
 _MOST_FILES, _MOST_COMMANDS, _MOST_INSTRUCTIONS, _MOST_REQUESTS = 1000, 60, 200, 6
 _MOST_PENDING, _MOST_RECENT = 32, 500
-_FILES_WITH_TEXT, _WRITTEN_CHARS = 24, 3000
-_TEXT_CHARS, _COMMAND_CHARS = 6000, 500
+_FILES_WITH_TEXT, _TEXT_CHARS = 24, 6000
+_PLAN_REQUESTS = 3  # So many requests later, a plan is taken to be done with.
+_QUICK_EVENTS = 4000
 _V = TypeVar("_V")
+
+
+class Said(NamedTuple):
+    """Quoted words, and the event that they come from."""
+
+    text: str
+    ref: str = ""
+    status: str = ""  # A request's is open or answered; an instruction's, standing or passing.
 
 
 class Tracker:
@@ -49,6 +57,7 @@ class Tracker:
         self._typed: Said | None = None
         self._interrupted = False
         self._last_kind = ""
+        self._plan_age = 0
 
     @property
     def usage(self) -> Usage:
@@ -162,8 +171,8 @@ class Tracker:
             self._mark("answered")
             self.reply = said
         elif plan := actions.approved_plan(event):
-            self.plan = Said(_cut(plan), event.ref)
-            self._ask(Said(said.text.partition("\n")[0], event.ref), mid_turn=False)
+            self._ask(said, mid_turn=False)
+            self.plan, self._plan_age = Said(_cut(plan), event.ref), 0
         elif said.text:
             self._ask(said, mid_turn=event.queued or self._interrupted)
             self._heed(event)
@@ -179,6 +188,8 @@ class Tracker:
                 del self.instructions[old.text]
         if not mid_turn:
             self.requests = [old._replace(status="answered") for old in self.requests]
+            self._plan_age += 1
+            self.plan = self.plan if self._plan_age <= _PLAN_REQUESTS else None
         self.requests.append(said._replace(status="open"))
         self.proposal = self.reply or self.proposal
         self.reply = self._typed = None
@@ -222,14 +233,14 @@ class Tracker:
                 self._heed(Event("prompt", call.id, objection, ref=call.ref))
             return
         if plan := actions.approved_plan(call):
-            self.plan = Said(_cut(plan), call.ref)
+            self.plan, self._plan_age = Said(_cut(plan), call.ref), 0
         end = max(call.time, result.time)
         for action in actions.of(call, self._tools):
             if action.verb == "shell":
                 self._ran(action, call)
             elif action.verb == "todo" and not action.failed:
                 self._planned(action)
-            elif action.path and action.verb in ("read", "edit", "create", "delete"):
+            elif action.path and action.verb in VERBS:
                 self._touched(action, call.ref, end)
             if action.verb in ("shell", "delegate", "other"):
                 _put(self.busy, str(self.calls), [call.time, end], _MOST_RECENT)
@@ -252,79 +263,54 @@ class Tracker:
                 self.files[action.path] = known._replace(ref=ref, time=when, hash="", weight=None)
             return
         file = (known or File(action.path))._replace(ref=ref, time=when)
-        if action.verb != "read":
-            file = self._changed(file, action, existed=bool(known))
-        elif action.whole and action.text:
-            file = file._replace(
-                hash=hash_of(action.text), span=None, weight=weight_of(action.text)
-            )
-        elif action.line and action.text:
-            span = (action.line, action.text.rstrip("\n").count("\n") + 1)
-            file = file._replace(hash=hash_of(action.text), span=span)
         if action.verb == "read":
-            file = file._replace(read=True)
+            file = after_read(file, action)
+        else:
+            self.last_change = self.calls
+            file = after_change(file, action)._replace(todo=self.active.text if self.active else "")
         if action.verb == "delete" and known and known.change == "created":
             del self.files[action.path]
         else:
             _put(self.files, action.path, file, _MOST_FILES)
 
-    def _changed(self, file: File, action: Action, existed: bool) -> File:
-        self.last_change = self.calls
-        todo = self.active.text if self.active else ""
-        file = file._replace(change_ref=file.ref, todo=todo, hash="", span=None)
-        if action.verb == "delete":
-            return file._replace(change="deleted", weight=None, written="")
-        is_new = file.change == "created" or (action.verb == "create" and not existed)
-        weight, earlier = None, file.written
-        if action.verb == "create" and action.whole:
-            file, earlier = file._replace(hash=hash_of(action.text)), ""
-            weight = weight_of(action.text)
-        elif file.weight is not None and action.old and not action.whole:
-            weight = file.weight - weight_of(action.old) + weight_of(action.text)
-        old = {line.strip() for line in action.old.split("\n")}
-        new = [line.strip() for line in action.text[: 4 * _WRITTEN_CHARS].split("\n")]
-        gone = old.difference(new)
-        lines = [line for line in new if line not in old]
-        lines += [line for line in earlier.split("\n") if line not in gone]
-        written = "".join(f"{line}\n" for line in dict.fromkeys(lines) if len(line) > 8)
-        return file._replace(
-            change="created" if is_new else "modified",
-            weight=weight,
-            written=written[:_WRITTEN_CHARS].rpartition("\n")[0],
-        )
-
-    def _ran(self, action: Action, call: Event) -> None:
-        line = action.command.strip()
-        if len(line) > _COMMAND_CHARS or "\n" in line:
+    def _ran(self, shell: Action, call: Event) -> None:
+        if not (command := command_of(shell, call)):
             return
-        known = self.commands.get(line)
-        if not (job := known.job if known else facts.normal_command(line)):
-            return
-        output = unframed(actions.printed(call.output or ""))
-        hidden = "|" in line or ";" in line  # Then the exit code is another program's.
-        error = facts.error_line(output, not action.failed) if action.failed or hidden else ""
-        failed = action.failed or bool(error)
-        if not failed:
-            for old in self.failing:
-                if old.job == job:
-                    del self.commands[old.line]
-        runs = known.runs + 1 if known else 1
-        command = Command(line, call.ref, failed, error, job, runs, self.calls)
-        _put(self.commands, line, command, _MOST_COMMANDS)
+        key = " && ".join(command.parts)
+        runs = self.commands[key].runs + 1 if key in self.commands else 1
+        for name, old in list(self.commands.items()):
+            if old.failed and not command.failed:
+                self.commands[name] = old._replace(parts=left_of(old, command))
+                if not self.commands[name].parts:
+                    del self.commands[name]
+        _put(self.commands, key, command._replace(runs=runs, call=self.calls), _MOST_COMMANDS)
 
 
 def tracker(store: "Store", session: str, agent: str = "") -> Tracker:
     """The state of an agent in an archived session. Only what is new since last time is read."""
-    key = f"{session} {agent}"
-    kept = store.cache.get("tracker", key)
-    if kept and kept["version"] == _VERSION:
-        found, cursor = Tracker.restored(kept["state"]), kept["cursor"]
-    else:
-        found, cursor = Tracker(agent), None
-    events, cursor = store.events_since(session, cursor)
+    return _caught_up(store, session, agent, _kept(store, session, agent))
+
+
+def tracker_if_quick(store: "Store", session: str) -> Tracker | None:
+    """The main agent's state, unless so much is new that the next brief had better read it."""
+    kept = _kept(store, session, "")
+    backlog = int(store.version(session)) - kept["events"]
+    return _caught_up(store, session, "", kept) if backlog <= _QUICK_EVENTS else None
+
+
+def _kept(store: "Store", session: str, agent: str) -> dict[str, Any]:
+    kept = store.cache.get("tracker", f"{session} {agent}")
+    fresh = {"version": _VERSION, "events": 0, "cursor": None, "state": None}
+    return dict(kept if kept and kept["version"] == _VERSION else fresh)
+
+
+def _caught_up(store: "Store", session: str, agent: str, kept: dict[str, Any]) -> Tracker:
+    found = Tracker.restored(kept["state"]) if kept["state"] else Tracker(agent)
+    events, cursor = store.events_since(session, kept["cursor"])
     if events:
-        kept = {"version": _VERSION, "cursor": cursor, "state": found.add(events).state()}
-        store.cache.put("tracker", key, kept, session=session)
+        kept["events"] += len(events)
+        kept |= {"cursor": cursor, "state": found.add(events).state()}
+        store.cache.put("tracker", f"{session} {agent}", kept, session=session)
     return found
 
 

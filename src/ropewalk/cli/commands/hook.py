@@ -4,6 +4,7 @@ example:
   ropewalk hook claude-code < payload.json
 """
 
+import gc
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -15,7 +16,9 @@ def add_arguments(parser: "ArgumentParser") -> None:
 
 
 def run_raw(words: list[str]) -> int:
+    gc.disable()  # A hook is over too soon to need it, and it would take a sixth of the time.
     from ropewalk.hooks.running import run
 
     run(words)
+    gc.freeze()  # Spares the collection at exit.
     return 0

@@ -1,0 +1,46 @@
+"""Which commands work, and which failures still stand."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ropewalk import actions, facts
+from ropewalk.events import Action, Event, unframed
+from ropewalk.facts.signatures import programs
+
+_MOST_CHARS = 500
+_IDLE_WORDS = frozenset(("--verbose", "--quiet", ".", "./..."))
+
+
+class Command(NamedTuple):
+    """A command line that does more than look around, as it last ran."""
+
+    line: str
+    ref: str = ""
+    failed: bool = False
+    error: str = ""  # The line of its output that says most about the failure.
+    parts: Sequence[str] = ()  # What it runs; of a failure, the parts that have not passed since.
+    runs: int = 1
+    call: int = 0  # How many calls the agent had made by then.
+
+
+def command_of(shell: Action, call: Event) -> Command | None:
+    """None for a look around, and for a script too long to quote."""
+    line = shell.command.strip()
+    if len(line) > _MOST_CHARS or "\n" in line or not (run := programs(line)):
+        return None
+    output = unframed(actions.printed(call.output or ""))
+    error = ""
+    if shell.failed or "|" in line or ";" in line:  # A pipe into `tail` hides the exit code.
+        error = facts.error_line(output, certain=not shell.failed and "FAIL" not in output)
+    parts = [" ".join(filter(_matters, words)) for words in run]
+    return Command(line, call.ref, shell.failed or bool(error), error, parts)
+
+
+def left_of(failure: Command, success: Command) -> list[str]:
+    """The parts of a failure that a success did not run, whether as they were or more widely."""
+    passed = [set(part.split()) for part in success.parts]
+    return [part for part in failure.parts if not any(one <= set(part.split()) for one in passed)]
+
+
+def _matters(word: str) -> bool:
+    return word not in _IDLE_WORDS and not (len(word) in (2, 3) and word[0] == "-")
