@@ -219,6 +219,16 @@ def test_sub_agents_belong_to_their_parent(history, cli):
     assert (row["prompts"], row["replies"], row["title"]) == (1, 2, "survey the fish")
 
 
+def test_an_agents_own_look_ups_are_not_hits(history):
+    """R30"""
+    Transcript(history, "source").prompt("deploy from the release branch")
+    echo = Transcript(history, "echo").call("mcp__ropewalk__search", "…", query="release branch")
+    echo.call("Bash", "the release branch", command="ropewalk search release branch")
+    archive = Archive()
+    archive.index()
+    assert found(archive, "release branch") == ["source"]
+
+
 def test_the_command_picks_up_news_and_prints_plain_text_into_a_pipe(history, cli):
     session = Transcript(history, "s").prompt("first \x1b[2Jwords")
     assert cli("search", "later", "--json") == []

@@ -1,15 +1,20 @@
 """A small made-up history: five sessions of work on a web shop."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from tempfile import TemporaryDirectory
 from typing import Any
 
-from ropewalk import tokens
+from ropewalk import tokens, wire
 from ropewalk.archive import Archive
+from ropewalk.compression.documents import compress_session
+from ropewalk.config import Settings
 from ropewalk.events import Event, Kind, Session, Usage
 
 LONG_SESSION = "c41d7e02-checkout"
 _FOLDER = "/home/dev/shop"
+_SHOWN_LINES = 16
 _FIXED_TOKENS = 9000  # What a client's instructions and tools take.
 _TIMEOUT = "OperationalError: connection timeout after 30s (pool size 5, 5 in use)"
 
@@ -97,8 +102,8 @@ def _queue(script: _Script) -> None:
     script.read("mail")
     script.say(
         "reply",
-        "We decided to drop Redis and keep the mail queue in an `outbox` table, because a mail must "
-        "be queued in the same transaction as its order.",
+        "We decided to drop Redis and keep the mail queue in an `outbox` table, because a mail "
+        "must be queued in the same transaction as its order.",
     )
     script.edit("mail", "redis.lpush(QUEUE, mail)", 'db.insert("outbox", mail)')
     script.test("45 passed in 3.4s")
@@ -157,3 +162,27 @@ def fill(archive: Archive) -> None:
         script = _Script(days_ago, _MODELS[client])
         play(script)
         archive.record(Session(id, client, title, cwd=_FOLDER, branch="main"), script.events)
+
+
+@contextmanager
+def throwaway_archive() -> Iterator[Archive]:
+    """The made-up history, in a store that is deleted afterwards."""
+    with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        archive = Archive(folder)
+        archive.store.settings = Settings()  # Not the user's, which could exclude all of it.
+        fill(archive)
+        yield archive
+        archive.store.database.close()
+
+
+def compression_told(archive: Archive, budget: int) -> str:
+    """What compressing the long session does, and the first lines of the result."""
+    dialect = wire.named("anthropic")
+    whole, short = (
+        [event.content for event in dialect.events(compress_session(archive, LONG_SESSION, size))]
+        for size in (10**9, budget)
+    )
+    before, after = (sum(map(tokens.estimate, texts)) for texts in (whole, short))
+    lines = "\n".join(short).splitlines()
+    shown = (f"  {line[:110]}" for line in lines[:_SHOWN_LINES])
+    return "\n".join((f"{before:,} tokens became {after:,}. It begins:", *shown, "  …"))

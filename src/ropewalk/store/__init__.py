@@ -99,11 +99,14 @@ class Store:
         return joined(event for name in names for event in by_agent.get(name, ()))
 
     def events_since(
-        self, session_id: str, cursor: dict[str, Any] | None
+        self, session_id: str, cursor: dict[str, Any] | None, limit: int | None = None
     ) -> tuple[list[Event], dict[str, Any]]:
-        """The events that were stored after `cursor`, not joined, and the next cursor."""
+        """The events that were stored after `cursor`, not joined, and the next cursor.
+
+        `limit` is kept to roughly: the block that reaches it is read to its end.
+        """
         start = cursor["events"] if cursor else 0
-        events = [event for event, _ in self._stored(session_id, start)]
+        events = [event for event, _ in self._stored(session_id, start, limit)]
         return events, {"events": start + len(events)}
 
     def locate(self, ref: str) -> tuple[Session, Event]:
@@ -173,7 +176,11 @@ class Store:
         rows = self._db.rows(f"SELECT {SESSION_COLUMNS} WHERE events AND {condition}", *values)
         return [Session(*row) for row in rows]
 
-    def _stored(self, session_id: str, start: int) -> Iterator[tuple[Event, bool]]:
+    def _stored(
+        self, session_id: str, start: int, limit: int | None = None
+    ) -> Iterator[tuple[Event, bool]]:
         """Events from the block that begins at `start`, and whether each was recorded directly."""
         first, last = id_range(self._number(session_id))
-        return BlockReader(self._db).between(first + start, last)
+        return BlockReader(self._db).between(
+            first + start, first + start + limit - 1 if limit else last
+        )

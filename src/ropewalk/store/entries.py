@@ -1,5 +1,6 @@
 """An event as the index holds it. Making one needs no lock, so it is done before taking one."""
 
+import re
 from collections.abc import Iterable
 from typing import Literal, NamedTuple, get_args
 from zlib import crc32
@@ -11,10 +12,10 @@ from ropewalk.store.blocks import LineWriter
 # What search tells apart: an event's kind, with calls and results divided further.
 Facet = Literal[
     "prompt", "task", "interrupt", "summary", "notice", "usage", "typed",
-    "reply", "thinking", "call", "command", "edit", "output", "error",
+    "reply", "thinking", "call", "command", "edit", "output", "error", "recall",
 ]  # fmt: skip
 FACETS: tuple[Facet, ...] = get_args(Facet)
-CALLS: tuple[Facet, ...] = ("call", "command", "edit")
+CALLS: tuple[Facet, ...] = ("call", "command", "edit", "recall")
 RESULTS: tuple[Facet, ...] = ("output", "error")
 WRITES = ("edit", "create", "delete")
 
@@ -85,12 +86,19 @@ def _facet(event: Event, done: list[Action]) -> Facet:
             return "error" if event.failed else "output"
         case "command":
             return "typed"
+        case "call" if "ropewalk" in event.tool or any(map(_asks_ropewalk, done)):
+            return "recall"
         case "call" if any(action.verb in WRITES and not action.via_shell for action in done):
             return "edit"
         case "call" if any(action.verb == "shell" for action in done):
             return "command"
         case kind:
             return kind
+
+
+def _asks_ropewalk(action: Action) -> bool:
+    asks = r"(cd \S+ && )?(\S*/)?ropewalk (search|show|facts|why|brief|pins|sessions)\b"
+    return "ropewalk " in action.command and bool(re.match(asks, action.command))
 
 
 def _checksum(text: str) -> int:

@@ -9,7 +9,7 @@ from ropewalk import codec
 from ropewalk.events import Session
 from ropewalk.store.blocks import packed
 from ropewalk.store.database import Database, storable
-from ropewalk.store.entries import CALLS, FACETS, RESULTS, Entry, id_range
+from ropewalk.store.entries import CALLS, FACETS, RESULTS, Entry, codes, id_range
 from ropewalk.store.transcripts import Transcript
 
 
@@ -131,7 +131,10 @@ class Indexer:
             "INSERT OR IGNORE INTO touches VALUES (?, (SELECT id FROM paths WHERE path=?), ?, ?)",
             touches,
         )
-        return [(at, entry.passage) for at, entry in numbered if entry.size]
+        # An agent's look-ups in ropewalk, and their answers, would be the best hits for themselves.
+        sql = f"SELECT ref FROM json_each(?) JOIN events ON ref=value AND facet IN {codes(('recall',))}"
+        echoes = {ref for (ref,) in self._db.rows(sql, str([e.ref for e in entries]))}
+        return [(at, e.passage) for at, e in numbered if e.size and e.ref not in echoes]
 
     def _note_session(self, transcript: Transcript, parsed: Parsed, added: int) -> tuple[int, int]:
         """Returns the session's number and its count of events, the added ones included."""

@@ -40,14 +40,15 @@ def run(args: Namespace) -> None:
     if args.json:
         print_json([hit._asdict() | {"time": iso(hit.time)} for hit in hits])
     elif hits:
-        print("\n\n".join(map(_described, hits)))
+        print("\n\n".join(map(described, hits)))
     elif archive.sessions(limit=1):
         warn("nothing found")
     else:
         warn("no agent history was found; try `ropewalk demo`, or `ropewalk index PATH`")
 
 
-def _described(hit: Hit) -> str:
+def described(hit: Hit) -> str:
+    """A hit in three lines."""
     pieces, at = [], 0
     for start, end in hit.highlights:
         pieces += [styled(hit.snippet[at:start]), styled(hit.snippet[start:end], "bold", "yellow")]
