@@ -238,3 +238,8 @@ def test_usage_counts_cached_tokens_apart():
         "prompt_tokens_details": {"cached_tokens": 8},
     }
     assert actions.usage_of(anthropic) == actions.usage_of(chat) == Usage(2, 1, 8)
+
+
+def test_only_the_start_of_a_huge_command_line_is_parsed():
+    shell, *reads = did("Bash", command="cat " + "a " * 50_000)
+    assert (len(shell.command), len(reads)) == (100_004, 4999)

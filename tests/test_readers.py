@@ -126,7 +126,7 @@ def test_history_lists_every_clients_files(home, monkeypatch):
         (home / name).parent.mkdir(parents=True, exist_ok=True)
         (home / name).touch()
     monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(home / "moved"))
-    assert {home / path for path in readers.history()} == {home / name for name in expected}
+    assert sorted(readers.history()) == sorted(str(home / name) for name in expected)
 
 
 def test_memory_does_not_grow_with_a_file_that_repeats_its_history(tmp_path):

@@ -46,12 +46,12 @@ def shell_actions(line: str, cwd: str, output: str, failed: bool) -> list[Action
         elif name in ("cd", "pushd"):
             cwd = "".join(_files(operands[:1], cwd))
         else:
+            numbered = any(map(_numbers_lines, pipeline))
             for action in _pipeline(pipeline, cwd):
                 action = action._replace(failed=failed, via_shell=True)
                 if action.verb != "read":
                     found.append(action)
                     continue
-                numbered = any(map(_numbers_lines, pipeline))
                 one_file = len(operands) <= 1 + (name == "sed")
                 known = one_file and (numbered or action.line or name == "tail")
                 found += reads(action, own_output if known else "", numbered)

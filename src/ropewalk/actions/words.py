@@ -13,6 +13,7 @@ _TOKEN = r"""(?sx)[ \t\r]*+(?:\\\n[ \t]*+)*+(?:
     | (?:[^\s'"\\;&|<>()$`]++ | '[^']*+' | "(?:[^"\\]++|\\.)*+" | \\. | `[^`]*+`
       | \$(?:\((?:[^()]++|\([^()]*+\))*+\))?)++)
 )"""
+_MAX_TOKENS = 5000
 _QUOTED = r"""(?s)'([^']*+)'|"((?:[^"\\]++|\\.)*+)"|\\([^\w.])"""
 
 
@@ -29,13 +30,15 @@ class Command:
 
 
 def pipelines(line: str) -> list[list[Command]]:
-    """As many as can be made out: reading stops at a quote that is never closed."""
+    """As many as can be made out: reading stops at an unclosed quote, or at the limit."""
     found = [[Command()]]
     awaited: list[tuple[Command, str]] = []
     redirect = ""
     next_token = re.compile(_TOKEN).match
     at = 0
-    while token := next_token(line, at):
+    for _ in range(_MAX_TOKENS):
+        if not (token := next_token(line, at)):
+            break
         at, kind, command = token.end(), token.lastgroup or "", found[-1][-1]
         text = token[kind]
         if kind == "word":

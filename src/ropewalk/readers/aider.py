@@ -94,7 +94,7 @@ class Aider(Reader):
         if line.startswith(_HEADER):
             speaker, text = "header", ""
         elif line.startswith(("#### ", "> ")) and not editing:
-            mark, _, text = line.removesuffix("  ").partition(" ")
+            mark, _, text = line.rstrip().partition(" ")
             speaker = "aider" if mark == ">" else "person"
         elif line.rstrip() in (">", "####") and not editing:
             speaker, text = "aider" if line[0] == ">" else "person", ""
