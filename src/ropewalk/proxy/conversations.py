@@ -20,7 +20,7 @@ from ropewalk.store import StoreError
 from ropewalk.wire import Dialect, traffic
 
 ASSUMED_WINDOW = 128_000  # If it is smaller, the upstream's first complaint corrects that.
-_MAX_CONVERSATIONS = 256
+_MAX_CONVERSATIONS = 64
 _MAX_HELD_BYTES = 128 << 20
 _REPEAT_SECONDS = 600
 

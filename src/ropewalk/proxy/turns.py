@@ -1,7 +1,8 @@
 """One request's way through its conversation's compressor, and what the answer teaches it."""
 
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from ropewalk import codec, log
@@ -71,12 +72,16 @@ class Turn:
                 log.debug(f"proxy: the upstream finds the request too long (its limit: {limit})")
                 self._rewrite(lambda request: self._compressor.tighten(request, limit))
                 return len(self.body) < len(refused)
-            if refused is self.call.body or self._fell_back:
+            if self._fell_back:  # Refused both ways, so compressing was not the cause.
+                with self._logging_faults():
+                    self._compressor.excused()
+                return False
+            if refused is self.call.body:
                 return False
             self._fault(f"the upstream refused a compressed request: {self._scrubbed(text)}")
             self._fell_back = True
             self._rewrite(self._compressor.rejected)
-            return self.body != refused
+            return True
 
     def answered(self, content_type: str) -> traffic.Tap:
         """The upstream took the request. Returns what the response should be fed to."""
@@ -115,13 +120,10 @@ class Turn:
             conversation.unheard._tell_compressor()
         self.body, self._sizes, self._report = self.call.body, (0, 0), conversation.counted
         for attempt in (step, self._compressor.rejected):
-            try:
+            with self._logging_faults():
                 sent = attempt(request)
                 if sent is not request and not conversation.shadow:
                     self.body = codec.dumps(sent)
-            except Exception as problem:
-                self._fault(problem)
-            else:
                 self._sizes, self._report = self._compressor.sizes, self._compressor.last_report
                 conversation.unheard = self
                 return
@@ -133,11 +135,16 @@ class Turn:
             conversation.overflowed = True
         elif self._tap:
             share = self._kept() if conversation.shadow else 1
-            try:
+            with self._logging_faults():
                 self._compressor.observe(Usage(round(self._tap.usage.prompt * share)))
                 self._compressor.accepted()
-            except Exception as problem:
-                self._fault(problem)
+
+    @contextmanager
+    def _logging_faults(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as problem:
+            self._fault(problem)
 
     def _kept(self) -> float:
         before, after = self._sizes
