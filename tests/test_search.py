@@ -229,6 +229,33 @@ def test_an_agents_own_look_ups_are_not_hits(history):
     assert found(archive, "release branch") == ["source"]
 
 
+def test_a_superseded_fact_is_marked_and_added_facts_are_found(history, cli):
+    """R13"""
+    Transcript(history, "old", start=1.7e9).prompt("Always deploy from master.")
+    Transcript(history, "new", start=1.71e9).prompt("Always deploy from release.")
+    cli("facts", "add", "Staging is reset every night", "--project", "shop")
+    cli("facts")
+    snippets = {hit["session"]: hit["snippet"] for hit in cli("search", "deploy", "--json")}
+    assert snippets == {
+        "old": "(superseded) Always deploy from master.",
+        "new": "Always deploy from release.",
+    }
+    assert [hit["kind"] for hit in cli("search", "staging", "--json")] == ["fact"]
+    assert len(cli("search", "deploy", "--kind", "fact", "--json")) == 2
+
+
+def test_a_failure_finds_its_earlier_fix(history, cli):
+    error = "ModuleNotFoundError: No module named 'yaml'"
+    session = Transcript(history, "s").prompt("run the importer")
+    session.call("Bash", f"Exit code 1\n{error}", failed=True, command="python import.py")
+    session.call("Bash", "Installed", command="pip install pyyaml")
+    session.call("Bash", "12 rows", command="python import.py")
+    (fix,) = cli("search", "--error", "--json", stdin=f'File "/other/x.py", line 3\n{error}')
+    assert "pip install pyyaml" in fix["fix"]
+    assert cli("search", "--error", "KeyError: 'basket'", "--json") == []
+    assert "pip install pyyaml" in cli("show", "s").stdout.partition("# Record")[2]
+
+
 def test_the_command_picks_up_news_and_prints_plain_text_into_a_pipe(history, cli):
     session = Transcript(history, "s").prompt("first \x1b[2Jwords")
     assert cli("search", "later", "--json") == []

@@ -178,9 +178,10 @@ def throwaway_archive() -> Iterator[Archive]:
 def compression_told(archive: Archive, budget: int) -> str:
     """What compressing the long session does, and the first lines of the result."""
     dialect = wire.named("anthropic")
+    requests = (compress_session(archive, LONG_SESSION, size) for size in (10**9, budget))
     whole, short = (
-        [event.content for event in dialect.events(compress_session(archive, LONG_SESSION, size))]
-        for size in (10**9, budget)
+        [part.text for message in request["messages"] for part in dialect.parts(message)]
+        for request in requests
     )
     before, after = (sum(map(tokens.estimate, texts)) for texts in (whole, short))
     lines = "\n".join(short).splitlines()

@@ -1,7 +1,7 @@
 """`Archive`, the library's face. Each method imports what it needs, to keep start-up short."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
 from ropewalk import ingest
@@ -10,6 +10,8 @@ from ropewalk.events import REF_LENGTH, Event, Session
 from ropewalk.store import Store
 
 if TYPE_CHECKING:
+    from ropewalk.curate import Excerpt
+    from ropewalk.facts import Author, Fact, Fix, Pin
     from ropewalk.search import Hit
 
 Where = str | os.PathLike[str]
@@ -63,14 +65,25 @@ class Archive:
         kinds: Iterable[str] = (),
         file: str | None = None,
         exact: bool = False,
+        facts: bool = False,
     ) -> list["Hit"]:
-        """The sessions that best match any text, best first."""
+        """The sessions that best match any text, best first.
+
+        `facts` marks what was superseded and adds the user's own facts. The kind "fact" gives
+        facts alone.
+        """
         from ropewalk.search import search
 
+        kinds = [kinds] if isinstance(kinds, str) else list(kinds)
+        project_id = self.project_id(project)
+        if kinds == ["fact"]:
+            from ropewalk.archive.fact_hits import only_facts
+
+            return only_facts(self.store, query, project_id, limit)
         start, end = span(since, until)
-        return search(
+        hits = search(
             *(self.store, query, limit),
-            project=self.project_id(project),
+            project=project_id,
             branch=branch,
             client=client,
             since=start,
@@ -79,6 +92,11 @@ class Archive:
             file=file,
             exact=exact,
         )
+        if facts and not any((branch, client, start, end, kinds, file, exact)):
+            from ropewalk.archive.fact_hits import with_facts
+
+            return with_facts(self.store, query, project_id, hits, limit)
+        return hits
 
     def sessions(
         self,
@@ -110,10 +128,12 @@ class Archive:
 
     def show(self, session_or_ref: str, whole: bool = False) -> str:
         """The whole event behind a ref, or a session with its tool calls cut short, as Markdown."""
-        from ropewalk.archive.reading import session_markdown
+        from ropewalk.archive.reading import record_markdown, session_markdown
 
         session, events = self.find(session_or_ref)
-        return session_markdown(session, events, whole or len(events) == 1)
+        if len(events) == 1:
+            return session_markdown(session, events, whole=True)
+        return session_markdown(session, events, whole) + record_markdown(events)
 
     def export(self, session: str, format: Literal["markdown", "jsonl"] = "markdown") -> str:
         """All of a session. `index` reads the JSON lines back."""
@@ -139,6 +159,71 @@ class Archive:
             ids += [session.id for session in self.store.sessions(project_id)]
         self.store.forget(ids, project_id)
         return ids
+
+    def facts(
+        self,
+        project: Where | None = None,
+        session: str | None = None,
+        kinds: Collection[str] | None = None,
+        limit: int | None = None,
+    ) -> list["Fact"]:
+        """What was learned and still holds, best first."""
+        from ropewalk.facts import facts
+
+        return facts(self.store, self.project_id(project), session, kinds, limit)
+
+    def remember(self, text: str, kind: str = "decision", project: Where = ".") -> "Fact":
+        """Add a fact to a project."""
+        from ropewalk.facts import remember
+
+        return remember(self.store, text, kind, self.store.project(project).id)
+
+    def pin(
+        self, text_or_ref: str, reason: str = "", session: str = "", project: Where | None = None
+    ) -> "Pin":
+        """Keep this in every brief and compression of a session, or else of a project."""
+        from ropewalk.facts import pin
+
+        project_id = self.project_id(project or (None if session else "."))
+        return pin(self.store, text_or_ref, reason, session, project_id or "")
+
+    def pins(self, session: str | None = None, project: Where | None = None) -> list["Pin"]:
+        """The pins that apply to a session or a project, or all of them."""
+        from ropewalk.facts import pins
+
+        return pins(self.store, session, self.project_id(project))
+
+    def unpin(self, pin: str) -> list["Pin"]:
+        """Remove a pin, given its id, ref or text."""
+        from ropewalk.facts import unpin
+
+        return unpin(self.store, pin)
+
+    def why(self, file: Where, line: int | None = None) -> list["Author"]:
+        """The sessions and prompts that wrote a file, or one line of it."""
+        from ropewalk.facts import why
+
+        return why(self.store, file, line)
+
+    def fixes(self, error: str, project: Where | None = None, limit: int = 3) -> list["Fix"]:
+        """What fixed this error before; nothing when unsure."""
+        from ropewalk.facts import fixes
+
+        return fixes(self.store, error, self.project_id(project), limit)
+
+    def brief(
+        self, session: str | None = None, budget: int | None = None, cwd: Where | None = None
+    ) -> str:
+        """A session's working state, or what a new session in `cwd` should know."""
+        from ropewalk.working import brief
+
+        return brief(self.store, session, os.fspath(cwd) if cwd else None, budget)
+
+    def read(self, file: Where, about: str | None = None, budget: int | None = None) -> "Excerpt":
+        """The parts of a file that matter for `about`, or else for the newest session."""
+        from ropewalk.curate import read
+
+        return read(file, about, budget or self.store.settings.curate_budget, self.store)
 
     def project_id(self, project: Where | None) -> str | None:
         """The id of the project with this name or path."""

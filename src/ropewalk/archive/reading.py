@@ -40,6 +40,35 @@ def session_markdown(session: Session, events: Sequence[Event], whole: bool) -> 
     return "\n\n".join(parts) + "\n"
 
 
+def record_markdown(events: Sequence[Event]) -> str:
+    """What a session came to: its problems, what it built, and what it kept doing."""
+    from ropewalk import facts
+
+    record = facts.record(events)
+    tallies = {
+        "Recurring commands": record.commands,
+        "Code patterns": record.code_patterns,
+        "Classes of error": record.error_classes,
+    }
+    lines = [
+        *(
+            f"Problem [{one.ref}]: {one.error} "
+            + (f"Solved: {one.solution}" if one.worked else "Not solved.")
+            for one in record.problems
+        ),
+        *(f"Built [{one.ref}]: {one.summary or one.request}" for one in record.implementations),
+        *(
+            f"{name}: {', '.join(f'{one.name} ({one.uses})' for one in listed)}"
+            for name, listed in tallies.items()
+            if listed
+        ),
+    ]
+    if record.tools:
+        lines.append(f"Tools: {', '.join(f'{name} ({n})' for name, n in record.tools.items())}")
+    lines.append(f"Relevance: {record.relevance}")
+    return "\n# Record\n\n" + "".join(f"- {' '.join(line.split())}\n" for line in lines)
+
+
 def event_markdown(event: Event, whole: bool = True) -> str:
     """One event under a heading that gives its ref."""
     name = event.tool if event.kind == "call" else _HEADINGS.get(event.kind, event.kind)

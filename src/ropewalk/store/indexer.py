@@ -132,7 +132,8 @@ class Indexer:
             touches,
         )
         # An agent's look-ups in ropewalk, and their answers, would be the best hits for themselves.
-        sql = f"SELECT ref FROM json_each(?) JOIN events ON ref=value AND facet IN {codes(('recall',))}"
+        recall = codes(("recall",))
+        sql = f"SELECT ref FROM json_each(?) JOIN events ON ref=value AND facet IN {recall}"
         echoes = {ref for (ref,) in self._db.rows(sql, str([e.ref for e in entries]))}
         return [(at, e.passage) for at, e in numbered if e.size and e.ref not in echoes]
 

@@ -86,6 +86,10 @@ class Projects:
                 self.remember(identity)
         return identity.project
 
+    def name(self, id: str) -> str:
+        """A project's name, or nothing if it is unknown."""
+        return self._db.value("SELECT name FROM projects WHERE id=?", id) or ""
+
     def drop_unused(self) -> None:
         """Delete the names and paths of projects that nothing belongs to."""
         used = "SELECT project FROM transcripts UNION SELECT project FROM notes"

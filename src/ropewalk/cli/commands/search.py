@@ -4,8 +4,10 @@ example:
   ropewalk search connection timeout
   ropewalk search "why did we drop redis?" --project . --since 30d
   ropewalk search --exact -- --no-verify
+  pytest 2>&1 | ropewalk search --error
 """
 
+import sys
 from argparse import ArgumentParser, Namespace
 
 from ropewalk.cli.arguments import add_listing, add_scope, scope_of
@@ -18,13 +20,19 @@ from ropewalk.search import KINDS, Hit
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("query", nargs="*", metavar="QUERY", help="words, code or a question")
     add_scope(parser)
-    parser.add_argument("--kind", action="append", default=[], help=", ".join(KINDS))
+    parser.add_argument("--kind", action="append", default=[], help=", ".join((*KINDS, "fact")))
     parser.add_argument("--file", help="only sessions that read or changed this file")
     parser.add_argument("--exact", action="store_true", help="find this very text, even in a word")
+    parser.add_argument(
+        "--error", action="store_true", help="find what fixed this failure (or stdin's) last time"
+    )
     add_listing(parser, 10)
 
 
 def run(args: Namespace) -> None:
+    if args.error:
+        _find_fixes(args)
+        return
     if not args.query:
         raise InputError('say what to search for, as in: ropewalk search "connection timeout"')
     archive = fresh_archive()
@@ -35,6 +43,7 @@ def run(args: Namespace) -> None:
         kinds=kinds,
         file=args.file,
         exact=args.exact,
+        facts=True,
         **scope_of(args),
     )
     if args.json:
@@ -47,15 +56,39 @@ def run(args: Namespace) -> None:
         warn("no agent history was found; try `ropewalk demo`, or `ropewalk index PATH`")
 
 
+def _find_fixes(args: Namespace) -> None:
+    error = " ".join(args.query)
+    if error in ("", "-"):
+        if sys.stdin.isatty():
+            raise InputError("give the failure's text after --error, or pipe it in")
+        error = sys.stdin.buffer.read().decode("utf-8", "replace")
+    fixes = fresh_archive().fixes(error, args.project, args.limit)
+    if args.json:
+        print_json(
+            [
+                fix._asdict() | {"time": iso(fix.time), "kind": "fix", "snippet": fix.fix}
+                for fix in fixes
+            ]
+        )
+        return
+    for fix in fixes:
+        about = " · ".join(filter(None, (fix.session, fix.project, fix.client, day(fix.time))))
+        print(f"{styled(fix.error, 'bold')}\n  {styled(about, 'dim')}")
+        print(f"  {styled(f'[{fix.ref}] fix:', 'cyan')} {styled(fix.fix)}")
+    if not fixes:
+        warn("no fix is known for this error")
+
+
 def described(hit: Hit) -> str:
     """A hit in three lines."""
     pieces, at = [], 0
     for start, end in hit.highlights:
         pieces += [styled(hit.snippet[at:start]), styled(hit.snippet[start:end], "bold", "yellow")]
         at = end
+    ref = f"[{hit.ref}] " if hit.ref else ""
     pieces.append(styled(hit.snippet[at:]))
     about = " · ".join(filter(None, (hit.session, hit.project, hit.client, day(hit.time))))
     return (
         f"{styled(hit.title or '(no title)', 'bold')}\n  {styled(about, 'dim')}\n"
-        f"  {styled(f'[{hit.ref}] {hit.kind}:', 'cyan')} {''.join(pieces)}"
+        f"  {styled(f'{ref}{hit.kind}:', 'cyan')} {''.join(pieces)}"
     )

@@ -7,6 +7,7 @@ example:
 
 from argparse import ArgumentParser, Namespace
 
+from ropewalk import facts
 from ropewalk.cli.arguments import add_json
 from ropewalk.cli.opening import fresh_archive
 from ropewalk.cli.terminal import iso, print_document, print_json
@@ -28,4 +29,5 @@ def run(args: Namespace) -> None:
         event._asdict() | {"time": iso(event.time), "usage": event.usage and event.usage._asdict()}
         for event in events
     ]
-    print_json({"session": session.id, "title": session.title, "events": listed})
+    record = facts.record(events).as_json()
+    print_json({"session": session.id, "title": session.title, "events": listed, "record": record})
