@@ -176,6 +176,9 @@ def test_excluded_projects_stay_out_until_they_are_let_in(history, store, reposi
     folders = {"a": secret, "b": worktree, "c": "/tmp/diary/notes", "d": "/shop"}
     for name, folder in folders.items():
         Transcript(history, name, cwd=folder).prompt("open" if name == "d" else "wombat")
+    outputs = Transcript(history, cwd=secret).prompt("wombat").path.with_suffix("") / "tool-results"
+    outputs.mkdir(parents=True)
+    (outputs / "long.txt").write_text("wombat")
     early = {"type": "queue-operation", "operation": "enqueue", "content": "wombat"}
     (history / "e.jsonl").write_text(json.dumps(early) + "\n")
     store.mkdir()
@@ -183,7 +186,7 @@ def test_excluded_projects_stay_out_until_they_are_let_in(history, store, reposi
     assert [session.id for session in indexed().sessions()] == ["d"]
     assert b"wombat" not in all_bytes(store)
     (store / "config.toml").unlink()
-    assert len(indexed().sessions()) == 5
+    assert len(indexed().sessions()) == 6
 
 
 def test_restore_puts_back_what_is_missing_and_never_overwrites(history):

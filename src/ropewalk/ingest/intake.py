@@ -135,7 +135,7 @@ class Intake:
 
     def _too_early(self, stream: _Stream, parsed: Parsed) -> bool:
         """A transcript's first lines can hold a prompt and not yet say which project it is in."""
-        if not self._exclusions or parsed.session.cwd or stream.transcript.folder:
+        if not self._exclusions or parsed.session.cwd:
             return False
         age = time.time() - os.path.getmtime(stream.transcript.origin)
         return age < _SETTLING_SECONDS and not any(entry.counted_as for entry in parsed.entries)
@@ -143,7 +143,7 @@ class Intake:
     def _admit(self, stream: _Stream) -> bool:
         """Give a transcript its session and project, unless that project is excluded."""
         session = stream.parser.session
-        place = (session.cwd or stream.transcript.folder, stream.parser.remote)
+        place = (session.cwd, stream.parser.remote)
         if place not in self._projects:
             self._projects[place] = admitted_project(self._store, *place)
         project = self._projects[place]

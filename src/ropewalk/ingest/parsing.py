@@ -14,7 +14,7 @@ BATCH_BYTES = 6_000_000  # A transaction's worth: more costs memory and keeps ot
 
 def parser_of(store: Store, transcript: Transcript) -> readers.Parser:
     """A parser that goes on from where the index has got to in this transcript."""
-    state = store.indexer.parser_state(transcript)
+    state = store.indexer.parser_state(transcript) or {"cwd": transcript.folder}
     return readers.Parser(transcript.format, transcript.origin, transcript.part, state)
 
 

@@ -1,8 +1,11 @@
 """An oversized tool output, which Claude Code saves beside a transcript that has its preview."""
 
+import os
+from contextlib import suppress
+
 from ropewalk.events import Event, Session, unframed
-from ropewalk.readers._base import Reader
-from ropewalk.readers._files import names
+from ropewalk.readers._base import Reader, string
+from ropewalk.readers._files import names, sample
 from ropewalk.readers.claude_code import ClaudeCode, in_project
 
 
@@ -17,6 +20,16 @@ class ClaudeOutput(Reader):
         *_, session, folder, name = names(path)
         in_place = len(session) == 36 and session.count("-") == 4 and folder == "tool-results"
         return in_place and name.endswith((".txt", ".json"))
+
+    @staticmethod
+    def folder_hint(path: str) -> str:
+        """That of its session, so that it is left out with an excluded project."""
+        with (
+            suppress(OSError),
+            open(f"{os.path.dirname(os.path.dirname(path))}.jsonl", "rb") as file,
+        ):
+            return next((string(r["cwd"]) for r in sample(file) if r.get("cwd")), "")
+        return ""
 
     @classmethod
     def restore_path(cls, origin: str, session: Session) -> str:

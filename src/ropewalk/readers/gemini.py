@@ -11,7 +11,8 @@ from ropewalk.readers._base import Reader, Record, seconds, string
 from ropewalk.readers._files import entries, home, inside, names, walk
 
 _FOLDER = r"(?:working in the directory:|Workspace Directories:\*\*\s{1,9}-) ([^\n]+)"
-_FILLERS = ("Got it. Thanks for the additional context!", "Got it. Thanks for the context!")
+_AFTER_SUMMARY = "Got it. Thanks for the additional context!"
+_FILLERS = (_AFTER_SUMMARY, "Got it. Thanks for the context!")
 
 
 class Gemini(Reader):
@@ -45,6 +46,16 @@ class Gemini(Reader):
                 f"{origin} did not come from Gemini CLI's folder, so its place is unknown"
             )
         return inside(_projects(), *steps[-3 if steps[-2] == "chats" else -4 :])
+
+    def parse(self, data: bytes) -> list[Event]:
+        """A summary is sent in the user's role. Only the filler after it, an empty one, tells."""
+        found: list[Event] = []
+        for event in super().parse(data):
+            if event.kind != "summary" or event.text:
+                found.append(event)
+            elif found and found[-1].kind == "prompt":
+                found[-1] = found[-1]._replace(kind="summary")
+        return found
 
     def events(self, record: Record) -> list[Event]:
         if "type" in record:
@@ -89,7 +100,7 @@ class Gemini(Reader):
     def _reply(self, message: Record, parts: list[Record], base: Event) -> list[Event]:
         text = "".join(string(part.get("text")) for part in parts if not part.get("thought"))
         if text in _FILLERS:
-            return []
+            return [base._replace(kind="summary")] * (text == _AFTER_SUMMARY)
         model, usage = string(message.get("model")), _usage(message.get("tokens"))
         base = base._replace(turn=base.id, model=model, usage=usage)
         thoughts = "\n\n".join(

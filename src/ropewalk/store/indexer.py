@@ -140,7 +140,6 @@ class Indexer:
     def _note_session(self, transcript: Transcript, parsed: Parsed, added: int) -> tuple[int, int]:
         """Returns the session's number and its count of events, the added ones included."""
         said = parsed.session._replace(project=transcript.project)
-        said = said._replace(cwd=said.cwd or transcript.folder)
         sql = "SELECT client, title, project, cwd, branch, started, ended FROM sessions WHERE id=?"
         rows = self._db.rows(sql, transcript.session)
         *known, started, ended = rows[0] if rows else ("", "", "", "", "", 0, 0)
