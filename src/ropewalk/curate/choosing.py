@@ -9,6 +9,9 @@ from ropewalk.curate.layout import Choice, Range, gap, heading, numbered, render
 from ropewalk.curate.sections import Section, sections
 from ropewalk.errors import InputError
 
+_SECTION_SHARE = 0.5  # Of the budget. A definition that is larger is shown in parts.
+_OUTLINE_SHARE = 0.1
+
 
 def chosen(lines: Sequence[str], name: str, about: str, budget: int) -> Choice:
     """A choice whose rendering is within `budget` tokens: the whole file, if that fits."""
@@ -19,7 +22,7 @@ def chosen(lines: Sequence[str], name: str, about: str, budget: int) -> Choice:
     whole = Choice([(1, len(lines))], [])
     if sums[-1] <= 2 * budget and tokens.estimate(rendered(lines, whole)) <= budget:
         return whole
-    largest = budget * relevance.P["part"]
+    largest = budget * _SECTION_SHARE
     parts = sections(lines, name, lambda start, end: sums[end] - sums[start] <= largest)
     scores = relevance.scores(lines, parts, name, about)
     ranked = [parts[at] for at in sorted(range(len(parts)), key=lambda at: -scores[at])]
@@ -42,7 +45,7 @@ def _filled(lines: Sequence[str], ranked: list[Section], sums: list[int], room: 
         for part in ranked
         if (row := part.heading) is not None
     }
-    reserve = min(sum(headings.values()), int(room * relevance.P["outline"]))
+    reserve = min(sum(headings.values()), int(room * _OUTLINE_SHARE))
     room -= marker
     taken: list[Section] = []
     edges = {0, len(lines)}

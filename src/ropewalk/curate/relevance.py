@@ -4,68 +4,51 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
-from math import log
+from math import log, sqrt
 
 from ropewalk import words
 from ropewalk.curate.sections import Section
 
 _LONGEST_FOCUS = 100_000
-P = dict(
-    whole=2.0,
-    head=1.0,
-    norm=0.5,
-    line=1.0,
-    near=0.2,
-    top=0.2,
-    q=0.5,
-    quote=0.5,
-    idf=1.5,
-    part=0.5,
-    outline=0.1,
-    age=0.0,
-    reach=20,
-)
+_WHOLE_NAME = 4  # How much more `parse_header` tells than `parse` or `header`.
+_TOP_LINES = 20
+_VAGUE = 200  # A focus with this many different terms is a conversation, not a question.
 
 
 def scores(lines: Sequence[str], parts: Sequence[Section], name: str, about: str) -> list[float]:
     """One for each section; higher is better."""
     about = about[-_LONGEST_FOCUS:]
-    by_words = _scaled(_word_scores(lines, parts, about))
+    wanted = _terms(about)
+    by_words = _word_scores(lines, parts, wanted)
+    best = max(by_words) or 1
     cited = _cited_rows(name, about)
-    own = [
-        score + P["line"] * any(row in cited for row in range(part.start, part.end))
+    # Work on a file often reaches its imports, but a pointed question should get its answer.
+    top = min(1, (1 + len(wanted)) / _VAGUE)
+    return [
+        score / best
+        + (not cited.isdisjoint(range(part.start, part.end)))
+        + top / (1 + part.start / _TOP_LINES)
         for score, part in zip(by_words, parts, strict=True)
     ]
-    # Work on one part spills into its neighbours, and into the imports at the top.
-    padded = [0.0, *own, 0.0]
-    return [
-        score
-        + P["near"] * max(padded[at], padded[at + 2])
-        + P["top"] / (1 + part.start / P["reach"])
-        for at, (score, part) in enumerate(zip(own, parts, strict=True))
-    ]
 
 
-def _word_scores(lines: Sequence[str], parts: Sequence[Section], about: str) -> list[float]:
-    wanted: dict[str, float] = {}
-    for age, end in enumerate(range(len(about), 0, -1000)):
-        for term, count in _terms(about[max(0, end - 1000) : end]).items():
-            wanted[term] = wanted.get(term, 0) + count / (1 + age) ** P["age"]
+def _word_scores(
+    lines: Sequence[str], parts: Sequence[Section], wanted: Counter[str]
+) -> list[float]:
+    """Shared terms, weighted by their rarity in the file. Those of a heading count again."""
     texts = ["\n".join(lines[part.start : part.end]) for part in parts]
-    shared = [{t: n for t, n in _terms(text).items() if t in wanted} for text in texts]
+    shared = [{term: n for term, n in _terms(text).items() if term in wanted} for text in texts]
     spread = Counter(term for terms in shared for term in terms)
     weights = {
-        term: log(1 + len(parts) / count) ** P["idf"]
-        * wanted[term] ** P["q"]
-        * (P["whole"] if term[0] == "=" else 1)
-        for term, count in spread.items()
+        term: log(1 + len(parts) / n) * sqrt(wanted[term]) * (_WHOLE_NAME if "=" in term else 1)
+        for term, n in spread.items()
     }
     found = []
     for part, text, terms in zip(parts, texts, shared, strict=True):
-        score = sum(weights[term] * count / (count + 1) for term, count in terms.items())
+        score = sum(weights[term] * n / (n + 1) for term, n in terms.items())
         if part.heading is not None:
-            score += P["head"] * sum(weights.get(t, 0) for t in _terms(lines[part.heading]))
-        found.append(score / (len(text) + 200) ** P["norm"])
+            score += sum(weights.get(term, 0) for term in _terms(lines[part.heading]))
+        found.append(score / sqrt(len(text) + 200))
     return found
 
 
@@ -89,12 +72,6 @@ def _terms_of_word(identifier: str) -> tuple[str, ...]:
 
 def _cited_rows(name: str, about: str) -> set[int]:
     """Rows that the focus points at, as in `cart.py:42`, a traceback or `line 42`."""
-    place = (
-        rf"(?:(?<![\w.-]){re.escape(name)}(?::|\(|#L|\", line )|(?<!\", )\b[Ll]ines? )(\d{{1,7}})"
-    )
+    after_name = rf'(?<![\w.-]){re.escape(name)}(?::|\(|#L|", line )'
+    place = rf'(?:{after_name}|(?<!", )\b[Ll]ines? )(\d{{1,7}})'
     return {int(number) - 1 for number in re.findall(place, about)}
-
-
-def _scaled(values: list[float]) -> list[float]:
-    top = max(values) or 1
-    return [value / top for value in values]

@@ -28,7 +28,8 @@ _GRAMMARS = (
 )
 _PROSE = (".md", ".mdx", ".markdown")
 _DEFINITION = (
-    r"function|method|class|struct|enum|interface|impl|trait|module|type_|export|decorated"
+    r"^(?:function|method|constructor|class|struct|enum|interface|impl|trait|type|type_alias|mod)"
+    r"_(?:decl|defin|item|specifier)|^(?:decorated_|export_statement|(?:class|module|method)$)"
 )
 _PREAMBLE = r"comment|attribute|decorator"
 

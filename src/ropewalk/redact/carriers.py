@@ -6,18 +6,21 @@ from functools import partial
 from ropewalk.redact import values
 from ropewalk.redact.rule import QUOTE, Look, Secret, pattern
 
+_LONGEST_USER_INFO = 410
 _TO_VALUE = rf"(?:{QUOTE}\]?)? ?[:=,] ?(?:{QUOTE})?"
 _CREDENTIAL = r"((?:[\w.~+/=:|%-]|\\{1,8}+/){8,8000}+)(?![(\[])"
 _SCHEME = r"(?:(?i:bearer|basic|token|bot|api-?key|key|negotiate|ntlm|oauth|ssws) +)?"
 _ARGUMENT = rf"""(?:{QUOTE}((?:(?!{QUOTE})[^\n]){{1,200}}+)|([^\s"'`\\;|&-][^\s"'`\\]{{0,200}}+))"""
 _SAME_COMMAND = r"(?:(?!\\n)[^\n|;&]){0,200}?"
-_USER = r"""[^\s/:"'\\?#]{0,100}+"""
+_USER = r"""[^\s/:"'\\?#\[]{0,100}+"""
+# People leave `@` and `/` unescaped in a password, so it runs to the last `@`.
+_USER_INFO = rf"""{_USER}:(?!\d{{1,5}}[/?#])((?:[^\s/"'`\\]|/(?!/)){{1,300}})@(?=[\w\[${{/])"""
 
-# Kind, literals, and what follows a literal. The last group that matched is the secret.
+# Literals, and what follows a literal. The last group that matched is the secret.
 _PASSWORDS = (
     (
-        "://|:\\/\\/",
-        rf"""{_USER}:(?!\d{{1,5}}[/?#])((?:[^\s/"'`\\]|/(?!/)){{1,300}}?)@(?=[\w.\[\]:${{}}-]++(?![^\s/"'`\\,]*@))""",
+        ":\\/\\/",
+        _USER_INFO,
     ),
     ("mysql|mariadb", rf"{_SAME_COMMAND} -p{_ARGUMENT}"),
     ("sshpass", rf" -p ?{_ARGUMENT}"),
@@ -34,7 +37,7 @@ _TOKENS = (
     ("uthorization|UTHORIZATION", rf"{_TO_VALUE}{_SCHEME}{_CREDENTIAL}"),
     ("earer ", _CREDENTIAL),
     ("-Signature=|&sig=|?sig=", r"([\w%+/=-]{20,}+)"),
-    ('"auth":|"auth\\":', rf" ?{QUOTE}([A-Za-z0-9+/]{{16,4000}}+=*)"),
+    ('auth"|auth\\', rf"""\\{{0,7}}+"?: ?{QUOTE}([A-Za-z0-9+/]{{16,4000}}+=*)"""),
 )
 _COOKIE = r"""(?:; ?)?([\w.-]{1,80}+)=([^\s;"'`\\]{0,4000}+)"""
 
@@ -46,7 +49,7 @@ def rules() -> dict[str, Look]:
         for literals, source in table:
             found |= dict.fromkeys(literals.split("|"), partial(_following, kind, source))
     cookies = ("ookie:", 'ookie"', "ookie'", "ookie\\", "--cookie ")
-    return found | dict.fromkeys(cookies, _cookie_header) | {"curl ": _curl}
+    return found | dict.fromkeys(cookies, _cookie_header) | {"curl ": _curl, "://": _url}
 
 
 def member(name: str, value: str) -> list[Secret]:
@@ -64,6 +67,12 @@ def _following(kind: str, source: str, text: str, start: int, end: int) -> Itera
         group = found.lastindex or 0
         if (values.is_password if kind == "password" else values.is_generated)(found[group]):
             yield found.start(group), found.end(group), kind
+
+
+def _url(text: str, start: int, end: int) -> Iterator[Secret]:
+    if text.find("@", end, end + _LONGEST_USER_INFO) >= 0:
+        yield from _following("password", _USER_INFO, text, start, end)
+        yield from _following("token", r"([\w-]{20,200}+)(?::|:x-oauth-basic)?@", text, start, end)
 
 
 def _curl(text: str, start: int, end: int) -> Iterator[Secret]:

@@ -8,11 +8,14 @@ from ropewalk.redact.rule import QUOTE, Look, Secret, pattern
 
 _SPACE = r"(?:[ \t]|\\{1,8}+t){0,40}+"
 _TYPE = r"(?::[ ]?&?[A-Za-z][\w.\[\]| ]{1,24}?(?= ?= ?\\*[\"'])| string(?= =))?"
-_SIGN = rf"{_SPACE}(?::=|=>|\??=(?!=)|:(?!:)){_SPACE}|>| is:? | +"
+# Kubernetes, and many a JSON list, give the name and the value a field each.
+_VALUE_FIELD = rf",?(?:\s|\\{{1,8}}+[rn]){{1,40}}+(?:{QUOTE})?value(?:{QUOTE})?"
+_SIGN = rf"(?:{_VALUE_FIELD})?{_SPACE}(?::=|=>|\??=(?!=)|:(?!:)){_SPACE}|>| is:? | +"
 _QUOTED = rf"b?(?P<quote>{QUOTE})(?P<quoted>(?:(?!(?P=quote)|\\++n)(?:\\[\"']|[^\n])){{0,4000}}+)"
 _VALUE = rf"""(?:{_QUOTED}|(?P<bare>(?:[^\s"'`\\]|\\{{1,8}}+/){{1,4000}}+))"""
 _ASSIGNED = rf"(?P<rest>[\w-]{{0,60}}+)(?:{QUOTE}\]?|\*\*)?{_TYPE}(?P<sign>{_SIGN}){_VALUE}"
 
+_NAME_CHARACTERS = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-"
 _QUALIFIERS = (
     "access account admin api app auth client consumer crypto deploy encryption hmac jwt license "
     "master private secret service session shared sign signing subscription"
@@ -33,15 +36,29 @@ _HARMLESS = (
 
 def rules() -> dict[str, Look]:
     """Each literal, with the look that it calls for. None has its first letter, for any case."""
-    ends = ("=", ":", '"', "'", "\\", " =", "  ", ">")
-    stems = ["assword", "asswd", "assphrase", "ecret"]
+    ends = ("=", ":", '"', "'", "\\", " =", " :=", "  ", ">")
+    stems = ["assword", "asswd", "assphrase", "ecret_", "ecret is", "-secret "]
     stems += [
-        stem + end for stem in ("oken", "_pass", "_pwd", "redential", "_auth") for end in ends
+        stem + end
+        for stem in ("oken", "ecret", "_pass", "_pwd", "redential", "_auth")
+        for end in ends
     ]
     lower = ["-token ", "oken is", "key is", "pikey", "Pwd=", "pwd=", "pass:", "?key=", "&key="]
     for qualifier in _QUALIFIERS.split():
         lower += [qualifier[-2:] + key for key in ("_key", "-key", "Key")]
-    upper = ["PASS", "_PW", "SECRET", "TOKEN", "_KEY", "APIKEY", "CREDENTIAL", "_AUTH", "_SALT"]
+    upper = [
+        "PASSW",
+        "PASSPH",
+        "_PASS",
+        "_PW",
+        "SECRET",
+        "TOKEN",
+        "_KEY",
+        "APIKEY",
+        "CREDENTIAL",
+        "_AUTH",
+        "_SALT",
+    ]
     return dict.fromkeys(
         [*stems, *lower, *upper, "_PAT=", "-Key", "API key", "API Key"], _assignment
     )
@@ -54,44 +71,47 @@ def member(name: str, value: str) -> list[Secret]:
 
 
 def _assignment(text: str, start: int, end: int) -> Iterator[Secret]:
-    spaced = text[start:end] in ("API key", "API Key")
-    found = pattern(_ASSIGNED).match(text, end if spaced else start + (text[start] in "?&"))
+    in_words = text[start:end] in ("API key", "API Key")
+    found = pattern(_ASSIGNED).match(text, end if in_words else start + (text[start] in "?&"))
     if not found:
         return
-    lead = pattern(r"[\w-]*+").match(text[max(0, found.start() - 60) : found.start()][::-1])
-    name_start = found.start() - len(lead[0] if lead else "")
-    before = text[name_start - 1 : name_start]
-    name = text[name_start + (before == "\\") : found.end("rest")]
-    in_query = before in ("?", "&")
-    prose = found["sign"].startswith(" is")
-    kind = _kind("api_key" if spaced or (name == "key" and (in_query or prose)) else name)
-    if not kind:
+    name, before = _name_at(text, found.start(), found.end("rest"))
+    sign = ": " if "value" in found["sign"] else found["sign"]
+    in_query, prose = before in ("?", "&"), sign.startswith(" is")
+    kind = _kind("api_key" if in_words or (name == "key" and (in_query or prose)) else name)
+    if not kind or (sign == ">" and before != "<"):
         return
-    group = "quoted" if found["quote"] else "bare"
-    value, sign = found[group], found["sign"]
-    # In the shell, a URL or a `.env` file, a word without quotes is still a literal.
-    shell = name.startswith("--") or in_query or (sign == "=" and name.isupper())
-    if sign.isspace() and not (name.startswith("--") or name.isupper() or name == "password"):
+    option = name.startswith("--")
+    # A mere space assigns only to an option, in SQL, in a Dockerfile or in `.netrc`.
+    spaced = option or name.isupper() or name == "password"
+    if sign.isspace() and not (spaced and found.end("rest") == found.start("sign")):
         return
-    if sign == ">" and before != "<":
-        return
+    variable = sign == "=" and name.isupper()
     if found["quote"]:
+        at, value = found.start("quoted"), found["quoted"]
         closed = text.startswith(found["quote"], found.end()) or found.end() == len(text)
+        # In `"password: " + x + "!"` the quotes are the wrong way round.
         secret = closed and _fits(kind, value) and not value.startswith((" ", ",", ")", "+"))
-        if sign.isspace() and not shell:
-            secret = secret and " " not in value
+        if (prose or sign.isspace()) and not option:
+            secret = secret and not pattern(r"[ (\[]").search(value)
+    elif found["bare"].endswith("..."):
+        return
     else:
-        stop = "&#" if in_query else "<" if sign == ">" else ";" if before == ";" else ""
-        value = _trimmed(value, stop, shell)
-        after = text[found.start(group) + len(value) : found.end() + 2]
-        secret = _is_bare_secret(kind, value, sign, shell, after)
-    if secret or (
-        kind != "password"
-        and name.isupper()
-        and sign == "="
-        and _is_env_secret(name, value, found["quote"])
-    ):
-        yield found.start(group), found.start(group) + len(value), kind
+        # In the shell, a URL or a `.env` file, a word without quotes is still a literal.
+        shell = option or in_query or variable
+        stops = "&#" if in_query else "<" if sign == ">" else ";" if before == ";" else ""
+        at, value = found.start("bare"), _trimmed(found["bare"], stops, shell)
+        secret = _is_bare_secret(kind, value, sign, shell, text[at + len(value) : found.end() + 1])
+    if secret or (variable and _is_env_secret(name, value, found["quote"])):
+        yield at, at + len(value), kind
+
+
+def _name_at(text: str, inside: int, end: int) -> tuple[str, str]:
+    """The name that ends at `end`, and the character before it."""
+    lead = text[max(0, inside - 60) : inside]
+    start = inside - len(lead) + len(lead.rstrip(_NAME_CHARACTERS))
+    before = text[start - 1 : start]
+    return text[start + (before == "\\") : end], before  # Less the `n` of an escaped line end.
 
 
 def _trimmed(value: str, stops: str, shell: bool) -> str:
@@ -103,7 +123,7 @@ def _trimmed(value: str, stops: str, shell: bool) -> str:
 
 
 def _is_bare_secret(kind: str, value: str, sign: str, shell: bool, after: str) -> bool:
-    if not _fits(kind, value) or value.startswith(("-", "=", "/", "|", ">")):
+    if not _fits(kind, value) or value.startswith(("--", "=", "|", ">")):
         return False
     if shell:
         option = sign.isspace() and values.is_name(value) and value.isalpha()

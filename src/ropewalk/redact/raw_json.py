@@ -1,16 +1,18 @@
 """Redact JSON without parsing it: only the strings that hold a literal are decoded."""
 
 import json
+import re
 from collections.abc import Iterator
+from functools import cache
 
 from ropewalk.redact import carriers, named, scan
 from ropewalk.redact.rule import Secret, pattern
 
 _BACKSLASH = ord("\\")
 _ESCAPE = r"(?i:\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2})|\\u[0-9a-fA-F]{4}|\\[\"\\/bfnrt]"
-_STRETCH = 4096
 # An API checks these byte for byte.
-_OPAQUE = ("signature", "thoughtSignature", "thought_signature", "encrypted_content")
+_OPAQUE = rb'"(?:signature|thoughtSignature|thought_signature|encrypted_content)"\s*:\s*"\Z'
+_LOG_IN = rb'[^\s"@]{0,2500}+@'
 
 
 def redacted(data: bytes) -> bytes:
@@ -20,12 +22,8 @@ def redacted(data: bytes) -> bytes:
     for start, end, name in _suspects(data):
         raw = data[start:end].decode("utf-8", "surrogateescape")
         text = _decoded(raw)
-        if name in _OPAQUE and " " not in text:
-            continue
-        found = scan.secrets(text)
-        if name and (whole := carriers.member(name, text) or named.member(name, text)):
-            found = whole
-        if found:
+        known = (carriers.member(name, text) or named.member(name, text)) if name else []
+        if found := scan.secrets(text, known):
             clean = scan.replaced(raw, _in_raw(raw, found))
             parts += [data[copied:start], clean.encode("utf-8", "surrogateescape")]
             copied = end
@@ -34,55 +32,49 @@ def redacted(data: bytes) -> bytes:
 
 def _suspects(data: bytes) -> Iterator[tuple[int, int, str]]:
     """The bounds of each string that holds a literal or whose name does, with that name."""
-    done = 0
+    done = line_start = line_end = 0
     for _, at, after in scan.literals(data):
         # Two literals in three are plain URLs, whose strings are not worth decoding.
-        if at < done or (data[at:after] == b"://" and data.find(b"@", at, at + 500) < 0):
+        if at < done or (data[at:after] == b"://" and not _bytes(_LOG_IN).match(data, after)):
             continue
-        start, end = _string_start(data, done, at), _string_end(data, at)
-        if data[start - 1 : start] != b'"':  # No string opens here, so the line is plain text.
-            end = data.find(b"\n", at) % (len(data) + 1)
-        before = data[max(0, start - 40) : start]
-        yield start, end, _opaque_name(before) if b"ture" in before or b"_content" in before else ""
-        if colon := pattern(r'"[ \t]*:\s*"').match(data[end : end + 40].decode("latin-1")):
+        if at >= line_end:
+            line_start = data.rfind(b"\n", line_end, at) + 1
+            line_end = data.find(b"\n", at) % (len(data) + 1)
+        opening = _opening_quote(data, max(done, line_start), at)
+        if opening < 0:  # No string opens here, so the line is plain text.
+            yield max(done, line_start), line_end, ""
+            done = line_end
+            continue
+        start, end = opening + 1, _string_end(data, opening + 1, line_end)
+        if not _bytes(_OPAQUE).search(data, max(0, start - 40), start) or b" " in data[start:end]:
+            yield start, end, ""
+        if colon := _bytes(rb'"[ \t]*+:[ \t]*+"').match(data, end):
             name = _decoded(data[start:end].decode("utf-8", "replace"))
-            start = end + colon.end()
-            end = _string_end(data, start)
-            yield start, end, name
+            end = _string_end(data, colon.end(), line_end)
+            yield colon.end(), end, name
         done = end + 1
 
 
-def _opaque_name(before: bytes) -> str:
-    found = pattern(r'"(\w+)"\s*:\s*"\Z').search(before.decode("latin-1"))
-    return found[1] if found and found[1] in _OPAQUE else ""
-
-
-def _string_start(data: bytes, floor: int, at: int) -> int:
+def _opening_quote(data: bytes, floor: int, at: int) -> int:
     """Every quote inside a string follows a backslash, and the opening one never does."""
-    quote = data.rfind(b'"', floor, at)
-    while quote > 0 and data[quote - 1] == _BACKSLASH:
-        quote = data.rfind(b'"', floor, quote)
-    start = max(floor, quote + 1)
-    return data.rfind(b"\n", start, at) + 1 or start
+    quotes = _bytes(rb'"(?<!\\")').finditer(data, max(floor, data.rfind(b'":"', floor, at)), at)
+    return max((quote.start() for quote in quotes), default=-1)
 
 
-def _string_end(data: bytes, at: int) -> int:
+def _string_end(data: bytes, start: int, line_end: int) -> int:
     """The closing quote, or the end of a torn line."""
-    while True:
-        # Looking a stretch at a time keeps lines without quotes from costing the whole rest.
-        quote = data.find(b'"', at, at + _STRETCH)
-        stop = min(at + _STRETCH, len(data)) if quote < 0 else quote
-        if (torn := data.find(b"\n", at, stop)) >= 0:
-            return torn
-        if stop == len(data):
-            return stop
-        at = stop
-        if quote >= 0:
-            while data[at - 1] == _BACKSLASH:
-                at -= 1
-            if (quote - at) % 2 == 0:
-                return quote
-            at = quote + 1
+    for quote in _bytes(rb'"(?<![^\\]\\")').finditer(data, start, line_end):
+        end = escapes = quote.start()
+        while data[escapes - 1] == _BACKSLASH:
+            escapes -= 1
+        if (end - escapes) % 2 == 0:
+            return end
+    return line_end
+
+
+@cache
+def _bytes(source: bytes) -> re.Pattern[bytes]:
+    return re.compile(source)
 
 
 def _decoded(raw: str) -> str:

@@ -14,6 +14,9 @@ _WORDS = (
     "none null number object off omit on optional required same-origin str string text true "
     "undefined unknown unset value varchar yes"
 )
+_SAYABLE = (
+    r"(?i)(?=...)(?=.*[aeiouy])(?!.*(?:[^aeiouy]{5}|q[^ul]|[jvz][^aeiouy])).*|i[dsn]|to|by|db"
+)
 _NAMES_ITSELF = r"(?i)pass|pwd|secret|token|key|credential"
 
 
@@ -48,7 +51,11 @@ def is_name(value: str) -> bool:
     word = r"(?:[A-Z]?[a-z]{1,20}+|[A-Z]{1,20}(?![a-z]))\d{0,2}+"
     if not pattern(rf"[_$@*&!]*+(?:{word}(?:[_.:/?!-]|->)*+)++").fullmatch(value):
         return False
-    return len(value) >= 3 * len(pattern(word).findall(value)) or len(value) < 8
+    # Random letters also fall into humps, but into short or unpronounceable ones.
+    humps = [hump.rstrip("0123456789") for hump in pattern(word).findall(value)]
+    odd = sum(len(hump) for hump in humps if not pattern(_SAYABLE).fullmatch(hump))
+    mixed = len(value) >= 16 and pattern(r"[A-Za-z0-9]{12}").search(value)
+    return not (mixed and (odd * 4 > len(value) or pattern("[0-9a-f]+").fullmatch(value)))
 
 
 def is_code(value: str) -> bool:

@@ -86,9 +86,10 @@ _KEYS = (
 # The literal sits inside these, or before them: kind, literals, and a pattern whose group is the
 # secret, to be found near the literal.
 _NEARBY = (
-    ("azure", "8Q~ 7Q~", r"(?<![\w~.-])([\w~.-]{3}[78]Q~[\w~.-]{31,34})"),
+    ("azure", "8Q~ 7Q~", r"([\w~.-]{3}[78]Q~[\w~.-]{31,34})"),
     ("discord", "/api/webhooks/", r"/api/webhooks/\d{17,20}/([\w-]{60,})"),
     ("slack", "hooks.slack.com/", r"hooks\.slack\.com/[a-z]{8,9}/(T[\w/]{30,})"),
+    ("azure", "JQQJ99", r"([A-Za-z0-9]{52}JQQJ99[A-Za-z0-9]{26})"),
     ("telegram", ":AA", r"(\d{8,10}:AA[\w-]{32,})"),
     ("terraform", ".atlasv1.", r"(\w{14}\.atlasv1\.[\w=-]{60,})"),
 )
@@ -113,7 +114,7 @@ def _prefixed(kind: str, tail: str, text: str, start: int, end: int) -> Iterator
 
 
 def _nearby(kind: str, source: str, text: str, start: int, end: int) -> Iterator[Secret]:
-    found = pattern(source).search(text, max(0, start - 16), end + _REACH)
+    found = pattern(source).search(text, max(0, start - 52), end + _REACH)
     if found and found.start() <= start and _is_random(found[1]):
         yield found.start(1), found.end(1), kind
 

@@ -1,0 +1,130 @@
+import base64
+import copy
+import json
+import random
+
+import planted
+import pytest
+from made_up import Transcript
+
+from ropewalk.redact import redact, redact_json, redact_value
+
+KEY = planted.vendor_keys(random.Random(0))[0]
+TOKEN = planted.chars(random.Random(0), 40)
+ORDINARY = [
+    "commit 9fceb02d0ae598e95dc970b74767f19372d61af8, id 123e4567-e89b-12d3-a456-426614174000",
+    "API_KEY=your-api-key-here\nTOKEN=<token>\nSECRET=${SECRET}\nDB_PASSWORD=$DB_PASSWORD",
+    "DB_PASSWORD=\nPORT=5432\nPWD=/home/dev/shop\nSTRIPE_SECRET_KEY=sk_test_...",
+    "token: ${{ secrets.GITHUB_TOKEN }}\npassword: '{{ vault_password }}'",
+    "def login(password: str, token: Optional[str] = None, secret: bytes = b''):",
+    "password: string;\n  apiKey?: string\n  password: hashedPassword,",
+    "password = request.form['password']\ntoken = get_token()\nsecret = self.secret2",
+    "connect(password=password, api_key=settings.OPENAI_API_KEY)",
+    'SECRET_KEY = os.environ["SECRET_KEY"]\nAPI_KEY=process.env.API_KEY',
+    'max_tokens = 4096\ntoken = "identifier"\nSTORAGE_KEY = "shop-cart-v2"',
+    '{"password": "Enter your password", "token_type": "Bearer"}',
+    'input("Password: ")\nprint("password: " + password + "!")',
+    'headers["Authorization"] = f"Bearer {token}"\nAuthorization: Bearer $TOKEN',
+    "postgres://user:${PASSWORD}@db/shop https://example.com:8080/@scope/x git@example.com:a/b",
+    "http://localhost:3000/?to=dev@example.com",
+    "task-runner-for-the-nightly-build sk-learn-compatible-estimator-api",
+    "mkdir -p build && mysql -p shop && docker run -u 1000:1000 x",
+    "--- PASS: TestLogin2Factor (0.00s)\nThe password is required. Use --password to set it.",
+    'pem.startswith("-----BEGIN PRIVATE KEY-----") and pem.endswith("-----END PRIVATE KEY-----")',
+]
+
+
+def test_planted_secrets_go_in_every_spelling():
+    for _, plain, secrets in planted.planted(seed=1):
+        for text in planted.spellings(plain):
+            clean = redact(text)
+            assert not any(secret in clean for secret in secrets), text
+            assert redact(clean) is clean
+            assert redact_value({"text": [text]}) == {"text": [clean]}
+            assert json.loads(redact_json(json.dumps([text]).encode())) == [clean]
+
+
+@pytest.mark.parametrize("text", ORDINARY)
+def test_ordinary_text_stays(text):
+    for spelling in planted.spellings(text):
+        assert redact(spelling) == spelling
+    data = json.dumps(text).encode()
+    assert redact(text) is text
+    assert redact_json(data) is data
+
+
+@pytest.mark.parametrize(
+    ("text", "clean"),
+    [
+        (f"use {KEY}.", "use [REDACTED:anthropic]."),
+        ("amqp://app:p@ss/w0rd@mq/x", "amqp://app:[REDACTED:password]@mq/x"),
+        ("DB_PASSWORD=swordfish # old", "DB_PASSWORD=[REDACTED:password] # old"),
+        ('password = "correct horse battery"', 'password = "[REDACTED:password]"'),
+        ("JWT_SECRET=keyboard-cat", "JWT_SECRET=[REDACTED:secret]"),
+        (f"/x?token={TOKEN}&page=2", "/x?token=[REDACTED:token]&page=2"),
+        (f"Cookie: a=1; sid={TOKEN}; b=2", "Cookie: a=1; sid=[REDACTED:cookie]; b=2"),
+    ],
+)
+def test_only_the_secret_goes(text, clean):
+    assert redact(text) == clean
+
+
+def test_a_key_block_can_leave_its_lines():
+    block, _ = next(planted.key_blocks(random.Random(2)))
+    assert redact(f"a\n{block}\nb") == "a\n[REDACTED:private-key]\nb"
+    assert redact(block, keep_lines=True).count("\n") == block.count("\n")
+
+
+def test_secrets_behind_escapes_go_and_other_bytes_stay():
+    hidden = "".join(f"\\u{ord(letter):04x}" for letter in KEY)
+    line = '{ "a" : "\\ud83d\\ude00\\ud800é\\n%s\\/", "b":"pg:\\/\\/u:%s@h", "n": 1.50 }\r\n'
+    clean = line % ("[REDACTED:anthropic]", "[REDACTED:password]")
+    assert redact_json((line % (hidden, TOKEN)).encode()) == clean.encode()
+
+
+def test_torn_and_broken_lines_are_redacted_too():
+    lines = '{"a":"\\q %s\\u00\nlog: password="%s"\n{"b":"fine"}\n{"c":"%s'
+    clean = lines % ("[REDACTED:anthropic]", "[REDACTED:password]", "[REDACTED:anthropic]")
+    assert redact_json((lines % (KEY, TOKEN, KEY)).encode() + b" \xff") == clean.encode() + b" \xff"
+
+
+def test_a_member_is_a_secret_by_its_name():
+    value = {"env": {"API_KEY": TOKEN}, "Authorization": f"Bearer {TOKEN}", "id": TOKEN, "token": 5}
+    before = copy.deepcopy(value)
+    assert redact_value(value) == value | {
+        "env": {"API_KEY": "[REDACTED:key]"},
+        "Authorization": "Bearer [REDACTED:token]",
+    }
+    assert value == before
+    assert redact_value({"auth": TOKEN}) == {"auth": "[REDACTED:token]"}
+
+
+def test_signatures_and_images_stay():
+    noise = base64.b64encode(random.Random(3).randbytes(300)).decode()
+    blob = f"{noise}/AIza{TOKEN}+{noise}"
+    value = {"signature": KEY, "encrypted_content": KEY, "source": {"data": blob}}
+    assert redact_value(value) is value
+
+
+def test_any_mix_of_fragments_stays_valid_and_agrees():
+    rng = random.Random(4)
+    pieces = [KEY, TOKEN, "password", "API_KEY", "=", ": ", '"', "'", "\\", "\n", " ", "://", "@"]
+    pieces += ["u:", "é", "😀", "\ud800", "Bearer ", "/", "\t"]
+    for _ in range(3000):
+        text = "".join(rng.choices(pieces, k=rng.randint(1, 12)))
+        clean = redact(text)
+        assert json.loads(redact_json(json.dumps([text]).encode())) == [clean]
+        assert redact(clean) == clean, text
+
+
+def test_secrets_in_a_prompt_never_reach_the_store(cli, tmp_path):
+    """R25"""
+    Transcript(tmp_path / "in").prompt(f"staging fails with {KEY} on postgres://app:{TOKEN}@db/x")
+    cli("index", tmp_path / "in")
+    (hit,) = cli("search", "staging fails", "--json")
+    shown = cli("show", hit["session"]).stdout + cli("export", hit["session"]).stdout
+    assert "[REDACTED:anthropic]" in shown
+    stored = b"".join(f.read_bytes() for f in (tmp_path / "store").rglob("*") if f.is_file())
+    for secret in (KEY[-30:], TOKEN):
+        assert secret not in shown + json.dumps(hit)
+        assert secret.lower().encode() not in stored.lower()
