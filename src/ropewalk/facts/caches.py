@@ -3,6 +3,7 @@
 Both are brought up to date by adding what is new. The extractor is imported only if anything is.
 """
 
+import math
 import time
 from typing import TYPE_CHECKING, Any
 
@@ -14,40 +15,55 @@ if TYPE_CHECKING:
 
 EXTRACTOR = 1  # Raise it with any change to what is extracted, or to `Fact`.
 TOP = 150  # So many of a project's best facts are kept apart, to be read in a millisecond.
-_SECONDS_AN_EVENT = 0.0001
+_BATCH, _HURRIED_BATCH = 20_000, 50  # Events.
+_SECONDS_TO_MERGE = 0.0002  # One fact.
 _MOST_PENDING = 16
 
 
 def of_session(store: "Store", session: Session, deadline: float) -> tuple[list[Fact], str]:
-    """A session's facts, and the version of it that they cover, which is older if time ran out."""
+    """A session's facts, and its version if they cover all of it. Any progress is kept."""
     version = store.version(session.id)
-    kept = _read(store, "facts-session", session.id, version="0", cursor=None, pending=[])
+    kept = _read(store, "facts-session", session.id, version="", cursor=None, pending=[])
     known = [restored(row) for row in kept["facts"]]
-    backlog = int(version) - int(kept["version"])
-    if not backlog or time.monotonic() + backlog * _SECONDS_AN_EVENT > deadline:
+    if kept["version"] == version or time.monotonic() >= deadline:
         return known, kept["version"]
 
     from ropewalk.facts.extraction import stated
     from ropewalk.facts.ledger import Ledger
     from ropewalk.facts.staleness import anchored
 
-    news, cursor = store.events_since(session.id, kept["cursor"])
-    events = joined([*(Event(*row) for row in kept["pending"]), *news])
-    main = [event for event in events if not event.agent]
     ledger = Ledger(known)
-    for fact in anchored(list(stated(main, session.id)), events, session.cwd):
-        ledger.add(fact._replace(project=session.project_id, branch=fact.branch or session.branch))
-    # What a call or an interrupt means depends on what follows it.
-    pending = [
-        event._replace(usage=None)
-        for event in main[-_MOST_PENDING:]
-        if (event.kind == "call" and event.output is None)
-        or (event.kind == "interrupt" and event is main[-1])
-    ]
+    cursor, pending = kept["cursor"], [Event(*row) for row in kept["pending"]]
+    batch = _BATCH if deadline == math.inf else _HURRIED_BATCH
+    while True:
+        news, cursor = store.events_since(session.id, cursor, batch)
+        more = len(news) >= batch
+        events = joined([*pending, *news])
+        ready, pending = _divided(events, more)
+        for fact in anchored(list(stated(ready, session.id)), events, session.cwd):
+            branch = fact.branch or session.branch
+            ledger.add(fact._replace(project=session.project_id, branch=branch))
+        if not more or time.monotonic() >= deadline:
+            break
     found = list(ledger.facts.values())
-    state = {"version": version, "cursor": cursor, "pending": pending}
+    covered = "" if more else version
+    state = {"version": covered, "cursor": cursor, "pending": pending}
     _write(store, "facts-session", session.id, found, state, session.id)
-    return found, version
+    return found, covered
+
+
+def _divided(events: list[Event], more: bool) -> tuple[list[Event], list[Event]]:
+    """The main agent's events to read now, and those whose meaning depends on what follows."""
+    main = [e for e in events if not e.agent and e.kind not in ("thinking", "usage", "notice")]
+    held = main[-1:] if more and main and main[-1].kind == "reply" else []
+    ready = main[: len(main) - len(held)]
+    pending = [
+        event
+        for event in ready[-_MOST_PENDING:]
+        if (event.kind == "call" and event.output is None)
+        or (event is ready[-1] and (event.failed or event.kind == "interrupt"))
+    ]
+    return ready, [event._replace(usage=None) for event in pending + held]
 
 
 def of_project(store: "Store", project: str, deadline: float, top: bool) -> list[Fact]:
@@ -58,11 +74,11 @@ def of_project(store: "Store", project: str, deadline: float, top: bool) -> list
     for session in store.sessions(project):
         if time.monotonic() > deadline:
             break
-        if seen.get(session.id, "0") != store.version(session.id):
-            found, version = of_session(store, session, deadline)
-            if version != seen.get(session.id, "0"):
-                news[session.id], seen[session.id] = found, version
-                deadline -= len(found) * _SECONDS_AN_EVENT * 2  # Merging them takes time too.
+        if seen.get(session.id) != store.version(session.id):
+            found, seen[session.id] = of_session(store, session, deadline)
+            # Of a long session, too, only the best can be among the project's best.
+            news[session.id] = found if not top or len(found) <= TOP else _best(found)
+            deadline -= len(found) * _SECONDS_TO_MERGE
     if not news:
         return known
     merged = ranked(_merged(known, news), time.time())
@@ -82,6 +98,10 @@ def of_project(store: "Store", project: str, deadline: float, top: bool) -> list
 def replacements(store: "Store", project: str) -> dict[str, str]:
     """For each superseded wording in a project, the id of the fact that took its place."""
     return dict(_read(store, "facts-replaced", project, by={})["by"])
+
+
+def _best(found: list[Fact]) -> list[Fact]:
+    return ranked(found, time.time())[:TOP]
 
 
 def _merged(known: list[Fact], news: dict[str, list[Fact]]) -> list[Fact]:

@@ -4,7 +4,7 @@ Both tests lean towards "no": two facts listed where one would do is the smaller
 """
 
 import re
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from ropewalk.facts import prose
@@ -42,9 +42,10 @@ _DROPPED = (
     r"|\b(?:switch|mov|migrat|chang)\w{0,3} (?:\w+ ){0,3}?from ((?:[\w./`-]+ ){1,3}?)to\b"
     r"|\breplac\w{1,3} ((?:[\w./`-]+ ){1,3}?)with\b"
 )
-_CORRECTING = r"\b(?:actually|wrong|real|really|instead|correction|not)\b"
+_CORRECTING = prose.word_set("actually wrong real really instead correction not")
+_ADDING = prose.word_set("also too additionally")
 _CLEARED = (
-    r"(\w+)`? (?:itself )?(?:(?:is|was|are|were) (?:actually )?(?:fine|a red herring|not to blame)"
+    r"\b(\w++)`? (?:itself )?(?:(?:is|was|are|were) (?:actually )?(?:fine|a red herring)"
     r"|(?:is|was|are|were)(?: not|n't) (?:actually )?the (?:root )?(?:cause|problem|issue|culprit))"
     r"|\bwrong about (?:the )?`?(\w+)"
 )
@@ -86,23 +87,18 @@ class Claim(NamedTuple):
 class Reading:
     """A fact's text in the forms that are compared."""
 
-    __slots__ = ("_claims", "negative", "terms", "text")
-
     def __init__(self, text: str) -> None:
-        said = set(prose.words(text))
         self.text = text
-        self.terms = frozenset(map(stem, said - _STOP - _CHOICE))
-        self.negative = not _NEGATIONS.isdisjoint(said)
-        self._claims: list[Claim] | None = None
+        self._words = set(prose.words(text))
+        self.terms = frozenset(map(stem, self._words - _STOP - _CHOICE))
+        self.negative = not _NEGATIONS.isdisjoint(self._words)
 
-    @property
+    @cached_property
     def claims(self) -> list[Claim]:
         """Those of a short text; a long one stands or falls with its first sentence."""
-        if self._claims is None:
-            said = prose.sentences(self.text.lower())[: 3 if len(self.text) < 200 else 1]
-            clauses = [part for sentence in said for part in sentence.split("; ")]
-            self._claims = [claim for part in clauses if (claim := _claim(part))]
-        return self._claims
+        said = prose.sentences(self.text.lower())[: 3 if len(self.text) < 200 else 1]
+        clauses = [part for sentence in said for part in sentence.split("; ")]
+        return [claim for part in clauses if (claim := _claim(part))]
 
     @property
     def related(self) -> frozenset[str]:
@@ -120,17 +116,19 @@ class Reading:
         apart = (self.terms - other.terms, other.terms - self.terms)
         return not all(any(map(str.isdigit, terms)) for terms in apart)
 
+    @cached_property
+    def acquitted(self) -> set[str]:
+        """What the text says is not at fault."""
+        return {stem(one or two) for one, two in re.findall(_CLEARED, self.text.lower())}
+
     def clears(self, earlier: "Reading") -> bool:
         """Whether this acquits what the earlier text blamed."""
-        acquitted = {stem(one or two) for one, two in re.findall(_CLEARED, self.text.lower())}
-        return bool(acquitted & earlier.terms) and not re.search(_CLEARED, earlier.text.lower())
+        return bool(self.acquitted & earlier.terms) and not earlier.acquitted
 
     def overrides(self, earlier: "Reading") -> bool:
         """Whether this, said later, leaves the earlier text no longer true."""
-        if re.search(r"\b(?:also|too|as well)\b", self.text):
-            return False
-        correcting = bool(re.search(_CORRECTING, self.text.lower()))
-        return any(
+        correcting = not _CORRECTING.isdisjoint(self._words)
+        return _ADDING.isdisjoint(self._words) and any(
             _overrides(new, old, correcting) for new in self.claims for old in earlier.claims
         )
 
@@ -162,7 +160,11 @@ def _overrides(new: Claim, old: Claim, correcting: bool) -> bool:
         before = old.words[: min(map(old.words.index, new.dropped))]
         scopes = {_scope(new), _scope(old)} - {()}
         return bool(before) and before[-1] in _SETTERS | _PLACES and len(scopes) < 2
-    return not new.negative and _other_value(new.words, old.words, correcting)
+    return (
+        not new.negative
+        and new.words[:1] == old.words[:1]
+        and _other_value(new.words, old.words, correcting)
+    )
 
 
 def _scope(claim: Claim) -> tuple[str, ...]:
@@ -174,7 +176,7 @@ def _other_value(new: tuple[str, ...], old: tuple[str, ...], correcting: bool) -
     start = _shared_start(new, old)
     end = _shared_start(new[start:][::-1], old[start:][::-1])
     ours, theirs = set(new[start : len(new) - end]), set(old[start : len(old) - end])
-    if not (start and ours and theirs) or ours & theirs or max(len(ours), len(theirs)) > _MAX_VALUE:
+    if not (ours and theirs) or ours & theirs or max(len(ours), len(theirs)) > _MAX_VALUE:
         return False
     frame = {*new[:start], *new[len(new) - end :]} - _STOP
     if not frame:

@@ -1,5 +1,7 @@
 """Words and phrases that tell what a sentence does. `weights.tsv` says what each cue is worth."""
 
+from itertools import pairwise
+
 from ropewalk.facts.prose import without_code, words
 
 # A phrase is up to three words, joined by "_". "^" is the start of the sentence.
@@ -8,25 +10,26 @@ _PHRASES = {
     "narration": """let_me let's_see let's_check let's_look let's_try let's_verify let's_run
         i'll_check i'll_look i'll_start i'll_read i'll_verify i'll_run i'll_investigate i'll_first
         i'll_search i'll_inspect i'll_try i'll_now i'll_help i'll_take i'll_explore i'll_begin
-        i'll_review i'll_find i'll_see i'll_confirm i'll_examine i'll_report i'll_wait
-        i_will_check i_will_look i_will_now i_will_read i_will_run i_will_start now_i'll now_i_will
-        next_i'll first_i'll then_i'll now_let's i'm_going_to i_am_going i'm_checking i'm_looking
-        i'm_reading i'm_running i'm_now i_need_to ^_checking ^_looking ^_reading ^_now_i ^_here's
-        ^_here_are ^_here_is ^_applying ^_committing ^_fixing_that ^_fixing_it ^_verifying
-        ^_running ^_now_the ^_now_fix ^_now_add ^_now_update ^_now_for ^_also_remove full_picture complete_picture smoking_gun""",
+        i'll_review i'll_find i'll_see i'll_confirm i'll_examine i'll_report i'll_wait i_will_check
+        i_will_look i_will_now i_will_read i_will_run i_will_start now_i'll now_i_will next_i'll
+        first_i'll then_i'll now_let's i'm_going_to i_am_going i'm_checking i'm_looking i'm_reading
+        i'm_running i'm_now i_need_to ^_checking ^_looking ^_reading ^_now_i ^_here's ^_here_are
+        ^_here_is ^_applying ^_committing ^_fixing_that ^_fixing_it ^_verifying ^_running ^_now_the
+        ^_now_fix ^_now_add ^_now_update ^_now_for ^_also_remove full_picture complete_picture
+        smoking_gun""",
     "hedge": """probably maybe perhaps possibly presumably might likely i_think i_guess i_suspect
         i_believe i_wonder i_assume i_bet not_sure unsure unclear seems seem appears_to could_be
         may_be may_have my_guess my_hunch hypothesis suspect it's_possible is_possible_that
-        something_must must_come
-        it_depends that_depends haven't_decided not_decided not_yet_decided undecided""",
+        something_must must_come it_depends that_depends haven't_decided not_decided not_yet_decided
+        undecided""",
     "option": """option_a option_b option_c option_1 option_2 option_3 one_option another_option
         alternatively ^_consider could_consider also_consider considering we_could i_could you_could
         i'd_suggest i_suggest i'd_recommend i_recommend my_recommendation my_take i'd_lean ^_either
-        worth_considering reconsider ^_recommendation ^_suggestion
-        ^_what_if ^_how_about ^_if_we ^_optionally""",
+        worth_considering reconsider ^_recommendation ^_suggestion ^_what_if ^_how_about ^_if_we
+        ^_optionally""",
     "offer": """let_me_know want_me if_you_want if_you'd if_you_prefer if_you_like would_you
-        ^_i_can_also ^_i_can_write ^_i_can_add ^_i_can_verify ^_confirm
-        say_the_word tell_me happy_to should_i shall_i""",
+        ^_i_can_also ^_i_can_write ^_i_can_add ^_i_can_verify ^_confirm say_the_word tell_me
+        happy_to should_i shall_i""",
     "asks": """^_can_you ^_could_you ^_can_we ^_could_we ^_should_we ^_shall_we ^_do_we ^_do_you
         ^_does ^_did ^_is_it ^_is_there ^_is_this ^_are_there ^_are_we ^_why_is ^_why_does ^_why_do
         ^_why_did ^_how_do ^_how_can ^_how_does ^_what_is ^_what_about ^_what's_the""",
@@ -35,22 +38,22 @@ _PHRASES = {
     "effect": "so otherwise which_means this_means that_means so_that leads_to resulting",
     "diagnosis": """root_cause the_cause bug_was bug_is problem_was problem_is issue_was issue_is
         culprit caused_by failed_because fails_because fail_because failing_because the_fix_was
-        the_fix_is fixed_by fixed_it_by solved_by resolved_by solution_was solution_is
-        ^_the_fix turns_out turned_out i_was_wrong not_the_problem red_herring""",
+        the_fix_is fixed_by fixed_it_by solved_by resolved_by solution_was solution_is ^_the_fix
+        turns_out turned_out i_was_wrong not_the_problem red_herring""",
     "found": "see_the_issue see_the_problem found_the_issue found_the_bug found_the_problem",
-    "fault": """bug bugs error errors fail fails failed failing failure failures crash crashes
-        panic panics leak leaks leaked broke broken breaks wrong missing race deadlock timeout
-        regression vulnerability exception stale lost loses rejects refused""",
+    "fault": """bug bugs error errors fail fails failed failing failure failures crash crashes panic
+        panics leak leaks leaked broke broken breaks wrong missing race deadlock timeout regression
+        vulnerability exception stale lost loses rejects refused""",
     "repair": "fix fixed fixes fixing resolved solved workaround",
     "chose": """decided decision_is ^_decision chose chosen opted going_with go_with went_with
-        settled_on stick_with stick_to switched_to switch_to switching_to switched_from
-        we'll_use we_will_use let's_use agreed_to agreed_on""",
+        settled_on stick_with stick_to switched_to switch_to switching_to switched_from we'll_use
+        we_will_use let's_use agreed_to agreed_on""",
     "will_use": "i'll_use i_will_use i_used",
     "intent": """deliberately deliberate intentional intentionally on_purpose by_design tradeoff
         trade_off kept preserved preserving stays stay""",
     "contrast": "instead rather_than but however whereas unlike even although",
-    "negation": """not no never don't doesn't didn't can't cannot won't isn't aren't wasn't
-        without nothing neither nor""",
+    "negation": """not no never don't doesn't didn't can't cannot won't isn't aren't wasn't without
+        nothing neither nor""",
     "duty": "must requires require required needs has_to have_to mustn't",
     "should": "should shouldn't",
     "extent": "only always every any never unconditionally silently exactly",
@@ -78,7 +81,8 @@ _PHRASES = {
     "listing": "^_add ^_added ^_update ^_updated ^_create ^_created ^_remove ^_removed ^_run",
     "task": """^_fix ^_check ^_review ^_analyse ^_analyze ^_compare ^_investigate ^_look ^_explain
         ^_implement ^_verify ^_start ^_open ^_write""",
-    "hearsay": "coworker_said colleague_said someone_said he_said she_said they_said claims claimed",
+    "hearsay": """coworker_said colleague_said someone_said he_said she_said they_said
+        claims_that claims_the claimed""",
     "second_thought": "^_actually ^_wait ^_hmm",
     "probing": """me_check me_verify me_find me_look me_see me_confirm me_read me_search me_try
         me_investigate i'll_check i'll_verify i'll_look""",
@@ -91,12 +95,14 @@ _PHRASES = {
 }
 DISQUALIFYING = frozenset({"narration", "hedge", "option", "offer", "hearsay", "question"})
 
-_CUES: dict[str, tuple[str, ...]] = {}
+_WORDS: dict[str, list[str]] = {}
+_PAIRS: dict[tuple[str, ...], list[tuple[str, str]]] = {}  # Phrases, by their first two words.
 for _cue, _phrases in _PHRASES.items():
     for _phrase in _phrases.split():
-        _phrase = _phrase.replace("_", " ")
-        _CUES[_phrase] = (*_CUES.get(_phrase, ()), _cue)
-_OPENERS = frozenset(phrase.split()[0] for phrase in _CUES if " " in phrase)
+        if len(_parts := _phrase.split("_")) == 1:
+            _WORDS.setdefault(_phrase, []).append(_cue)
+        else:
+            _PAIRS.setdefault(tuple(_parts[:2]), []).append((f" {' '.join(_parts)} ", _cue))
 
 # Languages that join their particles to words are searched by substring.
 _INFIXES = {
@@ -112,19 +118,18 @@ _INFIXES = {
 def cues_of(sentence: str) -> set[str]:
     """The cues in one sentence."""
     prose = without_code(sentence)
-    label, colon, rest = prose.replace("*", "").partition(": ")
-    labelled = colon and label.count(" ") < 2  # "Remedy: either..." starts twice.
+    label, colon, rest = prose.partition(":")
+    labelled = (
+        colon and rest[:1] in " *" and label.count(" ") < 2
+    )  # "Remedy: either..." starts twice.
     said = ["^", *words(label), "^", *words(rest)] if labelled else ["^", *words(prose)]
-    found: set[str] = set()
-    for word in _CUES.keys() & said:
-        found.update(_CUES[word])
-    for at, word in enumerate(said):
-        if word in _OPENERS:
-            found.update(_CUES.get(" ".join(said[at : at + 2]), ()))
-            found.update(_CUES.get(" ".join(said[at : at + 3]), ()))
+    found = {cue for word in _WORDS.keys() & said for cue in _WORDS[word]}
+    if pairs := _PAIRS.keys() & pairwise(said):
+        spaced = f" {' '.join(said)} "
+        found.update(cue for pair in pairs for phrase, cue in _PAIRS[pair] if phrase in spaced)
     if not prose.isascii() and max(prose) >= "\u3040":
         found.update(cue for cue, parts in _INFIXES.items() if any(p in prose for p in parts))
-    if labelled and label in ("Fix", "Solution", "Cause", "Workaround"):
+    if labelled and label.strip("*") in ("Fix", "Solution", "Cause", "Workaround"):
         found.add("diagnosis")
     if prose.startswith("**") and prose[2:3] in "ABCD" and prose[3:5] in (". ", ") ", ": "):
         found.add("option")

@@ -44,7 +44,7 @@ def described(
 ) -> Fact:
     """The fact that these words, said in this event, make."""
     id = fact_id(text)
-    files = (file for file in re.findall(_FILE, text) if file.rpartition(".")[2] in _SUFFIXES)
+    files = (file for file in _file_names(text) if file.rpartition(".")[2] in _SUFFIXES)
     return Fact(
         id,
         kind,
@@ -69,6 +69,10 @@ def symbols(text: str) -> list[str]:
     """The functions, types and constants that a text names in code spans."""
     found = (re.fullmatch(_SYMBOL, span) for span in prose.code_spans(text))
     return list(dict.fromkeys(match[1] or match[2] for match in found if match))
+
+
+def _file_names(text: str) -> list[str]:
+    return re.findall(_FILE, " ".join(word for word in text.split() if "." in word[:-1]))
 
 
 def _clause_after(cue: str, text: str) -> str:

@@ -8,13 +8,13 @@ from ropewalk.facts import prose, rules
 from ropewalk.facts.cues import cues_of
 from ropewalk.facts.describing import described
 from ropewalk.facts.ledger import Ledger
-from ropewalk.facts.model import Fact
+from ropewalk.facts.model import PERSON, Fact
 from ropewalk.facts.passages import MAX_CHARS, Passage, passages
 from ropewalk.facts.rating import Weights, features, probability, shipped_weights
 from ropewalk.facts.statements import Statement, statements
 
 THRESHOLD = 0.55
-_SURE = 0.75
+_SURE = 0.8
 _PLAIN = 220  # In a passage this short, a cue is what the passage is about.
 _OBJECTING = ("negation", "should", "contrast", "duty", "intent")
 _KIND_OF_CUE = {
@@ -97,9 +97,11 @@ def _kind(passage: Passage, said: Statement) -> str:
     cues = passage.cues
     if kind := _named_kind(passage):
         return kind
-    if "fault" in cues or "repair" in cues:
+    if "intent" in cues:
+        return "decision"
+    if "repair" in cues or ("fault" in cues and cues & {"cause", "effect", "negation", "change"}):
         return "error_solution"
-    if said.origin in ("prompt", "commit") or cues & {"intent", "listing", "change", "self"}:
+    if said.speaker == PERSON or said.origin == "commit" or cues & {"listing", "change", "self"}:
         return "decision"
     return "architecture"
 
@@ -107,6 +109,6 @@ def _kind(passage: Passage, said: Statement) -> str:
 def _importance(passage: Passage, kind: str, rating: float) -> str:
     if rating >= _SURE and {"danger", "fault"} <= passage.cues:
         return "critical"
-    if rating >= _SURE or (kind == "decision" and rating >= 0.6):
+    if rating >= _SURE or (kind == "decision" and rating >= 0.65):
         return "high"
     return "low" if "minor" in passage.cues else "medium"

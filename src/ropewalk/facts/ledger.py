@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from operator import attrgetter
 from typing import TypeVar
 
 from ropewalk.facts.claims import Reading
@@ -39,9 +40,12 @@ class Ledger:
 
     def add(self, fact: Fact) -> None:
         """Merge a fact with its twin, if it has one, and settle its conflicts."""
+        twin = self.facts.get(fact.id)
+        if twin and set(fact.sources) <= set(twin.sources):
+            return
         reading = Reading(fact.text)
         near = self._near(reading)
-        twin = self.facts.get(fact.id) or self._twin(reading, near)
+        twin = twin or self._twin(reading, near)
         if twin and set(fact.sources) <= set(twin.sources):
             return
         if twin:
@@ -49,7 +53,7 @@ class Ledger:
         self.enter(fact, reading if not twin else None)
         for other in near:
             if other is not twin and fact.id in self.facts:
-                self._settle(*sorted((other, self.facts[fact.id]), key=lambda one: one.last))
+                self._settle(*sorted((other, self.facts[fact.id]), key=attrgetter("last")))
 
     def supersede(self, old: Fact, new: Fact) -> None:
         """Put `new` in the place of `old`."""

@@ -47,7 +47,7 @@ class Fact(NamedTuple):
     tags: tuple[str, ...] = ()
     files: tuple[str, ...] = ()
     anchors: tuple[tuple[str, str], ...] = ()  # (file, symbol or "") that the session saw exist.
-    sources: tuple[Source, ...] = ()
+    sources: tuple[Source, ...] = ()  # Oldest first.
     replaces: tuple[str, ...] = ()  # Ids. One on another branch stays active there.
     replaced_by: str = ""
     details: dict[str, Any] | None = None  # What only one kind has, such as a problem's solution.
@@ -55,7 +55,7 @@ class Fact(NamedTuple):
     @property
     def last(self) -> float:
         """When it was last said."""
-        return max((source.time for source in self.sources), default=self.time)
+        return self.sources[-1].time if self.sources else self.time
 
     @property
     def ids(self) -> set[str]:

@@ -1,5 +1,6 @@
 """Failed commands, each with what was done until the same job succeeded."""
 
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -9,7 +10,7 @@ from ropewalk.facts import prose
 from ropewalk.facts.cues import DISQUALIFYING, cues_of
 from ropewalk.facts.signatures import error_line, error_signature, programs
 
-_MOST_CALLS = 40  # Later than this, a pass says little about what brought it.
+_MOST_STEPS = 80  # Later than this, a pass says little about what brought it.
 _MAX_WORDS, _MAX_COMMAND = 400, 500
 _RUNNERS = ("run", "exec", "-m", "npx", "bunx", "uvx", "uv", "poetry", "python", "python3")
 _SETUP = prose.word_set(
@@ -76,32 +77,50 @@ def _error(call: Event, shell: list[Action]) -> str | None:
     if any("|" in action.command or ";" in action.command for action in shell):
         if "FAIL" in output or "(fail)" in output:
             return error_line(output)
-        return error_line(output, certain=True) or None
+        if not re.search(r"\b0 fail|\b\d+ passed in ", output):
+            return error_line(output, certain=True) or None
     return None
 
 
 def _followed(steps: list[_Step], start: int, repeats: set[int]) -> Problem:
     failure = steps[start]
-    signature = error_signature(failure.error or "")
-    event = failure.event
-    problem = Problem(
-        failure.error or "", signature, failure.command[:_MAX_COMMAND], event.ref, event.time
-    )
-    jobs = _jobs(failure)
+    error, event = failure.error or "", failure.event
+    signature = error_signature(error)
+    problem = Problem(error, signature, failure.command[:_MAX_COMMAND], event.ref, event.time)
     since = start  # Whatever was tried before the error last came back did not fix it.
-    for at in range(start + 1, min(len(steps), start + 2 * _MOST_CALLS)):
+    until = 0  # What was done after another error took its place was for that one.
+    for at in range(start + 1, min(len(steps), start + _MOST_STEPS)):
         step = steps[at]
-        if not jobs & _jobs(step) and not (at <= since + 2 and _retries(step, failure)):
+        if not _retries(step, failure, at - since):
             continue
         if step.error is None:
-            return _solved(problem, failure, steps[since + 1 : at + 1], steps[at + 1 : at + 2])
+            tried = steps[since + 1 : until or at]
+            return _solved(problem, failure, tried, step, [] if until else steps[at + 1 : at + 2])
         if error_signature(step.error) == signature:
             repeats.add(at)
-            since = at
+            since, until = at, 0
+        elif not until and any(earlier.files for earlier in steps[since + 1 : at + 1]):
+            until = at + 1
     return problem
 
 
-def _jobs(step: _Step) -> set[tuple[str, ...]]:
+def _retries(step: _Step, failure: _Step, distance: int) -> bool:
+    """Whether a command does the failed one's job: the same task, or nearly the same words."""
+    if not step.run:
+        return False
+    shared = _tasks(step) & _tasks(failure)
+    if any(len(task) > 1 for task in shared):
+        return True
+    if not shared and (distance > 2 or not _SETUP.isdisjoint(step.run[-1])):
+        return False
+    ours, theirs = (
+        set(prose.words(" ".join(word for words in one.run for word in words[not shared :])))
+        for one in (step, failure)
+    )
+    return 2 * len(ours & theirs) > len(theirs)
+
+
+def _tasks(step: _Step) -> set[tuple[str, ...]]:
     """What a command is for: `go test`, whichever tests and options."""
     found = set()
     for words in step.run:
@@ -111,26 +130,19 @@ def _jobs(step: _Step) -> set[tuple[str, ...]]:
     return found
 
 
-def _retries(step: _Step, failure: _Step) -> bool:
-    """Whether another program was given the same thing to do."""
-    if not step.run or len(step.run) != len(failure.run):
-        return False
-    ours, theirs = (set(prose.words(" ".join(s.run[-1][1:]))) for s in (step, failure))
-    shared = len(ours & theirs)
-    return shared > 0 and 2 * shared > len(theirs) and _SETUP.isdisjoint(step.run[-1])
-
-
-def _solved(problem: Problem, failure: _Step, between: list[_Step], after: list[_Step]) -> Problem:
-    *tried, passed = between
-    files = list(dict.fromkeys(path for step in between for path in step.files))
+def _solved(
+    problem: Problem, failure: _Step, tried: list[_Step], passed: _Step, after: list[_Step]
+) -> Problem:
+    files = list(dict.fromkeys(path for step in (*tried, passed) for path in step.files))
     commands = [
         step.command[:_MAX_COMMAND]
         for step in tried
         if step.error is None and any(not _SETUP.isdisjoint(words[:4]) for words in step.run)
     ]
-    done = [f"Edited {', '.join(path.rpartition('/')[2] for path in files[:5])}."] * bool(files)
+    names = ", ".join(path.rpartition("/")[2] for path in files[:5])
+    done = [f"Edited {names}{_change([step.event for step in tried if step.files])}."] * bool(files)
     done += [f"Ran `{command}`." for command in commands[:3]]
-    if passed.command != failure.command and not done:
+    if not done and _differs(passed, failure):
         done.append(f"Ran `{passed.command[:_MAX_COMMAND]}` instead.")
     said = _explanation([step.event.text for step in (*tried, *after)], problem.error)
     return problem._replace(
@@ -142,18 +154,41 @@ def _solved(problem: Problem, failure: _Step, between: list[_Step], after: list[
     )
 
 
+def _change(edits: list[Event]) -> str:
+    """What a single small edit did, to follow the file's name."""
+    done = [action for event in edits for action in actions.of(event) if action.verb == "edit"]
+    if len(done) != 1:
+        return ""
+    old, new = (
+        [line.strip() for line in text.splitlines()] for text in (done[0].old, done[0].text)
+    )
+    gone = " ".join(line for line in old if line not in new)
+    added = " ".join(line for line in new if line not in old)
+    if not 0 < len(gone + added) <= _MAX_WORDS:
+        return ""
+    return f": `{gone}` → `{added}`" if gone and added else f": {'+-'[not added]} `{gone or added}`"
+
+
+def _differs(passed: _Step, failure: _Step) -> bool:
+    """Whether the command itself was changed, and not only what reads its output."""
+    return passed.command.partition("|")[0].split() != failure.command.partition("|")[0].split()
+
+
 def _explanation(replies: list[str], error: str) -> str:
     """The agent's sentences that say most about this error."""
     named = {word for word in prose.words(error) if len(word) > 3}
-    best, most = "", 0.0
+    best, most = "", 0
     for reply in filter(None, replies):
         for _, line in prose.blocks(unframed(reply)[:4000]):
             said = [(sentence, cues_of(sentence)) for sentence in prose.sentences(line)]
             kept = [(text, cues) for text, cues in said if cues.isdisjoint(DISQUALIFYING)]
             text = prose.shortened(" ".join(text for text, _ in kept), _MAX_WORDS)
             cues = {cue for _, cues in kept for cue in cues}
-            worth = len(cues & _EXPLAINING) + min(3, len(named.intersection(prose.words(text))))
-            worth += ("diagnosis" in cues) - ("status" in cues)
+            shared = min(3, len(named.intersection(prose.words(text))))
+            if shared < 2 and cues.isdisjoint(("diagnosis", "found", "repair", "fault", "cause")):
+                continue
+            worth = len(cues & _EXPLAINING) + shared
+            worth += bool(cues & {"diagnosis", "found"}) - ("status" in cues)
             if worth > most and len(text) > 20:
-                best, most = text, worth
+                best, most = text, worth + 1  # A later one must be clearly better.
     return best

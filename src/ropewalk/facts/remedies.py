@@ -20,7 +20,7 @@ _MOST_SESSIONS = 12
 _MOST_TERMS = 12
 # An error that is made only of these could have any cause.
 _GENERIC = prose.word_set(
-    "assertionerror typeerror valueerror syntaxerror "
+    "conflict content merge assertionerror typeerror valueerror syntaxerror "
     "error errors err fatal fail failed failure test tests assert assertion expect expected "
     "received got want to be not is in at of the a an or no such file directory found cannot "
     "line exception false true none nil null equal exit code status with type value syntax "
@@ -76,7 +76,10 @@ def fixes(
                 about = {name: getattr(session, name) for name in ("project", "title", "client")}
                 found.append(Fix(session=session.id, fix=row["solution"], **own, **about))
     newest_first = sorted(found, key=lambda fix: fix.time, reverse=True)
-    return list({fix.fix: fix for fix in reversed(newest_first)}.values())[::-1][:limit]
+    distinct: dict[str, Fix] = {}
+    for fix in newest_first:
+        distinct.setdefault(fix.fix, fix)
+    return list(distinct.values())[:limit]
 
 
 def _problems(store: "Store", session: str, cached_only: bool) -> list[dict[str, Any]]:

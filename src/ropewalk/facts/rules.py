@@ -64,8 +64,8 @@ _RULE_INFIXES = (
 )
 _HANDING_OVER = (
     r"\b(?:look at|check|review|verify|read|summari[sz]e|translate|think of|here's|here is|got|get)"
-    r"(?: (?:this|the following|the|this one))?(?: (?:\w+ )?(?:issue|report|comment|error|output|log"
-    r"|page|doc|text|message|mail|post|review)s?)? ?:$"
+    r"(?: (?:this|the following|the|this one))?(?: (?:\w+ )?(?:issue|report|comment|error|output"
+    r"|log|page|doc|text|message|mail|post|review)s?)? ?:$"
 )
 _MOST_LEAD_INS = 5
 _PASTED = r"^(?:[\[{<$]|\w*(?:[Ee]rror|ERROR|Exception|[Ww]arning)\b\S*:|\S+:\d+|at \S+ \(|E  )"
@@ -83,7 +83,7 @@ def instructions(prompt: Event, after_interrupt: bool = False) -> list[str]:
 
 
 def own_words(prompt: str) -> str:
-    """A prompt without what it hands over, as after "can you check this:", but for its last line."""
+    """A prompt without the text that it hands over, as after "can you check this:"."""
     for lead_in in islice(re.finditer(r"(?m): *\r?$", prompt), _MOST_LEAD_INS):
         start = prompt.rfind("\n", 0, lead_in.start()) + 1
         sentence = "".join(prose.sentences(prompt[start : lead_in.end()].strip())[-1:])

@@ -6,25 +6,30 @@ from ropewalk.facts import prose
 
 _HEAD = _TAIL = 6000
 _MAX_LINE = 300
+_BEFORE_VERDICT = 2500
 # From the lines that name a cause to those that only report an outcome.
 _TELLING = (
     r"^(?:E +)?[\w.]*(?:Error|Exception)\b(?: \[\w+\])?: |^panic: |panicked at |^error\[E\d+\]"
-    r"|\berror (?:TS|CS)\d+|^\S+\.\w{1,4}:\d+:\d+: (?!warning|note)|command not found"
+    r"|^(?:error|fatal): |\berror (?:TS|CS)\d+"
+    r"|^\S+\.\w{1,4}:\d+:\d+: (?!warning|note)|command not found"
     r"|\bE(?:NOENT|ACCES|ADDRINUSE|CONNREFUSED|RESOLVE|PERM)\b|\blint/\w+/\w+",
     r"(?i)(?:^|\W)(?:error|fatal|err!)(?::| -| \w+:)|no such file|permission denied|cannot find"
-    r"|not found|undefined|refused|no matches found|segmentation fault",
+    r"|not found|undefined|refused|no matches found|segmentation fault|^[×✖✗] ",
     r"(?i)\b(?:cannot|can't|could not|couldn't|unable to|failed to|invalid|unknown|unexpected"
     r"|denied|timed out|missing|rejected|conflict)\b"
     r"|^\s*(?:--- FAIL|FAILED|\(fail\))|_test\.go:\d+: ",
     r"(?i)\b(?:error|fail|failed|failure)\b",
 )
+# Lines that only report an outcome, or that echo a command or the source.
 _OUTCOME = (
     r"(?i)^\W*(?:error:? )?(?:exit (?:code|status)|script \S+ exited|process completed"
     r"|command failed|task failed|build failed|\d+ (?:fail|error|pass)|found \d+ error|fail\b)"
     r"|^(?:g?make\S*: \*|npm err\S* (?:code|a comp))"
+    r"|failed to push some refs|^\$ |^\{\"|^>? ?\d* ?[│|] "
 )
 _VARYING = (
-    (r"\b[a-z]+://\S+", "<url>"),
+    (r"\b[a-z]{2,10}://\S+|\bgit@\S+", "<url>"),
+    (r"\b\d{4}-\d\d-\d\d[T ][\d:.]{5,}Z?", "<n>"),
     (r"(?:[A-Za-z]:)?(?<![\w.@~+-])[\w.@~+-]{0,80}+(?:[/\\][\w.@~+-]{1,80}+)++[/\\]?", "<path>"),
     (r"(?<![\w.-])[\w-]{1,80}+\.[a-z]{1,4}(?=[:(]\d)", "<path>"),
     (r"\b0x[0-9a-fA-F]+\b|\b(?=[a-f-]{0,40}\d)[0-9a-f][0-9a-f-]{6,}\b|\blocalhost\b", "<n>"),
@@ -32,8 +37,8 @@ _VARYING = (
     (r"<n>(?:[.:,T -]?<n>)+", "<n>"),
     (r"<path>[:(]<n>\)?", "<path>"),
 )
-# A module's name looks like a path, but tells one error from another.
-_MODULE = r"(?i)(?:module|package)(?: named)? ['\"]?(@?[a-z][\w.-]*(?:/[\w.-]+)+)"
+# A module's or a lint rule's name looks like a path, but tells one error from another.
+_MODULE = r"(?i)(?:module|package)(?: named)? ['\"]?(@?[a-z][\w.-]*(?:/[\w.-]+)+)|\blint/\w+/\w+"
 _TRIVIAL = prose.word_set(
     "cd ls ll pwd cat echo printf head tail wc grep rg find sed awk nl which true sleep mkdir "
     "tree sort uniq cut tr file stat clear export set source test [ [[ ( ) { } for do done if "
@@ -48,13 +53,15 @@ def error_line(text: str, certain: bool = False) -> str:
 
     With `certain`, only a line that no successful command would print.
     """
+    if (verdict := text.find("\n(fail) ")) > 0:  # Tests that pass may log errors too.
+        text = text[max(0, verdict - _BEFORE_VERDICT) : verdict + _MAX_LINE]
     if len(text) > _HEAD + _TAIL:
         text = f"{text[:_HEAD]}\n{text[-_TAIL:]}"
     if "\x1b" in text:
-        text = re.sub(r"\x1b\[[\d;]*[A-Za-z]", "", text)
-    lines = [line.strip()[:_MAX_LINE] for line in text.lstrip("\ufeff").splitlines()]
-    if "Traceback (most recent call last)" in text:
-        lines.reverse()  # Python names the cause last.
+        text = re.sub(r"\x1b\[[\d;?]*[A-Za-z]|\x1b\][^\x07\x1b]*(?:\x07|\x1b\\)", "", text)
+    lines = [line.strip(" \t━")[:_MAX_LINE] for line in text.lstrip("\ufeff").splitlines()]
+    if verdict > 0 or "Traceback (most recent call last)" in text:
+        lines.reverse()  # The cause comes last.
     for pattern in _TELLING[: 1 if certain else None]:
         for line in filter(re.compile(pattern).search, lines):
             if not re.search(_OUTCOME, line):

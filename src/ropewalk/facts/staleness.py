@@ -5,6 +5,7 @@ a name may be a library's, or an example.
 """
 
 import os
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
@@ -19,7 +20,8 @@ if TYPE_CHECKING:
 # A fact that says that something was removed, or must not be there, is not outdated by its absence.
 _ABSENCE = ("remov", "delet", "renam", "replac", "drop", "never ", "no longer", "don't", "do not")
 _MAX_FILE = 2_000_000
-_COMMITS = 300
+_COMMITS = 100
+_MOST_ASKED = 300
 _GIT_SECONDS = 2
 
 
@@ -66,7 +68,7 @@ def checked(store: "Store", found: list[Fact], use_git: bool) -> list[Fact]:
         if root := _checkout(store, project):
             checkout = _Checkout(root, store.cache.get("facts-git", root) or {})
             if use_git:
-                checkout.ask_git(candidates)
+                checkout.ask_git(candidates[:_MOST_ASKED])
                 store.cache.put("facts-git", root, checkout.gone)
             stale |= {(project, fact.id) for fact in candidates if checkout.outdates(fact)}
     return [f._replace(status="stale") if (f.project, f.id) in stale else f for f in found]
@@ -106,24 +108,38 @@ class _Checkout:
 
     def ask_git(self, found: list[Fact]) -> None:
         """Find out which names are somewhere in the checkout, and which only in its history."""
+        import subprocess
+
         from ropewalk.facts.describing import symbols
 
         files = {name for fact in found for name in fact.files}
         names = {name for fact in found for name in symbols(fact.text)}
         for name in files | names:
             self.gone.pop(name, None)
-        if files := {name for name in files if not os.path.exists(os.path.join(self._root, name))}:
-            deleted = set(self._git("ls-files", "--deleted"))
-            present = _endings(set(self._git("ls-files", "-co", "--exclude-standard")) - deleted)
-            deleted.update(self._log("--no-renames", "--diff-filter=D", "--name-only"))
-            self.gone |= dict.fromkeys(files & (_endings(deleted) - present), True)
-        if names:
-            grep = ("grep", "-ohwIF", "-f", "-")
-            self.gone |= dict.fromkeys(self._git(*grep, "--untracked", given=names), False)
-            if missing := names.difference(self.gone):
-                self.gone |= dict.fromkeys(self._git(*grep, "HEAD", given=missing), True)
-                removed = "\n".join(line for line in self._log("-p", "-U0") if line[:1] == "-")
-                self.gone |= {name: True for name in missing if name in removed}
+        files = {name for name in files if not os.path.exists(os.path.join(self._root, name))}
+        with suppress(OSError, subprocess.SubprocessError):  # Unanswered, a name counts as there.
+            if files:
+                self._ask_of_files(files)
+            if names:
+                anchors = {anchor for fact in found for anchor in fact.anchors}
+                left = {name for path, name in anchors if name.encode() not in self._text(path)}
+                self._ask_of_symbols(names - {name for _, name in anchors}, left)
+
+    def _ask_of_files(self, names: set[str]) -> None:
+        deleted = set(self._git("ls-files", "--deleted"))
+        present = _endings(set(self._git("ls-files", "-co", "--exclude-standard")) - deleted)
+        deleted.update(self._log("--no-renames", "--diff-filter=D", "--name-only"))
+        self.gone |= dict.fromkeys(names & (_endings(deleted) - present), True)
+
+    def _ask_of_symbols(self, unplaced: set[str], left_their_file: set[str]) -> None:
+        suspects = left_their_file
+        if unplaced:
+            changes = self._git("diff", "--no-ext-diff", "-U0", "HEAD") + self._log("-p", "-U0")
+            removed = "\n".join(line for line in changes if line.startswith("-"))
+            suspects |= unplaced.intersection(re.findall(r"\w+", removed))
+        if suspects:
+            present = self._git("grep", "-ohwIF", "--untracked", "-f", "-", given=suspects)
+            self.gone |= dict.fromkeys(suspects, True) | dict.fromkeys(present, False)
 
     def _text(self, path: str) -> bytes:
         if path not in self._texts:
@@ -140,16 +156,14 @@ class _Checkout:
 
         # A hook can inherit variables that aim git at another repository.
         environment = {k: v for k, v in os.environ.items() if not k.startswith("GIT_")}
-        with suppress(OSError, subprocess.TimeoutExpired):
-            done = subprocess.run(
-                ["git", "-C", self._root, "-c", "core.quotePath=false", *words],
-                input="\n".join(given or ()).encode(),
-                capture_output=True,
-                env=environment,
-                timeout=_GIT_SECONDS,
-            )
-            return done.stdout.decode("utf-8", "replace").splitlines()
-        return []
+        done = subprocess.run(
+            ["git", "-C", self._root, "-c", "core.quotePath=false", *words],
+            input="\n".join(given or ()).encode(),
+            capture_output=True,
+            env=environment,
+            timeout=_GIT_SECONDS,
+        )
+        return done.stdout.decode("utf-8", "replace").splitlines()
 
 
 def _endings(paths: set[str]) -> set[str]:
