@@ -1,0 +1,87 @@
+"""Wire ropewalk into your coding agents, and archive their history.
+
+example:
+  ropewalk install
+  ropewalk install claude-code --allow --statusline
+  ropewalk install codex --dry-run
+"""
+
+import sys
+from argparse import ArgumentParser, BooleanOptionalAction, Namespace
+
+from ropewalk.archive import Archive
+from ropewalk.cli.opening import progress_bar
+from ropewalk.cli.terminal import styled, warn
+from ropewalk.errors import InputError, RopewalkError
+from ropewalk.install import clients, installer, report
+from ropewalk.install.launch import Launcher
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_clients(parser, "all that are found")
+    parser.add_argument(
+        "--allow", action=BooleanOptionalAction, help="let the read-only tools run without a prompt"
+    )
+    parser.add_argument(
+        "--statusline", action=BooleanOptionalAction, help="add a status line to Claude Code"
+    )
+    parser.add_argument("--no-index", action="store_true", help="leave the history for later")
+
+
+def add_clients(parser: ArgumentParser, default: str) -> None:
+    """The arguments that `uninstall` has too."""
+    about = f"{', '.join(clients.NAMES)} (default: {default})"
+    parser.add_argument("clients", nargs="*", metavar="CLIENT", help=about)
+    parser.add_argument("--dry-run", action="store_true", help="show the changes, and make none")
+
+
+def run(args: Namespace) -> int:
+    chosen = clients.named(args.clients) or list(filter(clients.is_present, clients.named()))
+    if not chosen:
+        raise RopewalkError(f"no client was found; name one of {', '.join(clients.NAMES)}")
+    if args.allow is None and not args.dry_run and _can_ask(chosen):
+        args.allow = input("Let the read-only tools run without a prompt? [y/N] ")[:1] in ("y", "Y")
+    options = {name: getattr(args, name) for name in clients.Options._fields}
+    plans, code = carry_out(
+        chosen, args.dry_run, **{k: v for k, v in options.items() if v is not None}
+    )
+    if args.dry_run or not plans:
+        return code
+    if not args.no_index:
+        archive = Archive()
+        with progress_bar() as progress:
+            for problem in archive.index(progress=progress).problems:
+                warn(problem)
+        print(f"\nSessions in the archive: {len(archive.sessions()):,} ({archive.store.home})")
+    print(styled("\nStill to do", "bold"))
+    for step in report.next_steps(plans):
+        print(styled(f"  - {step}"))
+    return code
+
+
+def carry_out(
+    chosen: list[clients.Client], dry_run: bool, **options: bool
+) -> tuple[list[installer.Plan], int]:
+    """Plan, show and apply. A client that is refused does not hold up the others."""
+    plans, code = [], 0
+    for client in chosen:
+        try:
+            plan = installer.Plan(client, Launcher.current(), **options)
+        except InputError as error:
+            warn(f"{client.NAME}: {error}")
+            code = 2
+            continue
+        if not dry_run:
+            plan.apply()
+        print(styled(client.NAME, "bold"))
+        for line in report.changes(plan, in_full=dry_run):
+            print(styled(f"  {line}"))
+        plans.append(plan)
+    if dry_run:
+        print("Nothing was changed: this is a dry run.")
+    return plans, code
+
+
+def _can_ask(chosen: list[clients.Client]) -> bool:
+    new = (client for client in chosen if not installer.is_installed(client))
+    return sys.stdin.isatty() and sys.stdout.isatty() and any(client.ASKS for client in new)

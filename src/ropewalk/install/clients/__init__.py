@@ -1,0 +1,83 @@
+"""What each client needs in order to use ropewalk. One module here is one client."""
+
+import shutil
+from collections.abc import Iterable, Mapping, Sequence
+from importlib import import_module
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol, cast
+
+from ropewalk import config, hooks
+from ropewalk.errors import InputError
+from ropewalk.install.entries import Entry
+from ropewalk.install.launch import Launcher
+
+NAMES = ("claude-code", "codex", "gemini", "opencode")
+_ALIASES = {"claude": "claude-code", "gemini-cli": "gemini"}
+
+
+class Options(NamedTuple):
+    """What the user can opt into."""
+
+    allow: bool = False  # Rules that let the read-only tools run unasked.
+    statusline: bool = False
+
+
+class Wiring(NamedTuple):
+    """All that `install` writes, by file name relative to the client's folder."""
+
+    settings: Mapping[str, Sequence[Entry]]  # Entries in the client's JSON files.
+    files: Mapping[str, str]  # Files that are wholly ours.
+    tables: Mapping[str, dict[str, Any]] = {}  # The MCP server, in a TOML file.
+
+
+class Hindrance(NamedTuple):
+    """Something in the client's own settings that keeps the wiring from working."""
+
+    problem: str
+    fix: str
+
+
+class Client(Protocol):
+    """The names that a client's module has."""
+
+    NAME: str
+    PROGRAM: str
+    ASKS: bool  # Whether it prompts before a read-only tool, unless a rule allows that.
+
+    def folder(self) -> Path:
+        """Where its settings are."""
+
+    def wiring(self, launcher: Launcher, options: Options) -> Wiring:
+        """What it needs."""
+
+    def hindrances(self) -> Iterable[Hindrance]:
+        """What only the user can put right."""
+
+
+def named(names: Iterable[str] = NAMES) -> list[Client]:
+    """These clients, each once."""
+    wanted = dict.fromkeys(_ALIASES.get(name.lower(), name.lower()) for name in names)
+    if unknown := [name for name in wanted if name not in NAMES]:
+        raise InputError(f"no client is named {unknown[0]!r}; choose from {', '.join(NAMES)}")
+    modules = (import_module(f"{__name__}.{name.replace('-', '_')}") for name in wanted)
+    return [cast(Client, module) for module in modules]
+
+
+def is_present(client: Client) -> bool:
+    """Whether it is on this machine."""
+    return client.folder().is_dir() or bool(shutil.which(client.PROGRAM))
+
+
+def hook_entries(client: str, handler: Mapping[str, str], per_second: int = 1) -> list[Entry]:
+    """A client's hooks, in the nesting that Claude Code, Codex and Gemini CLI share."""
+    settings = config.load(cwd=config.default_home())  # No project has a say in the user's hooks.
+    return [
+        Entry(("hooks", hook.event), hook_group(hook, handler, per_second), listed=True)
+        for hook in hooks.events_for(client, settings)
+    ]
+
+
+def hook_group(hook: hooks.Hook, handler: Mapping[str, str], per_second: int = 1) -> dict[str, Any]:
+    """One item of an event's list."""
+    handlers = [{"type": "command", **handler, "timeout": hook.timeout * per_second}]
+    return ({"matcher": hook.matcher} if hook.matcher else {}) | {"hooks": handlers}

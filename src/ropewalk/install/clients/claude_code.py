@@ -1,0 +1,91 @@
+"""Claude Code: hooks and the MCP server in its settings, and the prompts as a local plugin."""
+
+import json
+import os
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from ropewalk import __version__
+from ropewalk.archive.tools import READ_ONLY
+from ropewalk.events import Verb, framed
+from ropewalk.install import files, prompts
+from ropewalk.install.clients import Hindrance, Options, Wiring, hook_entries
+from ropewalk.install.entries import Entry
+from ropewalk.install.launch import Launcher
+
+NAME, PROGRAM = "claude-code", "claude"
+ASKS = True
+MANIFEST = {
+    "name": "ropewalk",
+    "version": __version__,
+    "description": "Search past sessions, brief the agent, and carry issues across sessions.",
+    "author": {"name": "ropewalk"},
+    "license": "MIT",
+}
+_TOOLS: dict[Verb, tuple[str, ...]] = {
+    "shell": ("Bash",),
+    "read": ("Read",),
+    "search": ("Grep", "Glob"),
+}
+
+
+def folder() -> Path:
+    return files.folder("CLAUDE_CONFIG_DIR", "~/.claude")
+
+
+def wiring(launcher: Launcher, options: Options) -> Wiring:
+    # On Windows it runs commands in Git Bash, if that is there.
+    bash = (
+        not launcher.windows or os.environ.get("CLAUDE_CODE_GIT_BASH_PATH") or shutil.which("git")
+    )
+    handler = {"command": launcher.quiet(f"hook {NAME}", "sh" if bash else "powershell")}
+    settings = hook_entries(NAME, handler if bash else handler | {"shell": "powershell"})
+    if options.allow:
+        rules = (f"mcp__ropewalk__{tool}" for tool in READ_ONLY)
+        settings += [Entry(("permissions", "allow"), rule, listed=True) for rule in rules]
+    if options.statusline:
+        command = launcher.quiet("statusline", "sh" if bash else "powershell")
+        settings.append(Entry(("statusLine",), {"type": "command", "command": command}))
+    server = Entry(("mcpServers", "ropewalk"), {"type": "stdio"} | launcher.server())
+    # A plugin in the skills folder loads with no marketplace, and gives the /ropewalk: prefix.
+    plugin = {f"skills/ropewalk/{name}": text for name, text in prompt_files().items()}
+    return Wiring({"settings.json": settings, state_file(): [server]}, plugin)
+
+
+def hindrances() -> Iterator[Hindrance]:
+    path = folder() / "settings.json"
+    if files.setting(path, "disableAllHooks"):
+        yield Hindrance("all hooks are switched off", f"remove disableAllHooks from {path}")
+
+
+def prompt_files() -> dict[str, str]:
+    """A plugin that has the commands, the sub-agents and the skill."""
+    made = {".claude-plugin/plugin.json": json.dumps(MANIFEST, indent=2) + "\n"}
+    typed_only = {"disable-model-invocation": True}  # So it costs no tokens until it is typed.
+    for command in prompts.commands():
+        made[f"commands/{command.name}.md"] = prompts.markdown(
+            command.prompt_for(f"ropewalk:{command.name}", "$ARGUMENTS"),
+            {"description": command.description, "argument-hint": command.argument_hint}
+            | typed_only,
+        )
+        tools = ", ".join(prompts.tools_for(command.tools, _TOOLS))
+        made[f"agents/{command.name}.md"] = prompts.markdown(
+            command.agent_prompt,
+            {"name": command.name, "description": command.agent_description, "tools": tools},
+        )
+    made["commands/inspect.md"] = prompts.markdown(
+        "Show me this report in a code block, unchanged, and do nothing else.\n\n"
+        + framed("!`ropewalk inspect ${CLAUDE_SESSION_ID}`"),
+        {
+            "description": "Show what fills the context window",
+            "allowed-tools": "Bash(ropewalk inspect *)",
+        }
+        | typed_only,
+    )
+    return made | prompts.skill_files()
+
+
+def state_file() -> str:
+    """The file that lists the user's MCP servers."""
+    return ".claude.json" if os.environ.get("CLAUDE_CONFIG_DIR") else "../.claude.json"

@@ -1,0 +1,82 @@
+"""Codex: hooks in hooks.json, the MCP server in config.toml, and the commands as skills."""
+
+import json
+import re
+from collections.abc import Iterator
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+
+from ropewalk.install import entries, files, prompts, toml_table
+from ropewalk.install.clients import Hindrance, Options, Wiring, hook_entries
+from ropewalk.install.launch import Launcher
+
+NAME = PROGRAM = "codex"
+ASKS = False
+# Codex gives an MCP server only the variables that are named.
+_PASSED_ON = [
+    *("ROPEWALK_HOME", "ROPEWALK_DISABLE", "XDG_DATA_HOME"),
+    *("CLAUDE_CONFIG_DIR", "CODEX_HOME", "GEMINI_CLI_HOME"),
+]
+
+
+def folder() -> Path:
+    return files.folder("CODEX_HOME", "~/.codex")
+
+
+def wiring(launcher: Launcher, options: Options) -> Wiring:
+    hooks = hook_entries(NAME, {"command": launcher.quiet(f"hook {NAME}", launcher.shell)})
+    made = prompts.skill_files()
+    for command in prompts.commands():
+        name = f"ropewalk-{command.name}"
+        made[f"skills/{name}/SKILL.md"] = prompts.markdown(
+            command.prompt_for(name, f"what I wrote after ${name}."),
+            {"name": name, "description": command.description},
+        )
+        made[f"skills/{name}/agents/openai.yaml"] = "policy:\n  allow_implicit_invocation: false\n"
+        made[f"agents/{name}.toml"] = prompts.toml(
+            name=name,
+            description=command.agent_description,
+            developer_instructions=command.agent_prompt,
+        )
+    server = launcher.server() | {"env_vars": _PASSED_ON}
+    return Wiring({"hooks.json": hooks}, made, {"config.toml": server})
+
+
+def settings() -> dict[str, Any]:
+    """The values in its config.toml."""
+    path = folder() / "config.toml"
+    text = files.read(path) or ""
+    with files.refusing(path):
+        return toml_table.parsed(text)
+
+
+def hindrances() -> Iterator[Hindrance]:
+    path, values = folder() / "config.toml", settings()
+    if files.within(values, "features", "hooks") is False:
+        yield Hindrance("all hooks are switched off", f"remove features.hooks from {path}")
+    if files.within(values, "mcp_servers", "ropewalk", "enabled") is False:
+        yield Hindrance("the MCP server is switched off", f"set it to enabled in {path}")
+    states = files.within(values, "hooks", "state")
+    untrusted = [
+        event
+        for event, key, digest in _our_hooks()
+        if files.within(states, key, "trusted_hash") != digest
+        or files.within(states, key, "enabled") is False
+    ]
+    if untrusted:
+        problem = f"Codex skips the hooks until you trust them ({', '.join(untrusted)})"
+        yield Hindrance(problem, "start `codex` and trust them when it asks, or type /hooks")
+
+
+def _our_hooks() -> Iterator[tuple[str, str, str]]:
+    """Each hook's event, and the key and hash under which Codex records that it is trusted."""
+    path = folder() / "hooks.json"
+    hooks = files.setting(path, "hooks")
+    for event, number, at in entries.marked_handlers(hooks):
+        label = re.sub("(?<=.)(?=[A-Z])", "_", event).lower()
+        group = hooks[event][number]
+        identity: dict[str, Any] = group | {"event_name": label}
+        identity["hooks"] = [{"async": False} | group["hooks"][at]]
+        text = json.dumps(identity, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
+        yield event, f"{path}:{label}:{number}:{at}", f"sha256:{sha256(text.encode()).hexdigest()}"

@@ -1,0 +1,95 @@
+"""Reads and replaces other programs' files without harming them."""
+
+import os
+import stat
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from ropewalk.errors import InputError, RopewalkError
+from ropewalk.install import jsonc
+
+_MAX_BYTES = 100_000_000
+
+
+def folder(variable: str, default: str) -> Path:
+    """A client's folder, which a variable can move."""
+    return Path(os.path.abspath(os.path.expanduser(os.environ.get(variable) or default)))
+
+
+def read(path: Path) -> str | None:
+    """A file's text with its BOM and line endings, or None if there is no such file."""
+    if not path.exists():
+        return None
+    if not path.is_file() or path.stat().st_size > _MAX_BYTES:
+        raise InputError(f"{path} is not a file of under 100 MB; move it away and run this again")
+    try:
+        return path.read_bytes().decode()
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8; save it as that and run this again") from None
+
+
+def setting(path: Path, *keys: str) -> Any:
+    """A value in a JSON file, or None."""
+    text = read(path) or ""
+    with refusing(path):
+        return None if jsonc.is_empty(text) else jsonc.Document(text).get(keys)
+
+
+def within(value: Any, *keys: str) -> Any:
+    """A value in nested tables, or None."""
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+@contextmanager
+def refusing(path: Path) -> Iterator[None]:
+    """Turn what is wrong with a file's content into an error that names it."""
+    try:
+        yield
+    except ValueError as error:
+        raise InputError(f"{path} was left alone: {error}. Fix that and run this again") from None
+
+
+def check_writable(path: Path) -> None:
+    """Refuse a file that is read-only, or in a folder that is."""
+    target = path.resolve()
+    folder = next(parent for parent in target.parents if parent.exists())
+    if not folder.is_dir():
+        raise InputError(f"{folder} is not a folder; move it away and run this again")
+    for needed in (target, folder):
+        if needed.exists() and not os.access(needed, os.W_OK):
+            raise InputError(f"{needed} is read-only; make it writable and run this again")
+
+
+def replace(path: Path, before: str | None, after: str | None) -> None:
+    """Swap a file's text in one step, through any link and keeping its mode. None deletes it."""
+    target = path.resolve()
+    if after is None:
+        _expect(path, before)
+        target.unlink()
+        return
+    target.parent.mkdir(parents=True, exist_ok=True)
+    handle, draft = tempfile.mkstemp(prefix=f".{target.name}.", dir=target.parent)
+    try:
+        with open(handle, "wb") as file:
+            file.write(after.encode())
+            file.flush()
+            os.fsync(handle)
+        if before is not None:
+            old = target.stat()
+            os.chmod(draft, stat.S_IMODE(old.st_mode))
+            with suppress(AttributeError, PermissionError):  # Not on Windows, and only for root.
+                os.chown(draft, old.st_uid, old.st_gid)
+        _expect(path, before)
+        os.replace(draft, target)
+    finally:
+        Path(draft).unlink(missing_ok=True)
+
+
+def _expect(path: Path, text: str | None) -> None:
+    if read(path) != text:
+        raise RopewalkError(f"another program has just changed {path}; run this again")

@@ -1,0 +1,180 @@
+"""Works out what must change for a client to have exactly what is wanted, and changes it.
+
+Uninstalling is wanting nothing. A receipt in the client's folder says what was done before.
+"""
+
+import json
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field
+from hashlib import sha256
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ropewalk.errors import InputError
+from ropewalk.install import entries, files, toml_table
+from ropewalk.install.clients import Client, Options, Wiring
+from ropewalk.install.entries import Entry, Trail
+from ropewalk.install.launch import Launcher
+
+RECEIPT = "ropewalk-install.json"
+
+
+class Change(NamedTuple):
+    """A file's text before and after, None where there is no file."""
+
+    path: Path
+    before: str | None
+    after: str | None
+    added: Sequence[Entry] = ()
+    removed: Sequence[Entry] = ()
+
+
+@dataclass
+class Receipt:
+    """Names are relative to the client's folder. It holds none of the user's own settings."""
+
+    options: dict[str, bool] = field(default_factory=dict)
+    digests: dict[str, str] = field(default_factory=dict)  # Of the files that are wholly ours.
+    trails: dict[str, Any] = field(default_factory=dict)
+    created: list[str] = field(default_factory=list)  # Folders and settings files.
+
+    @classmethod
+    def of(cls, client: Client) -> "Receipt":
+        """The client's receipt; an empty one if there is none."""
+        path = client.folder() / RECEIPT
+        try:
+            return cls(**json.loads(files.read(path) or "{}"))
+        except (ValueError, TypeError):
+            raise InputError(f"{path} is damaged; delete it and run this again") from None
+
+
+class Plan:
+    """The changes for one client. Making a plan writes nothing, and refuses what is unsafe.
+
+    Options that are not given stay as they were at the last install.
+    """
+
+    def __init__(
+        self, client: Client, launcher: Launcher, remove: bool = False, **options: bool
+    ) -> None:
+        self.client = client
+        self.changes: list[Change] = []
+        self.kept: list[str] = []  # What is the user's own, and was left in the place of ours.
+        self.found: list[Entry] = []  # Our entries, as the files have them now.
+        self._folder = client.folder()
+        self._remove = remove
+        self._old = Receipt.of(client)
+        self.options = Options(**self._old.options | options)
+        self._new = Receipt(self.options._asdict(), created=list(self._old.created))
+        self._plan(client.wiring(launcher, self.options))
+
+    def apply(self) -> None:
+        """Make the changes."""
+        for change in self.changes:
+            files.replace(change.path, change.before, change.after)
+        for path in sorted(map(self._path, self._new.created), reverse=True):
+            with suppress(OSError):  # Only what we made, and only once it is empty.
+                path.rmdir()
+
+    def _plan(self, wiring: Wiring) -> None:
+        for name in dict.fromkeys([*wiring.settings, *self._old.trails]):
+            self._plan_settings(name, [] if self._remove else wiring.settings.get(name, []))
+        for name, table in wiring.tables.items():
+            self._plan_table(name, {} if self._remove else table)
+        for name in dict.fromkeys([*wiring.files, *self._old.digests]):
+            self._plan_file(name, wiring.files.get(name))
+        receipt = self._folder / RECEIPT
+        text = None if self._remove else json.dumps(asdict(self._new), indent=1) + "\n"
+        if (before := files.read(receipt)) != text:
+            # First in and last out, so that an interrupted run can still be undone.
+            self.changes.insert(len(self.changes) * self._remove, Change(receipt, before, text))
+        for change in self.changes:
+            files.check_writable(change.path)
+
+    def _plan_settings(self, name: str, wanted: Sequence[Entry]) -> None:
+        path = self._path(name)
+        before = files.read(path)
+        old_trail, trail = Trail(*self._old.trails.get(name, ())), Trail()
+        with files.refusing(path):
+            had = entries.present(before or "", old_trail)
+            text = entries.removed(before or "", old_trail)
+            if wanted:
+                text, trail, left_out = entries.added(text, wanted)
+                self.kept += [f"{'.'.join(entry.place)} in {path}" for entry in left_out]
+            has = entries.present(text, trail)
+        if wanted and had == has and name in self._old.trails:
+            # Codex trusts a hook by its position, so nothing is moved without need.
+            text, trail = before or "", old_trail
+        if wanted:
+            self._new.trails[name] = trail
+        self._edit(name, before, text, had, has)
+
+    def _plan_table(self, name: str, wanted: dict[str, Any]) -> None:
+        path = self._path(name)
+        before = files.read(path)
+        with files.refusing(path):
+            table = toml_table.server(before or "")
+            if table and not toml_table.is_ours(table):
+                self.kept += [f"{toml_table.NAME} in {path}"] * bool(wanted)
+                return
+            # Codex adds keys of its own, such as approvals.
+            ours = (
+                {key: table[key] for key in ("env", *wanted) if key in table} if wanted else table
+            )
+            text = before or ""
+            if ours != wanted:
+                text = toml_table.removed(text)
+                text = toml_table.added(text, wanted) if wanted else text
+        place = tuple(toml_table.NAME.split("."))
+        had, has = ([Entry(place, it)] * bool(it) for it in (ours, wanted))
+        self._edit(name, before, text, had, has)
+
+    def _plan_file(self, name: str, ours: str | None) -> None:
+        path = self._path(name)
+        before, after = files.read(path), None if self._remove else ours
+        if before not in (None, ours) and _digest(before or "") != self._old.digests.get(name):
+            self.kept.append(str(path))
+            return
+        if after is not None:
+            self._new.digests[name] = _digest(after)
+        self._change(name, Change(path, before, after))
+
+    def _edit(
+        self, name: str, before: str | None, text: str, had: list[Entry], has: list[Entry]
+    ) -> None:
+        self.found += had
+        if before is None and text and name not in self._new.created:
+            self._new.created.append(name)
+        gone = not text and (before is None or name in self._new.created)
+        added, removed = [it for it in has if it not in had], [it for it in had if it not in has]
+        self._change(name, Change(self._path(name), before, None if gone else text, added, removed))
+
+    def _change(self, name: str, change: Change) -> None:
+        if change.before != change.after:
+            self.changes.append(change)
+        folders = [*map(Path.as_posix, Path(name).parents), ".."]
+        for folder in folders if change.after is not None else ():
+            if not self._path(folder).exists() and folder not in self._new.created:
+                self._new.created.append(folder)
+
+    def _path(self, name: str) -> Path:
+        return Path(os.path.normpath(self._folder / name))  # `..` must not follow a link.
+
+
+def is_installed(client: Client) -> bool:
+    """Whether `install` has been run for it."""
+    return (client.folder() / RECEIPT).exists()
+
+
+def has_traces(client: Client) -> bool:
+    """Whether it has anything of ours, even if the receipt is lost."""
+    try:
+        return is_installed(client) or bool(Plan(client, Launcher.current(), remove=True).changes)
+    except InputError:
+        return False
+
+
+def _digest(text: str) -> str:
+    return sha256(text.encode()).hexdigest()[:16]

@@ -1,0 +1,67 @@
+"""How a client starts this very installation of ropewalk, whatever its own PATH is."""
+
+import os
+import shlex
+import sys
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from ropewalk import config
+
+Shell = Literal["sh", "powershell"]
+
+MARK = "P -m ropewalk"  # In every command that `install` writes, and how it knows them again.
+
+
+class Launcher(NamedTuple):
+    """An interpreter, the variables that it needs, and the system that it is on."""
+
+    python: str
+    env: dict[str, str]
+    windows: bool = False
+
+    @classmethod
+    def current(cls) -> "Launcher":
+        """The one that is running."""
+        env = {"ROPEWALK_HOME": config.default_home()} if os.environ.get("ROPEWALK_HOME") else {}
+        package_folder, paths = Path(__file__).parents[2], os.environ.get("PYTHONPATH", "")
+        folders = [os.path.abspath(path) for path in paths.split(os.pathsep) if path]
+        if str(package_folder) in folders:
+            env["PYTHONPATH"] = os.pathsep.join(folders)
+        # An interpreter has several names, and Codex's trust is lost when a command changes.
+        plain = Path(sys.executable).with_name("python")
+        is_same = plain.exists() and plain.samefile(sys.executable)
+        return cls(str(plain) if is_same else sys.executable, env, sys.platform == "win32")
+
+    @property
+    def shell(self) -> Shell:
+        """The shell in which clients run commands on this system."""
+        return "powershell" if self.windows else "sh"
+
+    def argv(self, *words: str) -> list[str]:
+        """A command that is run without a shell, and needs `env`."""
+        # -P keeps a project's own json.py from being imported, and -E ignores its PYTHONPATH.
+        flags = "-" + "E" * ("PYTHONPATH" not in self.env) + MARK
+        return [self.python, *flags.split(), *words]
+
+    def server(self) -> dict[str, object]:
+        """The MCP server, in the form that most clients take."""
+        command, *args = self.argv("mcp")
+        return {"command": command, "args": args} | ({"env": self.env} if self.env else {})
+
+    def quiet(self, words: str, shell: Shell) -> str:
+        """A command line that exits 0 and says nothing, even once Python or the package is gone."""
+        arguments = " ".join(self.argv(words)[1:])
+        if shell == "sh":
+            python = self.python.replace("\\", "/") if self.windows else self.python
+            env = "".join(f"{name}={shlex.quote(value)} " for name, value in self.env.items())
+            return f"{env}{shlex.quote(python)} {arguments} 2>/dev/null || true"
+        # Gemini CLI expands $env in its settings wherever a variable is named ENV.
+        env = "".join(f"Set-Item Env:{name} {_literal(text)}; " for name, text in self.env.items())
+        call = f"& {_literal(self.python)} {arguments} 2>$null"
+        return f"{env}try {{ {call} }} catch {{}}; exit 0"
+
+
+def _literal(text: str) -> str:
+    """PowerShell takes typographic quotes for quotes too."""
+    return "'" + "".join(letter * (1 + (letter in "'‘’‚‛")) for letter in text) + "'"

@@ -1,0 +1,72 @@
+"""The repository's plugin marketplace. `python -m ropewalk.install.plugin` writes it again."""
+
+import json
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from ropewalk import hooks
+from ropewalk.errors import InputError
+from ropewalk.install import files
+from ropewalk.install.clients import Client, claude_code, codex, hook_group
+from ropewalk.install.launch import MARK
+
+_ID = "ropewalk@ropewalk"
+_RUN = f"""\
+# Runs ropewalk's hook, unless `ropewalk install` has registered it too. Never fails.
+if [ -n "$PLUGIN_ROOT" ] && [ "$PLUGIN_ROOT" = "$CLAUDE_PLUGIN_ROOT" ]; then
+  client=codex settings=${{CODEX_HOME:-$HOME/.codex}}/hooks.json
+else
+  client=claude-code settings=${{CLAUDE_CONFIG_DIR:-$HOME/.claude}}/settings.json
+fi
+grep -qsF -e "{MARK} hook $client" "$settings" || ropewalk hook "$client" 2>/dev/null
+exit 0
+"""
+
+
+def marketplace() -> dict[str, str]:
+    """Every file, by its path in the repository. The plugin runs the `ropewalk` on PATH."""
+    manifest = claude_code.MANIFEST
+    handler = {"command": 'sh "${CLAUDE_PLUGIN_ROOT}/hooks/run.sh"'}
+    groups = {hook.event: [hook_group(hook, handler)] for hook in hooks.EVENTS[claude_code.NAME]}
+    server = {"command": "ropewalk", "args": ["mcp", "--plugin"]}
+    plugin = claude_code.prompt_files() | {
+        ".mcp.json": _json({"mcpServers": {"ropewalk": server}}),
+        "hooks/hooks.json": _json({"hooks": groups}),
+        "hooks/run.sh": _RUN,
+    }
+    about = {key: manifest[key] for key in ("name", "description")}
+    listing = about | {"owner": manifest["author"], "plugins": [about | {"source": "./plugin"}]}
+    paths = {f"plugin/{name}": text for name, text in plugin.items()}
+    return {".claude-plugin/marketplace.json": _json(listing)} | paths
+
+
+def is_redundant() -> bool:
+    """Whether the plugin's server is started by a Claude Code that has ours in its settings too.
+
+    Codex needs no such care: there, a server in the settings replaces a plugin's of that name.
+    """
+    path = Path(os.path.normpath(claude_code.folder() / claude_code.state_file()))
+    with suppress(InputError, OSError):
+        under_claude = "CLAUDE_PLUGIN_ROOT" in os.environ
+        return under_claude and bool(files.setting(path, "mcpServers", "ropewalk"))
+    return False
+
+
+def is_enabled_in(client: Client) -> bool:
+    """Whether the user has added the plugin through the marketplace."""
+    if client.NAME == codex.NAME:
+        return bool(files.within(codex.settings(), "plugins", _ID, "enabled"))
+    path = claude_code.folder() / "settings.json"
+    return client.NAME == claude_code.NAME and bool(files.setting(path, "enabledPlugins", _ID))
+
+
+def _json(value: Any) -> str:
+    return json.dumps(value, indent=2) + "\n"
+
+
+if __name__ == "__main__":
+    for name, text in marketplace().items():
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_bytes(text.encode())

@@ -1,0 +1,111 @@
+"""Runs the hooks and the MCP server just as a client's files spell them, on a scratch store."""
+
+import json
+import os
+import shutil
+import subprocess
+import tempfile
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from ropewalk import facts, log
+from ropewalk.errors import RopewalkError
+from ropewalk.store import Store
+
+_SECONDS = 30
+_PIN = "This pin shows that the hook reached the store."
+_HELLO = {
+    "protocolVersion": "2025-06-18",
+    "capabilities": {},
+    "clientInfo": {"name": "ropewalk doctor", "version": "1"},
+}
+
+
+def hook(command: str | Sequence[str]) -> None:
+    """Raises unless a session that starts gets its brief. A hook's exit code tells nothing."""
+    if isinstance(command, str):
+        command = _in_shell(command.replace("ROPEWALK_HOME", "ROPEWALK_REAL_HOME", 1))
+    with _scratch() as (folder, env):
+        store = Store(env["ROPEWALK_HOME"])
+        facts.pin(store, _PIN)
+        store.database.close()
+        payload = {"hook_event_name": "SessionStart", "source": "startup", "session_id": "doctor"}
+        done = subprocess.run(
+            command,
+            input=json.dumps(payload | {"cwd": folder}),
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+            cwd=folder,
+            env=env,
+            timeout=_SECONDS,
+        )
+        if _PIN not in done.stdout:
+            faults = [fault.message for fault in log.faults(store.home)]
+            raise RopewalkError(faults[-1] if faults else "the hook's command gave no brief")
+
+
+def server(argv: Sequence[str]) -> int:
+    """Shake hands, call a tool, and return how many there are."""
+    pipe = subprocess.PIPE
+    with (
+        _scratch() as (folder, env),
+        subprocess.Popen(
+            argv, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, cwd=folder, env=env
+        ) as process,
+    ):
+        watchdog = threading.Timer(_SECONDS, process.kill)
+        watchdog.start()
+        try:
+            _ask(process, "initialize", _HELLO)
+            _send(process, {"method": "notifications/initialized"})
+            count = len(_ask(process, "tools/list", {})["tools"])
+            result = _ask(process, "tools/call", {"name": "search", "arguments": {"query": "x"}})
+            process.communicate()
+        finally:
+            watchdog.cancel()
+            process.kill()
+    if result.get("isError"):
+        raise RopewalkError(" ".join(result["content"][0]["text"].splitlines()[1:-1]))
+    return count
+
+
+@contextmanager
+def _scratch() -> Iterator[tuple[str, dict[str, str]]]:
+    """A folder to run in, and an environment in which no client has any history."""
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        env = {name: text for name, text in os.environ.items() if not name.startswith("ROPEWALK_")}
+        moved = (
+            "CLAUDE_CONFIG_DIR",
+            "CODEX_HOME",
+            "GEMINI_CLI_HOME",
+            "XDG_DATA_HOME",
+            "OPENCODE_DB",
+        )
+        env |= {name: os.path.join(folder, name) for name in ("ROPEWALK_HOME", *moved)}
+        try:
+            yield folder, env
+        except (OSError, subprocess.TimeoutExpired) as error:
+            raise RopewalkError(f"it did not run: {error}") from None
+
+
+def _in_shell(command: str) -> list[str]:
+    if command.endswith("; exit 0"):
+        return [shutil.which("pwsh") or "powershell", "-NoProfile", "-Command", command]
+    git = shutil.which("git") or ""  # On Windows, only Git has a shell, and not on PATH.
+    return [shutil.which("sh") or os.path.join(git, "..", "..", "bin", "sh.exe"), "-c", command]
+
+
+def _send(process: subprocess.Popen[bytes], message: dict[str, Any]) -> None:
+    assert process.stdin
+    os.write(process.stdin.fileno(), json.dumps({"jsonrpc": "2.0"} | message).encode() + b"\n")
+
+
+def _ask(process: subprocess.Popen[bytes], method: str, params: dict[str, Any]) -> Any:
+    assert process.stdout
+    with suppress(BrokenPipeError, ValueError, LookupError, TypeError):
+        _send(process, {"id": method, "method": method, "params": params})
+        return json.loads(process.stdout.readline())["result"]
+    raise RopewalkError(f"the server did not answer {method}")

@@ -1,0 +1,43 @@
+"""Claude Code's status line: how full the window is, and the last compression."""
+
+import time
+from contextlib import suppress
+from typing import Any
+
+from ropewalk.errors import RopewalkError
+from ropewalk.store import Store
+
+_CELLS = 10
+
+
+def line(store: Store, status: Any) -> str:
+    """`status` is what Claude Code sends. What cannot be known is left out."""
+    parts = []
+    with suppress(LookupError, TypeError, ValueError, ArithmeticError):
+        parts.append(_fullness(status["context_window"]))
+    with suppress(LookupError, TypeError, RopewalkError, OSError):
+        notes = store.notes.all("compression", session=str(status["session_id"]))
+        last = [note.value for note in notes if not note.value["agent"]][-1]
+        sizes = f"{_short(last['before'])} → {_short(last['after'])}"
+        parts.append(f"compressed {sizes} {_ago(time.time() - last['time'])}")
+    return " · ".join(parts)
+
+
+def _fullness(window: dict[str, Any]) -> str:
+    size, usage = window["context_window_size"], window["current_usage"] or {}
+    used = sum(usage[name] or 0 for name in usage if name.endswith("input_tokens"))
+    bar = ("█" * round(min(used / size, 1) * _CELLS)).ljust(_CELLS, "░")
+    return f"{bar} {used / size:.0%} of {_short(size)}"
+
+
+def _short(tokens: int) -> str:
+    if tokens >= 999_500:
+        return f"{tokens / 1e6:.2g}M"
+    return f"{tokens / 1000:.0f}k" if tokens >= 1000 else str(tokens)
+
+
+def _ago(seconds: float) -> str:
+    for unit, length in (("d", 86400), ("h", 3600), ("min", 60)):
+        if seconds >= length:
+            return f"{seconds // length:.0f} {unit} ago"
+    return "just now"
