@@ -11,13 +11,13 @@ from ropewalk.events import framed
 from ropewalk.hooks import payloads
 from ropewalk.hooks.payloads import Payload
 from ropewalk.store import Store
+from ropewalk.store.database import storable
 from ropewalk.working.companion import Companion
-from ropewalk.working.layout import fitted
-from ropewalk.working.shared import fault_section
+from ropewalk.working.shared import fault_line
 
 _MOST_BYTES = 9_600  # Claude Code takes 10,000 characters whole, and Codex as many bytes.
-_LOCK_SECONDS = {"stop": 0.8, "archive": 0.8}
-_SHORT_LOCK_SECONDS = 0.3
+_LOCK_SECONDS = {"stop": 0.5, "archive": 0.5}
+_SHORT_LOCK_SECONDS = 0.25
 # What is left of a long transcript is read by the next hook or command.
 _ARCHIVE_SECONDS = {"prompt": 0.25, "end": 0.4, "subagent": 0.4, "tool": 0.4, "stop": 2.0}
 _LONG_ARCHIVE_SECONDS = 3.5
@@ -38,7 +38,8 @@ def answer(client: str, fields: object, home: str) -> dict[str, Any] | None:
             companion.save()
     store.database.close()
     if payload.moment == "start" and not output and not _is_private():
-        output = _context(_apology(store.home, started))
+        line = fault_line(store, started)  # With no store to make a brief from, this is all.
+        output = _context(line and framed(line))
     return {"hookSpecificOutput": {"hookEventName": payload.event, **output}} if output else None
 
 
@@ -146,14 +147,8 @@ def _archive(store: Store, payload: Payload) -> bool:
     return False
 
 
-def _apology(home: str, since: float) -> str:
-    """With no store to make a brief from, the line on faults is all there is."""
-    text = fitted([fault_section(home, since)], 200)
-    return text and framed(text)
-
-
 def _context(text: str) -> dict[str, Any]:
-    return {"additionalContext": text} if text else {}
+    return {"additionalContext": storable(text)} if text else {}
 
 
 @contextmanager

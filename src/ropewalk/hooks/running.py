@@ -1,5 +1,6 @@
 """Runs one hook so that, whatever happens, the host gets exit 0 in time."""
 
+import json
 import os
 import sys
 import threading
@@ -31,8 +32,8 @@ def run(words: list[str]) -> None:
         from ropewalk.hooks.answers import answer
 
         if output := answer(client, payload, home):
-            with open(1, "wb", closefd=False) as stdout:  # Whatever the console's encoding.
-                stdout.write(codec.dumps(output) + b"\n")
+            with open(1, "wb", closefd=False) as stdout:  # ASCII survives any shell's code page.
+                stdout.write(json.dumps(output).encode() + b"\n")
     except (Exception, KeyboardInterrupt) as error:
         _record(home, where, error)
     watchdog.cancel()

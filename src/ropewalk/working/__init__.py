@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from ropewalk.working.briefing import brief as brief
     from ropewalk.working.briefing import primer as primer
-    from ropewalk.working.sections import state_text as state_text
     from ropewalk.working.commands import Command as Command
     from ropewalk.working.files import File as File
+    from ropewalk.working.sections import state_text as state_text
     from ropewalk.working.tracking import Said as Said
     from ropewalk.working.tracking import Tracker as Tracker
     from ropewalk.working.tracking import tracker as tracker

@@ -40,7 +40,7 @@ def stamp_of(path: str) -> str:
 
 
 def are_untouched(baselines: dict[str, Baseline], later: Sequence[Event]) -> bool:
-    """Whether stamps alone show that no file changed after its baseline, or a `later` call on it."""
+    """Whether stamps alone show that no file changed after its baseline or a `later` call."""
     seen: dict[str, float] = {}
     if later:
         from ropewalk import actions
@@ -60,11 +60,12 @@ def are_untouched(baselines: dict[str, Baseline], later: Sequence[Event]) -> boo
 
 
 def compare(
-    state: "Tracker", baselines: dict[str, Baseline], at_rest: bool
+    state: "Tracker", baselines: dict[str, Baseline], taken: float, at_rest: bool
 ) -> tuple[dict[str, Baseline], dict[str, str]]:
     """The baselines as of now, and the files that others `changed` or `deleted`.
 
-    Unless the agent has been `at_rest`, its transcript may still lack its last calls.
+    `taken` is the tracker's time at the baselines. Unless the agent has been `at_rest`, its
+    transcript may still lack its last calls.
     """
     now, foreign = {}, {}
     for file in list(state.files.values())[-_MOST_FILES:]:
@@ -80,8 +81,8 @@ def compare(
         now[file.path] = Baseline(file.ref, stamp, stamp if text is None else hash_of(text))
         if stamp == _GONE:
             # Nothing says when it went, so any command since it was seen may have been the cause.
-            quiet = all(end <= file.time for _, end in state.busy.values())
-            if at_rest and (before or (quiet and os.path.isdir(os.path.dirname(file.path)))):
+            quiet = all(end <= (taken if before else file.time) for _, end in state.busy.values())
+            if at_rest and quiet and (before or os.path.isdir(os.path.dirname(file.path))):
                 foreign[file.path] = "deleted"
             continue
         written = _written(stamp)

@@ -1,5 +1,6 @@
 """Which commands work, and which failures still stand."""
 
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ from ropewalk.events import Action, Event, unframed
 from ropewalk.facts.signatures import programs
 
 _MOST_CHARS = 500
+_FAILED_TEST = r"(?m)^[ -]{0,12}(?:FAIL|FAILED|\(fail\))[: \t]"
 _IDLE_WORDS = frozenset(("--verbose", "--quiet", ".", "./..."))
 
 
@@ -29,11 +31,11 @@ def command_of(shell: Action, call: Event) -> Command | None:
     if len(line) > _MOST_CHARS or "\n" in line or not (run := programs(line)):
         return None
     output = unframed(actions.printed(call.output or ""))
-    error = ""
-    if shell.failed or "|" in line or ";" in line:  # A pipe into `tail` hides the exit code.
-        error = facts.error_line(output, certain=not shell.failed and "FAIL" not in output)
+    piped = "|" in line or ";" in line  # Then the exit code is another program's.
+    failed = shell.failed or (piped and bool(re.search(_FAILED_TEST, output)))
+    error = facts.error_line(output, certain=not failed) if failed or piped else ""
     parts = [" ".join(filter(_matters, words)) for words in run]
-    return Command(line, call.ref, shell.failed or bool(error), error, parts)
+    return Command(line, call.ref, failed or bool(error), error, parts)
 
 
 def left_of(failure: Command, success: Command) -> list[str]:

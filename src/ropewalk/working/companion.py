@@ -10,7 +10,7 @@ from ropewalk.tokens import estimate
 from ropewalk.working import changes, presence
 from ropewalk.working.files import hash_of
 from ropewalk.working.layout import Item, Section, fitted
-from ropewalk.working.shared import issue_section, pin_section, wanted
+from ropewalk.working.shared import faults_told, issue_section, pin_section, wanted
 
 if TYPE_CHECKING:
     from ropewalk.store import Store
@@ -38,8 +38,7 @@ class Companion:
 
         store, now = self._store, time.time()
         self._state = "working"
-        since = store.cache.get(_TOPIC, "faults") or 0
-        text = brief(store, self._session, self._cwd, most_bytes=most_bytes, faults_since=since)
+        text = brief(store, self._session, self._cwd, most_bytes=most_bytes)
         self._faults_told = self.memory["briefed"] = now
         self._new_pins()
         self._new_issue()
@@ -108,7 +107,7 @@ class Companion:
             if self._state:
                 presence.report(store, session, self._state, self._place)
             if self._faults_told:
-                store.cache.put(_TOPIC, "faults", self._faults_told)
+                faults_told(store, self._faults_told)
             if issue := changed.get("issue"):
                 tie = {"issue": issue, "time": time.time()}
                 store.notes.put("work-session", f"{session}:{issue}", tie, session, self._project())
@@ -118,7 +117,8 @@ class Companion:
 
         if not (state := tracker_if_quick(self._store, self._session)):
             return {}
-        now, foreign = changes.compare(state, self._baselines(), at_rest)
+        looked, self.memory["time"] = self.memory.get("time", 0), state.time
+        now, foreign = changes.compare(state, self._baselines(), looked, at_rest)
         if not at_rest:  # They are told of at the next prompt.
             now |= {path: now[path]._replace(stamp="", hash="") for path in foreign}
         self.memory["files"] = now

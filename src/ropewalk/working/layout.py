@@ -7,6 +7,7 @@ from ropewalk.tokens import estimate
 
 Count = Callable[[str], int]
 _LEAST_TOKENS = 20  # A quotation that is cut shorter says nothing.
+_LEAST_SHARE = 45
 _GAP = " […] "
 
 
@@ -20,7 +21,7 @@ class Item(NamedTuple):
 
 
 class Section(NamedTuple):
-    """It first gets up to `share` of the budget. What is left goes to the sections in turn."""
+    """The sections take turns: up to `share` of the budget, up to `most`, and then what is left."""
 
     name: str
     title: str
@@ -64,9 +65,10 @@ def _chosen(sections: Sequence[Section], room: int, count: Count) -> list[_Taken
     costs = [[0] * len(lines) for lines in whole]
     spent = [0] * len(sections)
     left = room
-    for first in (True, False):
+    for turn in range(3):
         for at, section in enumerate(sections):
-            taken, limit = chosen[at], int(room * (section.share if first else section.most))
+            share = (section.share, section.most, 1)[turn]
+            taken, limit = chosen[at], max(int(room * share), _LEAST_SHARE if share else 0)
             for nth, item in enumerate(section.items):
                 line = whole[at][nth]
                 _, before, paid = taken.get(nth, (0, "", 0))

@@ -41,9 +41,11 @@ def report(store: "Store", session: str, state: State, place: Place) -> None:
     store.cache.put(_TOPIC, session, value, session=session)
 
 
-def is_live(store: "Store", session: Session) -> bool:
-    """Whether its agent may still be at its task."""
+def is_live(store: "Store", session: Session, surely: bool = False) -> bool:
+    """Whether its agent may still be at its task; `surely`, only if its hooks have said so."""
     last = store.cache.get(_TOPIC, session.id) or {"state": "unknown"}
+    if surely and last["state"] == "unknown":
+        return False
     active = max(session.ended, last["time"]) if last["state"] == "working" else session.ended
     return last["state"] != "ended" and time.time() - active < _PATIENCE[last["state"]]
 

@@ -1,13 +1,13 @@
 """A tracker's state as the sections of a brief. Each lists its best items first."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 
 from ropewalk import actions
 from ropewalk.events import Event
 from ropewalk.facts import prose
-from ropewalk.working.layout import Count, Item, Section, fitted
 from ropewalk.working.commands import Command
 from ropewalk.working.files import File
+from ropewalk.working.layout import Count, Item, Section, fitted
 from ropewalk.working.tracking import Tracker
 
 _NUDGES = prose.word_set(
@@ -53,7 +53,7 @@ def requests(state: Tracker) -> list[Section]:
         Section("request", title, [Item(last.text, last.ref, may_cut=True)], 0.2, 0.3),
         Section("request", "It follows on from these earlier requests", before, 0.1, 0.15),
     ]
-    if state.proposal and _is_nudge(last.text):
+    if state.proposal and last.status == "open" and _is_nudge(last.text):
         proposal = Item(state.proposal.text, state.proposal.ref, may_cut=True)
         found.append(Section("request", "Just before it, the agent said", [proposal], 0.08, 0.1))
     if state.reply:
@@ -62,9 +62,9 @@ def requests(state: Tracker) -> list[Section]:
     return found
 
 
-def instructions(state: Tracker, outdated: Collection[str] = ()) -> Section:
+def instructions(state: Tracker) -> Section:
     """The person's rules and corrections. The first and the newest are the last to be left out."""
-    said = [one for one in state.instructions.values() if one.text not in outdated]
+    said = list(state.instructions.values())
     order = sorted(
         range(len(said)),
         key=lambda at: (said[at].status == "passing", min(2 * at, len(said) - 1 - at)),

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from ropewalk.store import Store
 
 
+_TOLD = ("brief", "faults")
 NAMES = (
     *("issue", "request", "instructions", "pins", "todos", "failing", "changes", "commands"),
     *("facts", "reads", "edits", "sessions", "stale", "fixes"),
@@ -20,11 +21,11 @@ NAMES = (
 
 
 def wanted(store: "Store", found: list[Section]) -> list[Section]:
-    """The sections that `brief.sections` asks for. The line on faults cannot be turned off."""
+    """The sections that `brief.sections` asks for."""
     names = [name.strip().lower() for name in store.settings.brief_sections] or NAMES
     if unknown := set(names).difference(NAMES):
         raise InputError(f"brief.sections has {min(unknown)!r}; choose from {', '.join(NAMES)}")
-    return [section for section in found if section.name in (*names, "faults")]
+    return [section for section in found if section.name in names]
 
 
 def pin_section(pins: Sequence["Pin"]) -> Section:
@@ -45,11 +46,15 @@ def issue_section(store: "Store", place: Place) -> Section:
     return Section("issue", "Active issue", items, 0.15, 0.2)
 
 
-def fault_section(home: str, since: float) -> Section:
-    """One line on what has gone wrong in ropewalk itself."""
-    found = log.faults(home, since)
-    items = [
-        Item(f"{len(found)} logged, lately: {' '.join(fault.message.split())[:100]}")
-        for fault in found[-1:]
-    ]
-    return Section("faults", "ropewalk had faults (the user can run `ropewalk doctor`)", items, 0.3)
+def faults_told(store: "Store", when: float) -> None:
+    """Note that a brief has mentioned the faults so far."""
+    store.cache.put(*_TOLD, when)
+
+
+def fault_line(store: "Store", since: float | None = None) -> str:
+    """What has gone wrong in ropewalk itself, by default since a brief last said so."""
+    found = log.faults(store.home, store.cache.get(*_TOLD) or 0 if since is None else since)
+    if not found:
+        return ""
+    last = " ".join(found[-1].message.split())[:120]
+    return f"ropewalk logged {len(found)} fault(s); see `ropewalk doctor`. The last: {last}"

@@ -1,0 +1,300 @@
+"""Hooks as the clients call them: in process for what they say, as processes for how they end."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from made_up import Transcript
+
+from ropewalk import facts, hooks, ingest, log
+from ropewalk.config import Settings
+from ropewalk.hooks.answers import answer
+from ropewalk.store import Store
+from ropewalk.tokens import estimate
+
+ERROR = "Exit code 1\nModuleNotFoundError: No module named 'yaml_loader'"
+
+
+@pytest.fixture
+def shop(repository):
+    return repository("shop")
+
+
+@pytest.fixture
+def begin(tmp_path, shop):
+    """Start a transcript that is `ago` seconds old."""
+    return lambda ago=600: Transcript(tmp_path / "history", cwd=shop, start=time.time() - ago)
+
+
+def payload(transcript, event, **fields):
+    names = {"session_id": transcript.session, "transcript_path": str(transcript.path)}
+    return names | {"cwd": transcript.fields["cwd"], "hook_event_name": event, **fields}
+
+
+def output(transcript, event, client="claude-code", **fields):
+    found = answer(client, payload(transcript, event, **fields), Store().home)
+    return found["hookSpecificOutput"] if found else {}
+
+
+def told(transcript, event, client="claude-code", **fields):
+    text = output(transcript, event, client, **fields).get("additionalContext", "")
+    assert not log.faults(Store().home)
+    return text
+
+
+def process(stdin, *words, options=(), **variables):
+    command = [sys.executable, *options, "-m", "ropewalk", "hook", *words]
+    data = stdin if isinstance(stdin, bytes) else json.dumps(stdin).encode()
+    done = subprocess.run(command, input=data, capture_output=True, env=os.environ | variables)
+    assert done.returncode == 0 and b"Traceback" not in done.stderr
+    return done
+
+
+def write(file, text, when):
+    file.write_text(text)
+    os.utime(file, (when, when))
+
+
+def read(transcript, file, text):
+    write(file, text, transcript.time - 5)
+    lines = "\n".join(f"{n}\t{line}" for n, line in enumerate(text.splitlines(), 1))
+    return transcript.call("Read", lines, file_path=str(file))
+
+
+def solved(transcript):
+    transcript.prompt("Run the job.").call("Bash", ERROR, True, command="python job.py")
+    transcript.call("Bash", "Installed", command="pip install yaml-loader")
+    return transcript.call("Bash", "ok", command="python job.py").reply("It runs.")
+
+
+def test_by_default_no_hook_runs_on_a_successful_call():
+    def after_calls(client, **settings):
+        found = hooks.events_for(client, Settings(**settings))
+        return [hook.matcher for hook in found if hook.event in ("PostToolUse", "AfterTool")]
+
+    assert not any(after_calls(client) for client in hooks.EVENTS)
+    assert after_calls("claude-code", curate_hook=True) == ["Read"]
+    assert after_calls("codex", brief_every_command=True) == ["Bash"]
+
+
+def test_the_brief_follows_a_compaction_whose_boundary_is_not_written(begin):
+    transcript = begin()
+    assert told(transcript, "SessionStart") == told(transcript, "UserPromptSubmit") == ""
+    transcript.prompt("Add refunds.").call("Bash", command="make check")
+    text = told(transcript, "SessionStart", source="compact")
+    assert "Open request" in text and "Add refunds." in text and "make check" in text
+
+
+def test_work_goes_on_in_another_client_once_its_session_is_over(begin):
+    first = begin().prompt("Add refunds.").call("Bash", "KeyError: 1", True, command="make check")
+    told(first, "Stop")
+    text = told(begin(0), "SessionStart", "codex")
+    assert "refunds" not in text and f"brief --session {first.session}" in text
+    told(first, "SessionEnd")
+    text = told(begin(0), "SessionStart", "codex")
+    assert "was left open (claude-code" in text and "Add refunds." in text and "make check" in text
+
+
+@pytest.mark.parametrize("stopped", [True, False])
+def test_others_changes_are_told_once(begin, shop, stopped):
+    transcript = begin().prompt("Look around.")
+    told(transcript, "UserPromptSubmit")
+    for name in "abcd":
+        read(transcript, shop / name, "x = a - b\n")
+    if stopped:
+        told(transcript.reply("Seen."), "Stop")
+    (shop / "a").write_text("x = b - a\n")
+    (shop / "b").touch()
+    (shop / "c").unlink()
+    lines = re.findall(r"- (.*)", told(transcript, "UserPromptSubmit"))
+    assert sorted(lines) == [f"changed: {shop}/a", f"deleted: {shop}/c"]
+    assert told(transcript, "UserPromptSubmit") == ""
+
+
+@pytest.mark.parametrize("stopped", [True, False])
+def test_own_changes_are_never_told(begin, shop, stopped):
+    transcript = begin().prompt("Fix it.")
+    for name in ("edited", "formatted", "cleaned"):
+        read(transcript, shop / name, "x = a - b\n")
+    told(transcript, "Stop")
+    transcript.call("Edit", file_path=str(shop / "edited"), old_string="-", new_string="+")
+    (shop / "edited").write_text("x = a + b\n")
+    transcript.call("Bash", command="make format clean")
+    write(shop / "formatted", "x = (a - b)\n", transcript.time - 0.5)
+    (shop / "cleaned").unlink()
+    if stopped:
+        told(transcript, "Stop")
+    assert told(transcript, "UserPromptSubmit") == ""
+
+
+def test_a_change_during_the_turn_after_an_own_edit_is_told(begin, shop):
+    transcript = read(begin().prompt("Fix it."), shop / "a", "x = a - b\n")
+    transcript.call("Edit", file_path=str(shop / "a"), old_string="-", new_string="+")
+    write(shop / "a", "x = a + b + c\n", transcript.time + 0.5)
+    told(transcript.reply("Fixed."), "Stop")
+    assert f"changed: {shop}/a" in told(transcript, "UserPromptSubmit")
+
+
+def test_a_new_pin_or_issue_is_told_once(begin, shop):
+    transcript, store = begin().prompt("Add refunds."), Store()
+    told(transcript, "SessionStart")
+    facts.pin(store, "Amounts are in cents.", session=transcript.session)
+    work = {"issue": 7, "title": "Refunds", "next_steps": [], "file": "7.md"}
+    store.notes.put("work", str(shop.resolve()), work)
+    text = told(transcript, "UserPromptSubmit")
+    assert "Amounts are in cents." in text and "#7 Refunds" in text
+    assert told(transcript, "UserPromptSubmit") == ""
+    assert store.notes.get("work-session", f"{transcript.session}:7")["issue"] == 7
+
+
+@pytest.mark.parametrize(
+    ("client", "event", "fields"),
+    [
+        ("claude-code", "PostToolUseFailure", {"tool_name": "Bash", "error": ERROR}),
+        ("codex", "PostToolUse", {"tool_name": "Bash", "tool_response": ERROR.partition("\n")[2]}),
+    ],
+)
+def test_a_known_fix_is_offered_once(begin, monkeypatch, client, event, fields):
+    told(solved(begin()), "Stop")
+    later, fields = begin(0), fields | {"tool_input": {"command": "python job.py"}}
+    text = told(later, event, client, **fields)
+    assert "pip install yaml-loader" in text and estimate(text) <= 150
+    assert told(later, event, client, **fields) == ""
+    monkeypatch.setenv("ROPEWALK_MEMORY_ENABLED", "0")
+    assert told(begin(0), event, client, **fields) == ""
+
+
+def test_without_a_failure_hook_the_fix_comes_with_the_next_prompt(begin):
+    told(solved(begin()), "Stop")
+    later = begin(100).prompt("Run it.").call("Bash", ERROR, True, command="python job.py")
+    told(later.reply("It fails."), "Stop")
+    assert "pip install yaml-loader" in told(later, "UserPromptSubmit")
+    assert told(later, "UserPromptSubmit") == ""
+
+
+def test_geminis_compression_is_noticed_at_the_next_prompt(begin):
+    chat = begin()
+
+    def append(*records):
+        with chat.path.open("a") as file:
+            file.writelines(json.dumps(one, separators=(",", ":")) + "\n" for one in records)
+
+    def message(kind, text):
+        return {"id": text, "type": kind, "content": [{"text": text}]}
+
+    append({"sessionId": chat.session, "projectHash": "0"}, message("user", "Add refunds."))
+    assert told(chat, "BeforeAgent", "gemini") == ""
+    append(message("user", "<state_snapshot>Work.</state_snapshot>"))
+    append(message("gemini", "Got it. Thanks for the additional context!"))
+    assert "Add refunds." in told(chat, "BeforeAgent", "gemini")
+    assert told(chat, "BeforeAgent", "gemini") == ""
+
+
+def test_a_hook_archives_its_own_session_and_sub_agents_only(begin):
+    own, other = begin().prompt("Add refunds. Never use floats."), begin().prompt("Write docs.")
+    assert "Never use floats." in told(own, "SubagentStart", agent_id="a1")
+    Transcript(own.path.parent, own.session, agent="a1").prompt("Count the callers.")
+    told(own, "Stop")
+    assert [session.id for session in Store().sessions()] == [own.session] != [other.session]
+    assert Store().events(own.session, "a1")
+
+
+def test_a_private_session_is_told_nothing_and_never_archived(begin, monkeypatch):
+    told(solved(begin()), "SessionEnd")
+    private, config = begin(0).prompt("A private matter."), Path(Store().home, "config.toml")
+    with monkeypatch.context() as patch:
+        patch.setenv("ROPEWALK_DISABLE", "1")
+        config.write_text("not toml")
+        assert told(private, "SessionStart") == ""
+    config.unlink()
+    assert told(private, "SessionStart", source="resume") == ""
+    ingest.index(Store(), [private.path])
+    assert private.session not in [session.id for session in Store().sessions()]
+
+
+def test_an_excluded_project_is_left_alone(begin, monkeypatch):
+    facts.pin(Store(), "Holds everywhere.")
+    monkeypatch.setenv("ROPEWALK_ARCHIVE_EXCLUDE", "shop")
+    transcript = begin().prompt("Add refunds.")
+    assert told(transcript, "SessionStart") == told(transcript, "Stop") == ""
+    assert not Store().sessions()
+
+
+def test_an_oversized_read_is_curated_on_request_and_archived_first(begin, monkeypatch):
+    text = "".join(f"def step_{n}(x):\n    return x + {n}\n\n" for n in range(500))
+    file = {"filePath": "/shop/steps.py", "content": text + "def refund(x):\n    return -x\n"}
+    fields = {"tool_name": "Read", "tool_use_id": "t1", "tool_input": {}}
+    fields["tool_response"] = {"type": "text", "file": file}
+    transcript = begin().prompt("Why is refund negative?")
+    assert output(transcript, "PostToolUse", **fields) == {}
+    monkeypatch.setenv("ROPEWALK_CURATE_HOOK", "1")
+    shown = output(transcript, "PostToolUse", **fields)["updatedToolOutput"]["file"]["content"]
+    assert "1502\t    return -x" in shown and len(shown) < len(text) / 2
+    assert Store().locate(re.search(r"show (\w+)", shown)[1])[1].text == file["content"]
+    assert output(transcript, "PostToolUse", **fields | {"tool_input": {"offset": 9}}) == {}
+
+
+@pytest.mark.parametrize("trouble", ["locked", "corrupt", "read-only"])
+def test_a_broken_store_blocks_nothing_and_is_recorded(begin, trouble):
+    """R05"""
+    transcript, store = begin().prompt("Add refunds."), Store()
+    told(transcript, "Stop")
+    transcript.reply("More to archive.")
+    if trouble == "locked":
+        store.database.rows("BEGIN IMMEDIATE")
+    elif trouble == "corrupt":
+        Path(store.database.archive_path).write_bytes(b"rubbish" * 1000)
+    else:  # SQLite takes this byte for a format that it may only read, even as root.
+        with open(store.database.archive_path, "r+b") as file:
+            file.seek(18)
+            file.write(b"\x03")
+    events = [hook.event for hook in hooks.EVENTS["claude-code"]]
+    with ThreadPoolExecutor(len(events)) as pool:
+        said = list(pool.map(lambda event: output(transcript, event, error=ERROR), events))
+    assert all(one.keys() <= {"hookEventName", "additionalContext"} for one in said)
+    assert "ropewalk doctor" in said[0]["additionalContext"] and log.faults(store.home)
+    assert not process(payload(transcript, "PreCompact"), "claude-code").stdout
+
+
+def test_bad_arguments_and_payloads_exit_0_and_are_mentioned_once(begin):
+    cases = [(b"", []), (b"{}", ["--nope"]), (b"\xff{", ["codex"]), (b"[]", ["gemini", "extra"])]
+    assert not any(process(stdin, *words).stdout for stdin, words in cases)
+    assert "logged 4 fault(s)" in output(begin(), "SessionStart")["additionalContext"]
+    assert output(begin(), "SessionStart") == {}
+
+
+def test_a_hook_reads_only_what_is_new_and_loads_nothing_heavy(begin):
+    """R06"""
+    transcript = begin().prompt("Add refunds.").call("Bash", "x" * 200_000, command="make")
+    told(transcript, "Stop")
+    data = transcript.path.read_bytes()
+    transcript.path.write_bytes(data[:90_000] + b"y" + data[90_001:])
+    transcript.reply("Added.")
+    heavy = {"aiohttp", "mcp", "msgspec", "asyncio", "subprocess", "argparse", "ropewalk.llm"}
+    for event, unwanted in (("Stop", heavy), ("UserPromptSubmit", heavy | {"ropewalk.ingest"})):
+        done = process(payload(transcript, event), "claude-code", options=["-X", "importtime"])
+        assert unwanted.isdisjoint(done.stderr.decode().split())
+    _, call, reply = Store().events(transcript.session)
+    assert (reply.text, "y" in call.output) == ("Added.", False)
+
+
+def test_simultaneous_hooks_lose_nothing(begin):
+    """R29"""
+    both = [begin().prompt(f"Work on {topic}.").reply("Done.") for topic in ("billing", "docs")]
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda one: process(payload(one, "Stop"), "claude-code"), both * 2))
+    assert [len(Store().events(one.session)) for one in both] == [2, 2]
+
+
+def test_output_is_intact_on_a_legacy_console(begin):
+    """R32"""
+    transcript = begin().prompt("Rename a → b in 日本語 🎉")
+    done = process(payload(transcript, "SessionStart"), "claude-code", PYTHONIOENCODING="cp1252")
+    text = json.loads(done.stdout.decode())["hookSpecificOutput"]["additionalContext"]
+    assert "a → b in 日本語 🎉" in text
