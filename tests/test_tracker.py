@@ -149,3 +149,9 @@ def test_state_text_fits_every_budget(tmp_path):
         assert len(working.state_text(events, budget, len)) <= budget
     text = working.state_text(events, 500)
     assert "in progress: Page (changed: /shop/page.py" in text and "KeyError: 'sku'" in text
+
+
+def test_writing_a_summary_does_not_answer_the_request(tmp_path):
+    transcript = Transcript(tmp_path).prompt("Add a cart.").call("Bash", command="make")
+    state = tracked(transcript.reply("Half done.").compact("Summary: Half done."))
+    assert (state.requests[-1].status, state.reply) == ("open", None)

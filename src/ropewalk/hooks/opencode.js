@@ -2,8 +2,9 @@
 import { execFile, spawnSync } from "node:child_process";
 
 const COMMAND = ["ropewalk", "hook", "opencode"];
+const ENV = {};
 const [PROGRAM, ...WORDS] = COMMAND;
-const LIMITS = { timeout: 10_000, windowsHide: true };
+const LIMITS = { timeout: 10_000, windowsHide: true, env: { ...process.env, ...ENV } };
 
 // Resolves to the hook's output, or to nothing if anything goes wrong: the host comes first.
 function hook(payload) {

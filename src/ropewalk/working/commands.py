@@ -28,7 +28,7 @@ class Command(NamedTuple):
 def command_of(shell: Action, call: Event) -> Command | None:
     """None for a look around, and for a script too long to quote."""
     line = shell.command.strip()
-    if len(line) > _MOST_CHARS or "\n" in line or not (run := programs(line)):
+    if len(line) > _MOST_CHARS or "\n" in line or "--help" in line or not (run := programs(line)):
         return None
     output = unframed(actions.printed(call.output or ""))
     piped = "|" in line or ";" in line  # Then the exit code is another program's.

@@ -15,6 +15,7 @@ _NUDGES = prose.word_set(
     "all and now then try again retry resume carry keep going sounds looks good great lgtm "
     "thanks thank you the option first second a b c 1 2 3 fix with no next from where left off"
 )
+_CHECKS = ("test", "spec", "lint", "check", "build", "make", "tsc", "mypy", "ruff", "vet", "clippy")
 _RECENT_CALLS = 50  # A failure that was left alone for longer is not the one being worked on.
 _MOST_FAILING, _MOST_EARLIER = 3, 3
 _ERROR_CHARS = 200
@@ -98,15 +99,19 @@ def plan(state: Tracker) -> Section:
 
 
 def failing(state: Tracker) -> Section:
-    """The newest failures that still stand."""
+    """The newest failures that still stand: of a check, or of anything in this turn."""
     items = []
-    for command in state.failing[::-1][:_MOST_FAILING]:
-        if state.calls - command.call < _RECENT_CALLS * command.runs:
+    for command in reversed(state.failing):
+        is_check = any(word in part for part in command.parts for word in _CHECKS)
+        patience = _RECENT_CALLS * command.runs * (4 if is_check else 1)
+        if (
+            is_check or command.call > state.last_request
+        ) and state.calls - command.call < patience:
             text = f"failed: `{command.line}`"
             text += " (files changed since)" * (state.last_change > command.call)
             text += f"\noutput: {command.error[:_ERROR_CHARS]}" * bool(command.error)
             items.append(Item(text, command.ref))
-    return Section("failing", "Failed when last run", items, 0.12)
+    return Section("failing", "Failed when last run", items[:_MOST_FAILING], 0.12)
 
 
 def commands(state: Tracker) -> Section:

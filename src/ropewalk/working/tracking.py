@@ -12,7 +12,7 @@ from ropewalk.working.files import VERBS, File, after_change, after_read
 if TYPE_CHECKING:
     from ropewalk.store import Store
 
-_VERSION = 2  # Raise it with any change to what is tracked.
+_VERSION = 3  # Raise it with any change to what is tracked.
 _MOST_FILES, _MOST_COMMANDS, _MOST_INSTRUCTIONS, _MOST_REQUESTS = 1000, 60, 200, 6
 _MOST_PENDING, _MOST_RECENT = 32, 500
 _FILES_WITH_TEXT, _TEXT_CHARS = 24, 6000
@@ -46,6 +46,7 @@ class Tracker:
         self.commands: dict[str, Command] = {}
         self.calls = 0
         self.last_change = 0  # The number of calls at the last change to a file.
+        self.last_request = 0  # And when the last turn began.
         self.context = 0  # The size of the last request, in tokens.
         self.time = 0.0
         self.busy: dict[str, list[float]] = {}  # When its commands and its sub-agents ran.
@@ -58,6 +59,7 @@ class Tracker:
         self._interrupted = False
         self._last_kind = ""
         self._plan_age = 0
+        self._in_turn = False
 
     @property
     def usage(self) -> Usage:
@@ -162,12 +164,16 @@ class Tracker:
         previous, self._last_kind = self._last_kind, event.kind
         if event.kind == "summary":
             self._typed = None
+            if previous == "reply" and self.reply and self.reply.text[:200] in event.text:
+                self.reply = None  # It was the model writing this summary.
+                self._mark("open" if self._in_turn else "answered")
         elif event.kind == "interrupt":
             self._interrupted, self._typed = True, None
             self._mark("open")
         elif event.kind == "command":  # The one that asked for a summary is logged after it.
             self._typed = said if said.text.startswith("/") and previous != "summary" else None
         elif event.kind == "reply" and said.text:
+            self._in_turn = any(request.status == "open" for request in self.requests[-1:])
             self._mark("answered")
             self.reply = said
         elif plan := actions.approved_plan(event):
@@ -188,6 +194,7 @@ class Tracker:
                 del self.instructions[old.text]
         if not mid_turn:
             self.requests = [old._replace(status="answered") for old in self.requests]
+            self.last_request = self.calls
             self._plan_age += 1
             self.plan = self.plan if self._plan_age <= _PLAN_REQUESTS else None
         self.requests.append(said._replace(status="open"))

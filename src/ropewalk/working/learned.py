@@ -1,0 +1,108 @@
+"""Which facts a brief shows, and under what heading."""
+
+from collections.abc import Collection, Sequence
+from typing import TYPE_CHECKING
+
+from ropewalk import facts
+from ropewalk.events import Session
+from ropewalk.facts import Fact, prose
+from ropewalk.working import presence
+from ropewalk.working.layout import Item, Section
+from ropewalk.working.tracking import Tracker
+
+if TYPE_CHECKING:
+    from ropewalk.store import Store
+
+_FACTS_SECONDS = 0.3
+_MOST_FACTS = 40
+_FOR_GOOD = (
+    *(" always ", " never ", " from now on ", " going forward ", " remember ", " every ", " we "),
+    *(" our ", " i prefer ", " this project ", " this repo ", " in general ", " convention "),
+)
+_STRUCK = "[no longer holds]"
+
+
+def reconciled(store: "Store", session: Session | None, state: Tracker) -> list[Fact]:
+    """The session's facts. Those since replaced are struck from the state's quotations."""
+    if not session or not store.settings.facts_enabled:
+        return []
+    learned = facts.facts(store, session=session.id, history=True, seconds=_FACTS_SECONDS)
+    for fact in learned:
+        if fact.status in ("superseded", "rejected"):
+            state.instructions.pop(fact.text, None)
+            struck = (
+                said._replace(text=said.text.replace(fact.text, _STRUCK)) for said in state.requests
+            )
+            state.requests = list(struck)
+    return learned
+
+
+def of_project(
+    store: "Store", session: str, project: str, branch: str, is_new: bool = False
+) -> list[Fact]:
+    """What only another live session has said is part of its task, and is left out.
+
+    Its outright rules do reach a session that `is_new`, which has no task to be led away from.
+    """
+    if not store.settings.memory_enabled:
+        return []
+    found = facts.facts(store, project, limit=_MOST_FACTS, seconds=_FACTS_SECONDS, branch=branch)
+    others = (other for other in store.sessions(project, limit=10) if other.id != session)
+    live = {other.id for other in others if presence.is_live(store, other, surely=is_new)}
+    return [
+        fact
+        for fact in filter(_lasts, found)
+        if fact.origin in ("added", "proposed")
+        or (is_new and _is_rule(fact) and fact.importance == "critical")
+        or not live.issuperset(source.session for source in fact.sources)
+    ]
+
+
+def decisions(own: Sequence[Fact], state: Tracker) -> Section:
+    """What a session settled, apart from what its brief quotes anyway."""
+    shown = "\n".join([*state.instructions, *(said.text for said in state.requests[-1:])])
+    reply = state.reply and state.reply.ref
+    current = [f for f in filter(_lasts, own) if f.text not in shown and f.ref != reply]
+    current.sort(key=lambda fact: fact.speaker != "user")
+    items = [_item(fact) for fact in current[:_MOST_FACTS]]
+    return Section("facts", "Decided and learned, oldest first", items, 0.15, 0.2)
+
+
+def rules(found: Sequence[Fact], shown: Collection[str] = ()) -> Section:
+    """The person's rules for the whole project."""
+    items = [Item(f.text, f.ref) for f in found if _is_general(f) and f.text not in shown]
+    return Section("facts", "The user's rules from other sessions", items, 0.15, 0.25)
+
+
+def overview(found: Sequence[Fact], quoted: Collection[str]) -> list[Section]:
+    """A project's facts for a new session, whose brief has the events with the `quoted` refs."""
+    told = [Item(f.text, f.ref, f.last) for f in found if _is_rule(f) and not _is_general(f)]
+    known = [_item(f) for f in found if not _is_rule(f) and not (f.ref and f.ref in quoted)]
+    title = "What the user required of earlier tasks; it may not apply now"
+    return [
+        rules(found),
+        Section("facts", title, told, 0.08, 0.12),
+        Section("facts", "Known about this project, oldest first", known, 0.2, 0.35),
+    ]
+
+
+def _lasts(fact: Fact) -> bool:
+    """What the person said only to steer a turn is no longer news once that turn is over."""
+    steering = fact.origin == "prompt" and fact.kind == "decision" and fact.importance == "medium"
+    return fact.status == "active" and not steering
+
+
+def _is_rule(fact: Fact) -> bool:
+    return fact.kind == "constraint" and fact.speaker == "user"
+
+
+def _is_general(fact: Fact) -> bool:
+    """Whether a rule was meant for the project. "Do not edit files" was meant for one task."""
+    words = f" {' '.join(prose.words(fact.text))} "
+    repeated = len({source.session for source in fact.sources}) > 1
+    marked = any(mark in words for mark in _FOR_GOOD)
+    return _is_rule(fact) and (marked or fact.origin == "added" or (repeated and len(words) > 30))
+
+
+def _item(fact: Fact) -> Item:
+    return Item(f"{fact.speaker}: {fact.text}", fact.ref, fact.last)
