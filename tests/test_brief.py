@@ -226,7 +226,7 @@ def test_the_command_takes_a_prefix_and_mentions_faults(history, cli):
 
 
 def test_an_order_for_one_task_is_no_rule_for_the_next(history):
-    Transcript(history).prompt("Review the cart. Do not edit files. Never use floats.").reply("Ok.")
+    Transcript(history).prompt("Review the cart. Do not edit the tests. Never use floats.").reply("Ok.")
     text = brief_of(Transcript(history, start=1.79e9 + 9000).prompt("Add refunds."))
     assert "Never use floats." in text and "Do not edit" not in text
     assert "Do not edit" in section(brief_in("/shop", history), "What the user required of earlier")

@@ -75,8 +75,8 @@ def primer(store: "Store", session: str, cwd: str, most_bytes: int | None = None
         found = [
             pin_section(facts.pins(store, session, project)),
             sections.instructions(state),
-            _rules(
-                _project_facts(store, session, project, presence.place_of(cwd).branch), standing
+            learned.rules(
+                learned.of_project(store, session, project, presence.place_of(cwd).branch), standing
             ),
         ]
         budget = min(_PRIMER_TOKENS, settings.brief_budget)

@@ -113,9 +113,10 @@ class Companion:
                 store.notes.put("work-session", f"{session}:{issue}", tie, session, self._project())
 
     def _look(self, at_rest: bool) -> dict[str, str]:
-        from ropewalk.working.tracking import tracker_if_quick
+        from ropewalk.working.tracking import tracker_within
 
-        if not (state := tracker_if_quick(self._store, self._session)):
+        state, is_whole = tracker_within(self._store, self._session, "", _SECONDS)
+        if not is_whole:
             return {}
         looked, self.memory["time"] = self.memory.get("time", 0), state.time
         now, foreign = changes.compare(state, self._baselines(), looked, at_rest)

@@ -1,5 +1,6 @@
 """One agent's working state, folded from its events in bounded memory."""
 
+import time
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 from zlib import crc32
@@ -17,7 +18,7 @@ _MOST_FILES, _MOST_COMMANDS, _MOST_INSTRUCTIONS, _MOST_REQUESTS = 1000, 60, 200,
 _MOST_PENDING, _MOST_RECENT = 32, 500
 _FILES_WITH_TEXT, _TEXT_CHARS = 24, 6000
 _PLAN_REQUESTS = 3  # So many requests later, a plan is taken to be done with.
-_QUICK_EVENTS = 4000
+_STEP_EVENTS = 1500
 _V = TypeVar("_V")
 
 
@@ -295,30 +296,26 @@ class Tracker:
 
 def tracker(store: "Store", session: str, agent: str = "") -> Tracker:
     """The state of an agent in an archived session. Only what is new since last time is read."""
-    return _caught_up(store, session, agent, _kept(store, session, agent))
+    return tracker_within(store, session, agent, float("inf"))[0]
 
 
-def tracker_if_quick(store: "Store", session: str) -> Tracker | None:
-    """The main agent's state, unless so much is new that the next brief had better read it."""
-    kept = _kept(store, session, "")
-    backlog = int(store.version(session)) - kept["events"]
-    return _caught_up(store, session, "", kept) if backlog <= _QUICK_EVENTS else None
-
-
-def _kept(store: "Store", session: str, agent: str) -> dict[str, Any]:
-    kept = store.cache.get("tracker", f"{session} {agent}")
-    fresh = {"version": _VERSION, "events": 0, "cursor": None, "state": None}
-    return dict(kept if kept and kept["version"] == _VERSION else fresh)
-
-
-def _caught_up(store: "Store", session: str, agent: str, kept: dict[str, Any]) -> Tracker:
-    found = Tracker.restored(kept["state"]) if kept["state"] else Tracker(agent)
-    events, cursor = store.events_since(session, kept["cursor"])
-    if events:
-        kept["events"] += len(events)
-        kept |= {"cursor": cursor, "state": found.add(events).state()}
-        store.cache.put("tracker", f"{session} {agent}", kept, session=session)
-    return found
+def tracker_within(
+    store: "Store", session: str, agent: str, seconds: float
+) -> tuple[Tracker, bool]:
+    """The state as far as that time reaches, and whether it is all. The next call goes on."""
+    deadline, key = time.monotonic() + seconds, f"{session} {agent}"
+    kept = store.cache.get("tracker", key)
+    if kept and kept["version"] == _VERSION:
+        found, cursor = Tracker.restored(kept["state"]), kept["cursor"]
+    else:
+        found, cursor = Tracker(agent), None
+    while True:
+        events, cursor = store.events_since(session, cursor, _STEP_EVENTS)
+        if events:
+            kept = {"version": _VERSION, "cursor": cursor, "state": found.add(events).state()}
+            store.cache.put("tracker", key, kept, session=session)
+        if len(events) < _STEP_EVENTS or time.monotonic() > deadline:
+            return found, len(events) < _STEP_EVENTS
 
 
 def _put(recent: dict[str, _V], key: str, value: _V, most: int) -> None:
