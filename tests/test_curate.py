@@ -99,9 +99,10 @@ def test_any_text_stays_within_any_budget():
         assert shown(found) <= set(range(1, found.lines + 1))
 
 
-def test_a_bom_and_crlf_change_nothing(shop):
+@pytest.mark.parametrize("ending", ["\r\n", "\r"])
+def test_a_bom_and_other_line_ends_change_nothing(shop, ending):
     clean = curate.read(shop, "mergeRefund", 150)
-    shop.write_bytes(source().replace("\n", "\r\n").encode("utf-8-sig"))
+    shop.write_bytes(source().replace("\n", ending).encode("utf-8-sig"))
     assert curate.read(shop, "mergeRefund", 150) == clean
 
 

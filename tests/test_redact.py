@@ -12,6 +12,9 @@ from ropewalk.redact import redact, redact_json, redact_value
 KEY = planted.vendor_keys(random.Random(0))[0]
 TOKEN = planted.chars(random.Random(0), 40)
 ORDINARY = [
+    "get_api(token=token).create()\ndef read(name, pwd=None):\n  Keys(access_key=pair[0])",
+    "arn:aws:secretsmanager:*:*:secret:shop-db-1/* and the item identified by `key`",
+    "password = '%s:%s'\nprivate_key: Ed25519PrivateKey",
     "commit 9fceb02d0ae598e95dc970b74767f19372d61af8, id 123e4567-e89b-12d3-a456-426614174000",
     "API_KEY=your-api-key-here\nTOKEN=<token>\nSECRET=${SECRET}\nDB_PASSWORD=$DB_PASSWORD",
     "DB_PASSWORD=\nPORT=5432\nPWD=/home/dev/shop\nSTRIPE_SECRET_KEY=sk_test_...",

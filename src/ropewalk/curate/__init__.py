@@ -47,7 +47,8 @@ def excerpt(text: str, name: str, about: str, budget: int, store: Store | None =
     if budget < 1:
         raise InputError(f"the budget must be above 0, not {budget}")
     name = os.path.basename(name)
-    text = text.replace("\r\n", "\n") if "\r" in text else text
+    if "\r" in text:  # Among line feeds a lone one ends no line, as in git's and grep's numbering.
+        text = text.replace("\r\n" if "\n" in text else "\r", "\n")
     lines = redact(text, keep_lines=True).split("\n")
     if not lines[-1]:
         lines.pop()

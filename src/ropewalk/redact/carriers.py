@@ -7,9 +7,9 @@ from ropewalk.redact import values
 from ropewalk.redact.rule import QUOTE, Look, Secret, pattern
 
 _LONGEST_USER_INFO = 410
-_TO_VALUE = rf"(?:{QUOTE}\]?)? ?[:=,] ?(?:{QUOTE})?"
+_TO_VALUE = rf"(?:{QUOTE}\]?)? ?(?:[:=]|,(?= ?{QUOTE})) ?(?:{QUOTE})?"
 _CREDENTIAL = r"((?:[\w.~+/=:|%-]|\\{1,8}+/){8,8000}+)(?![(\[])"
-_SCHEME = r"(?:(?i:bearer|basic|token|bot|api-?key|key|negotiate|ntlm|oauth|ssws) +)?"
+_SCHEME = r"(?:(?i:bearer|basic|token|bot|api-?key|key|negotiate|ntlm|oauth|ssws) +)?(?!AWS4-)"
 _ARGUMENT = rf"""(?:{QUOTE}((?:(?!{QUOTE})[^\n]){{1,200}}+)|([^\s"'`\\;|&-][^\s"'`\\]{{0,200}}+))"""
 _SAME_COMMAND = r"(?:(?!\\n)[^\n|;&]){0,200}?"
 _USER = r"""[^\s/:"'\\?#\[]{0,100}+"""
@@ -30,13 +30,13 @@ _PASSWORDS = (
         rf"{_SAME_COMMAND} -p {_ARGUMENT}",
     ),
     ("sqlcmd", rf"{_SAME_COMMAND} -P ?{_ARGUMENT}"),
-    ("IDENTIFIED BY |identified by ", rf"(?={QUOTE}){_ARGUMENT}"),
+    ("IDENTIFIED BY |identified by ", rf"""(?=\\*["']){_ARGUMENT}"""),
     ("-passin pass:|-passout pass:|-pass pass:|--requirepass |-storepass ", _ARGUMENT),
 )
 _TOKENS = (
     ("uthorization|UTHORIZATION", rf"{_TO_VALUE}{_SCHEME}{_CREDENTIAL}"),
     ("earer ", _CREDENTIAL),
-    ("-Signature=|&sig=|?sig=", r"([\w%+/=-]{20,}+)"),
+    ("-Signature=|, Signature=|&sig=|?sig=", r"([\w%+/=-]{20,}+)"),
     ('auth"|auth\\', rf"""\\{{0,7}}+"?: ?{QUOTE}([A-Za-z0-9+/]{{16,4000}}+=*)"""),
 )
 _COOKIE = r"""(?:; ?)?([\w.-]{1,80}+)=([^\s;"'`\\]{0,4000}+)"""

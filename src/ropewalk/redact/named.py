@@ -79,7 +79,7 @@ def _assignment(text: str, start: int, end: int) -> Iterator[Secret]:
     sign = ": " if "value" in found["sign"] else found["sign"]
     in_query, prose = before in ("?", "&"), sign.startswith(" is")
     kind = _kind("api_key" if in_words or (name == "key" and (in_query or prose)) else name)
-    if not kind or (sign == ">" and before != "<"):
+    if not kind or (sign == ">" and before != "<") or sign == before == ":":  # As in an ARN.
         return
     option = name.startswith("--")
     # A mere space assigns only to an option, in SQL, in a Dockerfile or in `.netrc`.
@@ -118,7 +118,7 @@ def _trimmed(value: str, stops: str, shell: bool) -> str:
     for stop in stops:
         value = value.partition(stop)[0]
     if not shell:
-        value = pattern(r"[,;&](?=[\w ]+[=:])").split(value, 1)[0]
+        value = pattern(r"[,;&](?=[\w ]{1,40}[=:])|\)[.:\[)]").split(value, 1)[0]
     return value.rstrip(",;.)]}")
 
 

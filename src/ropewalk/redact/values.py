@@ -7,13 +7,14 @@ _STAND_IN = (
     r"|%(?:\w+%|\(|[sdvq]\Z)|[~.]{0,2}/[\w.-]+/[\w./-]*\.\w+\Z|[~.]{1,2}/|(?-i:/[a-z]+/[a-z./_-]+\Z)"
     r"|[a-z]{2,8}://|arn:|env[:.(])"
     r"|\$\{|\{\{|\.\.\.|…|\*\*\*|xxxx|redacted|placeholder|example|dummy|change[_-]?me"
-    r"|(?:\b|_)your|[_-]here\Z"
+    r"|(?:\b|_)your|[_-]here\Z|\{[a-z_.]+\}|%s\b|\A\d+(?:\.\d+){2,}\Z"
 )
 _WORDS = (
     "any await bearer bool boolean bytes default empty false hidden include int keyword new nil no "
     "none null number object off omit on optional required same-origin str string text true "
     "undefined unknown unset value varchar yes"
 )
+_JUDGED = 120  # Characters. The start of a long value tells enough.
 _SAYABLE = (
     r"(?i)(?=...)(?=.*[aeiouy])(?!.*(?:[^aeiouy]{5}|q[^ul]|[jvz][^aeiouy])).*|i[dsn]|to|by|db"
 )
@@ -25,7 +26,7 @@ def is_stand_in(value: str) -> bool:
     return (
         not pattern("[A-Za-z0-9]").search(value)
         or value.lower() in _WORDS.split()
-        or bool(pattern(_STAND_IN).search(value))
+        or bool(pattern(_STAND_IN).search(value[:_JUDGED]))
     )
 
 
@@ -48,6 +49,9 @@ def is_generated(value: str) -> bool:
 
 def is_name(value: str) -> bool:
     """Reads as words, like `nextToken`, `config.s3_key` or `MAX_SIZE`."""
+    value = value[:_JUDGED]
+    if pattern(r"[a-z]\d+[a-z]+\d+[a-z]").search(value):  # Digits in place of letters.
+        return False
     word = r"(?:[A-Z]?[a-z]{1,20}+|[A-Z]{1,20}(?![a-z]))\d{0,2}+"
     if not pattern(rf"[_$@*&!]*+(?:{word}(?:[_.:/?!-]|->)*+)++").fullmatch(value):
         return False
@@ -62,7 +66,7 @@ def is_code(value: str) -> bool:
     """For a value without quotes, in a place where an expression could stand."""
     if pattern(r"[\w.:$@&*!?>-]*+[(\[<{]").match(value) and not pattern(r"\d\D+\d").search(value):
         return True
-    if pattern(r"[\w.]*+\(").match(value):
+    if pattern(r"[\w.]*+\(|[a-z_]\w*+\[\d*\Z|[\w.]+(?:Key|Token)\Z|os\.environ").match(value):
         return True
     return is_name(value) and not (
         value.isalnum() and value[-1].isdigit() and not pattern(_NAMES_ITSELF).search(value)
