@@ -67,7 +67,7 @@ def test_a_replaced_fact_is_marked_wherever_it_shows(shop, seconds, days):
         shop.session(rule, days=days)
         shop.facts(seconds=seconds)
     (new,) = shop.facts(seconds=seconds)
-    (old,) = facts.matching(shop.store, "deploy master", seconds=5)
+    (old,) = facts.matching(shop.store, "deploy master")
     assert (new.text, new.replaces) == ("deploy from release", (old.id,))
     assert (old.text, old.status, old.replaced_by) == ("deploy from master", "superseded", new.id)
     assert shop.statuses(session=old.session) == {"deploy from master": "superseded"}
@@ -142,6 +142,16 @@ def test_a_growing_session_gives_what_a_whole_one_does(shop):
     shop.archive.rebuild()
     assert shop.statuses() == grown
     assert sorted(grown.values()) == ["active", "active", "active", "superseded"]
+
+
+def test_a_long_session_is_read_a_little_at_a_time(shop):
+    live = shop.session("deploy from master")
+    for number in range(120):
+        live.prompt(f"never edit part{number}").reply("x" * 2000)
+    shop.index(live.prompt("deploy from release"))
+    counts = [len(shop.facts(seconds=1e-9)) for _ in range(8)]
+    assert 0 < counts[0] < counts[-1] == 121
+    assert shop.statuses(seconds=0)["deploy from master"] == "superseded"
 
 
 def test_with_no_time_only_cached_facts_come(shop):

@@ -16,16 +16,41 @@ if TYPE_CHECKING:
 EXTRACTOR = 1  # Raise it with any change to what is extracted, or to `Fact`.
 TOP = 150  # So many of a project's best facts are kept apart, to be read in a millisecond.
 _BATCH, _HURRIED_BATCH = 20_000, 50  # Events.
-_SECONDS_TO_MERGE = 0.0002  # One fact.
+_SECONDS_AN_EVENT = 0.0001
+_EVENTS_A_BATCH = 4  # What fetching and storing one costs.
 _MOST_PENDING = 16
 
 
-def of_session(store: "Store", session: Session, deadline: float) -> tuple[list[Fact], str]:
+class Allowance:
+    """How long reading may go on: for `seconds`, or without end.
+
+    The events that usually take so long are always read, so that a small archive gives the same
+    answer on a busy machine.
+    """
+
+    def __init__(self, seconds: float | None = None) -> None:
+        seconds = math.inf if seconds is None else seconds
+        self.hurried = seconds < math.inf
+        self._deadline = time.monotonic() + seconds
+        self._events = seconds / _SECONDS_AN_EVENT
+
+    @property
+    def spent(self) -> bool:
+        """Whether to stop."""
+        return self._events <= 0 and time.monotonic() >= self._deadline
+
+    def charge(self, events: int) -> None:
+        """Count a batch that was read, and the time that merging its facts will take."""
+        self._events -= events + _EVENTS_A_BATCH
+        self._deadline -= events * _SECONDS_AN_EVENT / 5
+
+
+def of_session(store: "Store", session: Session, allowance: Allowance) -> tuple[list[Fact], str]:
     """A session's facts, and its version if they cover all of it. Any progress is kept."""
     version = store.version(session.id)
     kept = _read(store, "facts-session", session.id, version="", cursor=None, pending=[])
     known = [restored(row) for row in kept["facts"]]
-    if kept["version"] == version or time.monotonic() >= deadline:
+    if kept["version"] == version or allowance.spent:
         return known, kept["version"]
 
     from ropewalk.facts.extraction import stated
@@ -34,16 +59,17 @@ def of_session(store: "Store", session: Session, deadline: float) -> tuple[list[
 
     ledger = Ledger(known)
     cursor, pending = kept["cursor"], [Event(*row) for row in kept["pending"]]
-    batch = _BATCH if deadline == math.inf else _HURRIED_BATCH
+    batch = _HURRIED_BATCH if allowance.hurried else _BATCH
     while True:
         news, cursor = store.events_since(session.id, cursor, batch)
+        allowance.charge(len(news))
         more = len(news) >= batch
         events = joined([*pending, *news])
         ready, pending = _divided(events, more)
         for fact in anchored(list(stated(ready, session.id)), events, session.cwd):
             branch = fact.branch or session.branch
             ledger.add(fact._replace(project=session.project_id, branch=branch))
-        if not more or time.monotonic() >= deadline:
+        if not more or allowance.spent:
             break
     found = list(ledger.facts.values())
     covered = "" if more else version
@@ -66,19 +92,19 @@ def _divided(events: list[Event], more: bool) -> tuple[list[Event], list[Event]]
     return ready, [event._replace(usage=None) for event in pending + held]
 
 
-def of_project(store: "Store", project: str, deadline: float, top: bool) -> list[Fact]:
-    """A project's merged facts: all, or only the best. The newest sessions are read first."""
+def of_project(store: "Store", project: str, allowance: Allowance) -> list[Fact]:
+    """A project's merged facts: all, or in a hurry the best. The newest sessions come first."""
+    top = allowance.hurried
     kept = _read(store, "facts-top" if top else "facts-all", project, seen={})
     known, seen = [restored(row) for row in kept["facts"]], kept["seen"]
     news: dict[str, list[Fact]] = {}
     for session in store.sessions(project):
-        if time.monotonic() > deadline:
+        if allowance.spent:
             break
         if seen.get(session.id) != store.version(session.id):
-            found, seen[session.id] = of_session(store, session, deadline)
+            found, seen[session.id] = of_session(store, session, allowance)
             # Of a long session, too, only the best can be among the project's best.
             news[session.id] = found if not top or len(found) <= TOP else _best(found)
-            deadline -= len(found) * _SECONDS_TO_MERGE
     if not news:
         return known
     merged = ranked(_merged(known, news), time.time())

@@ -16,7 +16,7 @@ _NEGATIONS = prose.word_set(
 _FILLERS = prose.word_set(
     "a an the no ok okay actually now please we i you our my let's we'll i'll we're we've will "
     "should must always do does only just instead correction remember that have has been it its "
-    "wait sorry so and"
+    "wait sorry so and update note got understood noted sure"
 )
 _STOP = (
     _FILLERS
@@ -29,7 +29,7 @@ _STOP = (
 # What follows one of these is a value, of which a thing has one at a time.
 _SETTERS = prose.word_set("use is are was be prefer port version called named")
 _PLACES = prose.word_set("from to on in at via with")
-_CHOICE = prose.word_set("decided decision chose agreed opted going went uses using")
+_CHOICE = prose.word_set("decided decision chose agreed opted switched going went uses using")
 _FAULTS = prose.word_set("bug cause problem issue fix error")
 _CHOOSING = (
     r"\b(?:(?:decided|agreed|chose|opted) to (?:use|go with|switch to)|(?:go|going|went) with"
@@ -49,6 +49,7 @@ _CLEARED = (
     r"|(?:is|was|are|were)(?: not|n't) (?:actually )?the (?:root )?(?:cause|problem|issue|culprit))"
     r"|\bwrong about (?:the )?`?(\w+)"
 )
+_SHORT = 200
 _MAX_CLAIM, _MAX_VALUE = 10, 3
 
 
@@ -95,8 +96,13 @@ class Reading:
 
     @cached_property
     def claims(self) -> list[Claim]:
-        """Those of a short text; a long one stands or falls with its first sentence."""
-        said = prose.sentences(self.text.lower())[: 3 if len(self.text) < 200 else 1]
+        """Those of a short text; of a long one, only a choice that it opens with."""
+        text = self.text.lower()
+        if len(text) <= _SHORT:
+            said = prose.sentences(text)[:3]
+        else:
+            said = prose.sentences(text)[: not _CHOICE.isdisjoint(self._words)]
+            said = [sentence for sentence in said if re.search(_CHOOSING, sentence)]
         clauses = [part for sentence in said for part in sentence.split("; ")]
         return [claim for part in clauses if (claim := _claim(part))]
 
@@ -185,8 +191,9 @@ def _other_value(new: tuple[str, ...], old: tuple[str, ...], correcting: bool) -
         return correcting  # One session can find two bugs.
     setter = new[start - 1]
     # After "use tabs", "in Go" is where the rule holds, not what it sets.
-    placed = setter in _PLACES and "use" not in new[:start] and not (ours | theirs) & _STOP
-    return setter in _SETTERS or placed or all(word[0].isdigit() for word in ours | theirs)
+    sets = setter in _SETTERS or (setter in _PLACES and "use" not in new[:start])
+    values = ours | theirs
+    return (sets and not values & _STOP) or all(word[0].isdigit() for word in values)
 
 
 def _shared_start(one: tuple[str, ...], two: tuple[str, ...]) -> int:

@@ -48,7 +48,8 @@ _PHRASES = {
     "chose": """decided decision_is ^_decision chose chosen opted going_with go_with went_with
         settled_on stick_with stick_to switched_to switch_to switching_to switched_from we'll_use
         we_will_use let's_use agreed_to agreed_on""",
-    "will_use": "i'll_use i_will_use i_used",
+    "about_to": """^_i'll ^_i_will ^_i_should ^_i'm_editing ^_i'm_using ^_i'm_adding ^_i'm_updating
+        ^_i'm_making""",
     "intent": """deliberately deliberate intentional intentionally on_purpose by_design tradeoff
         trade_off kept preserved preserving stays stay""",
     "contrast": "instead rather_than but however whereas unlike even although",
@@ -135,6 +136,10 @@ def cues_of(sentence: str) -> set[str]:
         found.add("option")
     if "duty" in found and said[1] == "there" and "be" in said:  # "There must be a leak."
         found.add("hedge")
+    if "about_to" in found and found.isdisjoint(("cause", "contrast", "intent", "effect")):
+        found.add("narration")
+    if {"chose", "option"} <= found and found.isdisjoint(("can", "hypothetical", "condition")):
+        found.discard("option")  # "Going with option B."
     if "asks" in found or prose.rstrip("*_\"') ").endswith(("?", "？")):
         found.discard("asks")
         found.add("question")

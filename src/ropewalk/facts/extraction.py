@@ -5,21 +5,23 @@ from functools import partial
 
 from ropewalk.events import Event
 from ropewalk.facts import prose, rules
-from ropewalk.facts.cues import cues_of
 from ropewalk.facts.describing import described
 from ropewalk.facts.ledger import Ledger
 from ropewalk.facts.model import PERSON, Fact
+from ropewalk.facts.outright import outright_kind
 from ropewalk.facts.passages import MAX_CHARS, Passage, passages
 from ropewalk.facts.rating import Weights, features, probability, shipped_weights
 from ropewalk.facts.statements import Statement, statements
 
-THRESHOLD = 0.55
+THRESHOLD = 0.6
 _SURE = 0.8
-_PLAIN = 220  # In a passage this short, a cue is what the passage is about.
-_OBJECTING = ("negation", "should", "contrast", "duty", "intent")
+_SHORT_MESSAGE, _SHORT_PASSAGE = 800, 250
+_IMPORTANCE_OF_FORCE = {"law": "critical", "rule": "high", "aside": "medium"}
 _KIND_OF_CUE = {
     "diagnosis": "error_solution",
+    "found": "error_solution",
     "chose": "decision",
+    "intent": "decision",
     "habit": "pattern",
     "link": "relationship",
     "structure": "architecture",
@@ -58,47 +60,24 @@ def stated(
         ruled = []
         if said.origin == "prompt":
             for text, force in rules.classified(said.text, "steering" in said.setting):
-                if force == "steer" and cues_of(text).isdisjoint(_OBJECTING):
-                    continue  # Only the next thing to do.
-                ruled.append(text)
-                if force != "passing":
-                    yield fact(text, "constraint", "critical" if force == "rule" else "high")
+                if force in _IMPORTANCE_OF_FORCE:
+                    ruled.append(text)
+                    yield fact(text, "constraint", _IMPORTANCE_OF_FORCE[force])
         for passage in passages(said.text, without=ruled):
             rating = probability(features(passage, said), weights)
-            if _is_plain(passage, said):
+            is_short = len(said.text) <= _SHORT_MESSAGE and len(passage.text) <= _SHORT_PASSAGE
+            if kind := outright_kind(passage.text) if is_short else "":
                 rating = max(rating, _SURE)
-            if rating >= THRESHOLD:
-                kind = _kind(passage, said)
+            if rating >= THRESHOLD and len(prose.words(passage.text)) > 3:
+                kind = kind or _kind(passage, said)
                 importance = _importance(passage, kind, rating)
                 yield fact(passage.text, kind, importance, confidence=rating)
 
 
-def _is_plain(passage: Passage, said: Statement) -> bool:
-    """An outright "we chose" or "the cause was", too rare in real sessions to be learned."""
-    return (
-        len(said.text) <= 2 * MAX_CHARS
-        and len(passage.text) <= _PLAIN
-        and passage.text.count(" ") >= 3
-        and not passage.text.endswith(":")
-        and bool(_named_kind(passage))
-    )
-
-
-def _named_kind(passage: Passage) -> str:
-    cues = passage.cues
-    if "found" in cues and len(passage.text) > 50:  # More than just "I see the issue now."
-        return "error_solution"
-    if "will_use" in cues and cues & {"cause", "contrast"}:  # Unlike "I'll use grep."
-        return "decision"
-    return next((kind for cue, kind in _KIND_OF_CUE.items() if cue in cues), "")
-
-
 def _kind(passage: Passage, said: Statement) -> str:
     cues = passage.cues
-    if kind := _named_kind(passage):
-        return kind
-    if "intent" in cues:
-        return "decision"
+    if named := [kind for cue, kind in _KIND_OF_CUE.items() if cue in cues]:
+        return named[0]
     if "repair" in cues or ("fault" in cues and cues & {"cause", "effect", "negation", "change"}):
         return "error_solution"
     if said.speaker == PERSON or said.origin == "commit" or cues & {"listing", "change", "self"}:

@@ -1,6 +1,7 @@
 """Finds the facts that a search query matches, without reading a project's whole list."""
 
 import time
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from ropewalk import words
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
     from ropewalk.store import Store
 
 _MOST_SESSIONS = 8
+_SMALL, _SECONDS = 20, 0.015  # An archive of so few sessions is worth so long a wait.
 _STEM = 5
 
 
@@ -21,17 +23,17 @@ def matching(
     query: str,
     project: str | None = None,
     limit: int = 5,
-    seconds: float = 0.005,
+    seconds: float | None = None,
+    among: Iterable[str] | None = None,
 ) -> list[Fact]:
     """The facts that hold every word of the query, current ones first, replaced ones marked.
 
-    It finds all that were added, and those of the newest sessions that match, as far as they are
-    cached or can be extracted within `seconds`.
+    It looks at all added facts, and at those of the sessions `among`, or else of the newest that
+    match. What is not cached is extracted for `seconds`; by default only in a small archive.
     """
     wanted = words.split(query)
     if not wanted:
         return []
-    deadline = time.monotonic() + seconds
     by_project: dict[str, list[Session]] = {
         note.project: []
         for note in store.notes.all(NOTES, project=project)
@@ -39,23 +41,36 @@ def matching(
     }
     if store.settings.facts_enabled:
         scope = Scope(project, facets=("prompt", "reply", "command"))
-        passages = store.passages.matching([(word,) for word in wanted], scope)
-        numbers = dict.fromkeys(passage[0] >> SESSION_SHIFT for passage in passages)
-        for number in list(numbers)[:_MOST_SESSIONS]:
-            session, _ = store.passages.session(number)
+        sessions = (
+            sessions_with(store, wanted, scope, _MOST_SESSIONS)
+            if among is None
+            else map(store.session, among)
+        )
+        for session in sessions:
             by_project.setdefault(session.project_id, []).append(session)
     if not by_project:
         return []
 
+    from ropewalk.facts.caches import Allowance
     from ropewalk.facts.knowledge import of_sessions
 
+    if seconds is None:
+        seconds = _SECONDS * (len(store.sessions(project, limit=_SMALL + 1)) <= _SMALL)
+    allowance = Allowance(seconds)
     found = {
         (id, fact.id): fact
         for id, sessions in by_project.items()
-        for fact in of_sessions(store, id, sessions, deadline, lambda text: _holds(text, wanted))
+        for fact in of_sessions(store, id, sessions, allowance, lambda text: _holds(text, wanted))
         if fact.status != "rejected"
     }
     return ranked(list(found.values()), time.time())[:limit]
+
+
+def sessions_with(store: "Store", wanted: list[str], scope: Scope, limit: int) -> list["Session"]:
+    """The sessions, last archived first, with a passage that holds all these words."""
+    passages = store.passages.matching([(word,) for word in wanted], scope) if wanted else []
+    numbers = dict.fromkeys(passage[0] >> SESSION_SHIFT for passage in passages)
+    return [store.passages.session(number)[0] for number in list(numbers)[:limit]]
 
 
 def _holds(text: str, wanted: list[str]) -> bool:

@@ -1,6 +1,5 @@
 """What is known about a project or a session, as it stands now."""
 
-import math
 import time
 from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING
@@ -8,6 +7,7 @@ from typing import TYPE_CHECKING
 from ropewalk.errors import InputError
 from ropewalk.events import Session
 from ropewalk.facts import caches
+from ropewalk.facts.caches import Allowance
 from ropewalk.facts.model import KINDS, NOTES, RECORD_KINDS, TRUNKS, Fact, ranked
 from ropewalk.facts.staleness import checked
 
@@ -36,12 +36,12 @@ def facts(
     if unknown := wanted.difference(KINDS, RECORD_KINDS):
         choices = ", ".join(KINDS + RECORD_KINDS)
         raise InputError(f"no kind of fact is named {min(unknown)!r}; choose from {choices}")
-    deadline = math.inf if seconds is None else time.monotonic() + seconds
+    allowance = Allowance(seconds)
     if session is not None:
         chosen = store.session(session)
         found = [
             fact
-            for fact in of_sessions(store, chosen.project_id, [chosen], deadline)
+            for fact in of_sessions(store, chosen.project_id, [chosen], allowance)
             if project in (None, fact.project)
             and any(source.session == chosen.id for source in fact.sources)
         ]
@@ -49,7 +49,7 @@ def facts(
         found = [
             fact
             for id in (_projects(store) if project is None else [project])
-            for fact in _of_project(store, id, deadline)
+            for fact in _of_project(store, id, allowance)
         ]
     found = [
         fact
@@ -70,28 +70,28 @@ def facts(
 def catch_up(store: "Store", session: str, seconds: float | None = None) -> None:
     """Read what is new in a session, so that a later call with little time finds its facts."""
     if store.settings.facts_enabled:
-        deadline = math.inf if seconds is None else time.monotonic() + seconds
-        chosen = store.session(session)
-        caches.of_session(store, chosen, deadline)
-        caches.of_project(store, chosen.project_id, deadline, top=True)
+        allowance, chosen = Allowance(seconds), store.session(session)
+        caches.of_session(store, chosen, allowance)
+        # Merging what was just read is quick, and is the point, so it gets time of its own.
+        caches.of_project(store, chosen.project_id, Allowance(seconds and seconds / 2))
 
 
 def of_sessions(
     store: "Store",
     project: str,
     sessions: list[Session],
-    deadline: float,
+    allowance: Allowance,
     wanted: Callable[[str], bool] = bool,
 ) -> list[Fact]:
     """The added facts, and those of these sessions, marked where anything has replaced them."""
     found = [
         fact
         for session in (sessions if store.settings.facts_enabled else ())
-        for fact in caches.of_session(store, session, deadline)[0]
+        for fact in caches.of_session(store, session, allowance)[0]
         if wanted(fact.text)
     ]
     if found:
-        caches.of_project(store, project, deadline, top=deadline < math.inf)
+        caches.of_project(store, project, allowance)
         by = caches.replacements(store, project)
         found = [
             fact._replace(status="superseded", replaced_by=by[fact.id]) if fact.id in by else fact
@@ -100,10 +100,10 @@ def of_sessions(
     return [fact for fact in _edited(store, project, found) if wanted(fact.text)]
 
 
-def _of_project(store: "Store", project: str, deadline: float) -> list[Fact]:
+def _of_project(store: "Store", project: str, allowance: Allowance) -> list[Fact]:
     if not store.settings.facts_enabled:
         return _edited(store, project, [])
-    return _edited(store, project, caches.of_project(store, project, deadline, deadline < math.inf))
+    return _edited(store, project, caches.of_project(store, project, allowance))
 
 
 def _edited(store: "Store", project: str, found: list[Fact]) -> list[Fact]:

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from ropewalk import words
 from ropewalk.facts import prose
 from ropewalk.facts.caches import EXTRACTOR
+from ropewalk.facts.finding import sessions_with
 from ropewalk.facts.signatures import error_line, error_signature
 from ropewalk.store import Scope
-from ropewalk.store.entries import SESSION_SHIFT
 
 if TYPE_CHECKING:
     from ropewalk.facts.problems import Problem
@@ -64,11 +64,8 @@ def fixes(
     # The index cuts names at their capitals, which a signature has lost.
     indexed = [word for word in words.split(error_line(error_text) or error_text) if word in terms]
     indexed = [word for word in indexed if not word.isdigit()][:_MOST_TERMS]
-    passages = store.passages.matching([(word,) for word in indexed], scope) if indexed else []
-    numbers = dict.fromkeys(passage[0] >> SESSION_SHIFT for passage in passages)
     found = []
-    for number in list(numbers)[:_MOST_SESSIONS]:
-        session, _ = store.passages.session(number)
+    for session in sessions_with(store, indexed, scope, _MOST_SESSIONS):
         late = seconds is not None and time.monotonic() - started > seconds
         for row in _problems(store, session.id, late):
             if row["solution"] and _same(signature, row["signature"]):

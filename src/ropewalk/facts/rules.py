@@ -1,7 +1,6 @@
 """The person's standing instructions: their rules, conventions and corrections."""
 
 import re
-from collections.abc import Iterator
 from itertools import islice
 
 from ropewalk.actions import approved_plan
@@ -11,39 +10,51 @@ from ropewalk.facts.cues import cues_of
 
 _MAX_CHARS = 400
 _TYPED = 1500
+_MOST_BURIED = 15  # With more rules than this, it is a guide that was pasted to be worked on.
 _RULE_HEADINGS = ("rule", "constraint", "requirement", "convention", "important")
 _MAX_PROMPT = 40_000  # Beyond this it is a paste, whose two ends hold what the person typed.
 _FILLERS = prose.word_set("ok okay please also and but so just then oh yes note important btw")
 _PREFIX_OF_RULE = (
     *("always ", "never ", "don't ", "dont ", "do not ", "avoid ", "prefer ", "only use "),
-    *("remember ", "stick to ", "stick with ", "stop using ", "no more ", "under no ", "rule "),
+    *("remember ", "stick to ", "stick with ", "no more ", "under no ", "rule "),
     *("i prefer ", "i don't want ", "i do not want ", "i always want ", "i never want "),
     *("you should ", "you must ", "you may not ", "you can't use ", "we must ", "we can't use "),
     *("we always ", "we never ", "we only ", "we prefer ", "we don't use ", "we do not use "),
     *("we no longer ", "our convention ", "our policy ", "our rule "),
 )
 _INSIDE_RULE = (
-    *(" from now on ", " going forward ", " must ", " mustn't ", " off limits ", " at all times "),
-    *(" should always ", " should never ", " should not ", " shouldn't ", " should only "),
-    *(" sure to always ", " sure to never ", " sure you always ", " sure you never "),
-    *(" is not allowed ", " are not allowed ", " is forbidden ", " are forbidden "),
+    r"\b(?:from now on|going forward|must|mustn't|off limits|at all times|shouldn't"
+    r"|should (?:always|never|not|only)|sure (?:to|you) (?:always|never)"
+    r"|(?:is|are) (?:not allowed|forbidden)) "
 )
-_IDIOMS = (
-    *(" never mind ", " don't worry ", " don't know ", " don't think ", " don't understand "),
-    *(" don't see ", " don't care ", " don't have ", " don't get ", " must be a ", " must have "),
+_FOR_GOOD = r" (?:always|never|from now on|going forward|at all times|under no|ever) "
+_IDIOM = (
+    r"\b(?:never mind|don't (?:worry|know|think|understand|see|care|have|get)|must (?:be a|have)) "
 )
 _CONVENTION = (
-    r"(?:we (?:now |all )?)?(?:use|(?:deploy|release|publish|ship|branch)(?: \w+)? (?:only )?"
+    r"(?:we (?:now |all )?)?(?:use(?! this| that| it | the \w+ tool)"
+    r"|(?:deploy|release|publish|ship|branch)(?: \w+)? (?:only )?"
     r"(?:from|off|via|through|with))\s|we (?:now )?(?:deploy|release|keep|run|store|put|name) "
     r"|(?:keep|leave) .{1,80} (?:as is|as it is|alone|unchanged|untouched|under|below|free)\b"
-    r"|keep (?!going|working|trying|it up)|make sure |(?:run|indent|format) .{1,60} (?:every|each) "
+    r"|stop \w+ing |only (?:deploy|release|edit|push|merge|commit) |run (?:the )?tests with "
+    r"|no (?!need|problem|idea|thanks|i |it |that )\w+ (?:in|on|for) "
+    r"|keep (?!going|working|trying|it up)|make sure (?:you|to) "
+    r"|(?:run|indent|format) .{1,60} (?:every|each) "
     r"|run .{1,60} before (?:commit|push|merg|you )"
 )
 _CORRECTION = (
     r"(?:ok\W+)?(?:no\s?[,.!:—-]|nope\b|actually\b|wait[,.!]|correction\b|wrong\b"
     r"|change (?:of|in) plans?|i (?:said|meant|told you)|that's (?:wrong|not)|not that)"
 )
-_PASSING = (" for now ", " this time ", " yet ", " right now ", " today ", " commit it ")
+# What is limited in time, sets the mode of one task, or points at something that is on the screen.
+_PASSING = (
+    r" (?:for now|this time|yet|right now|today|(?:do|try) (?:this|that|it)|give me|i did not) "
+    r"|^ (?:it|this|that) "
+    r"| (?:don't|dont|do not) (?:commit|push|edit|change|modify|write|make|implement|fix|touch|do)"
+    r"(?: any| the)?(?: files?| code| changes| edits| anything| it| this| that)? (?:$|just |only )"
+)
+_POLITE = r" (?:can|could|would) you (?:please )?(?=(?:always|never|stop \w+ing) )"
+_OBJECTING = ("negation", "should", "contrast", "duty", "intent")
 _GO_ON = prose.word_set(
     "continue go ahead on proceed try again retry yes no ok okay sorry thanks thank you please "
     "and commit push it that this the changes stop wait never mind i already done image good"
@@ -94,56 +105,69 @@ def own_words(prompt: str) -> str:
     return prompt
 
 
-def classified(text: str, steering: bool = False) -> Iterator[tuple[str, str]]:
-    """Each instruction with its force: rule, convention, correction, steer or passing."""
+def classified(text: str, steering: bool = False) -> list[tuple[str, str]]:
+    """Each instruction with its force.
+
+    That is `law` (always, never), `rule`, `aside` (said while steering, or deep in a long prompt)
+    or `passing` (for the task at hand only).
+    """
     if len(text) > _MAX_PROMPT:
         text = f"{text[: _MAX_PROMPT // 2]}\n\n{text[-_MAX_PROMPT // 2 :]}"
     steering = steering and len(text) <= _MAX_CHARS
-    found = list(prose.blocks(text))
-    heading = ""
-    for at, (shape, line) in enumerate(found):
+    blocks = list(prose.blocks(text))
+    found, heading = [], ""
+    for at, (shape, line) in enumerate(blocks):
         heading = line.lower() if shape == "heading" or line.endswith(":") else heading
         if shape not in ("paragraph", "item") or re.match(_PASTED, line):
             continue
         # The middle of a long prompt may be a pasted page, whose "must" is not the person's.
-        typed = len(text) <= _TYPED or at in (0, len(found) - 1)
-        typed = typed or any(word in heading for word in _RULE_HEADINGS)
+        buried = len(text) > _TYPED and 0 < at < len(blocks) - 1
+        wary = buried and not any(word in heading for word in _RULE_HEADINGS)
         corrected = False
         for sentence in prose.sentences(line):
             correcting = bool(re.match(_CORRECTION, sentence.lower()))
-            if force := _force(sentence, correcting or corrected, steering, typed):
-                yield prose.shortened(sentence, _MAX_CHARS), force
+            if force := _force(sentence, correcting or corrected, steering, wary):
+                found.append((prose.shortened(sentence, _MAX_CHARS), force, buried))
             corrected = correcting and not force  # As in "No. It is 8081."
+    is_guide = sum(buried for _, _, buried in found) > _MOST_BURIED
+    return [
+        (sentence, "aside" if buried and force != "passing" else force)
+        for sentence, force, buried in found
+        if not (buried and is_guide)
+    ]
 
 
-def _force(sentence: str, correcting: bool, steering: bool, typed: bool) -> str:
+def _force(sentence: str, correcting: bool, steering: bool, wary: bool) -> str:
     plain = prose.without_code(sentence)
     said = prose.words(plain)
     if len(said) < 2 or _GO_ON.issuperset(said) or sentence.endswith((":", "、")):
         return ""
     spaced = f" {' '.join(said)} "
     clauses = [_clause(part) for part in re.split(r"[,;:(—]| - | but | and | so ", plain)]
-    for idiom in _IDIOMS:
-        clauses = [clause for clause in clauses if idiom not in f" {clause}"]
+    clauses += [spaced[polite.end() :]] if (polite := re.match(_POLITE, spaced)) else []
+    clauses = [clause for clause in clauses if not re.search(_IDIOM, clause)]
     if (
         any(clause.startswith(_PREFIX_OF_RULE) for clause in clauses)
-        or (typed and any(part in f" {clause}" for clause in clauses for part in _INSIDE_RULE))
-        or (not plain.isascii() and any(part in plain for part in _RULE_INFIXES))
+        or (not wary and any(re.search(_INSIDE_RULE, clause) for clause in clauses))
+        or (not plain.isascii() and len(said) > 2 and any(part in plain for part in _RULE_INFIXES))
     ):
-        force = "rule"
-    elif not typed:
+        force = "law" if re.search(_FOR_GOOD, spaced) else "rule"
+    elif wary:
         return ""
-    elif correcting or " instead " in spaced or " rather than " in spaced:
-        force = "correction"
-    elif any(re.match(_CONVENTION, clause) for clause in clauses[:2]):
-        force = "convention"
-    elif steering:
-        force = "steer"
+    elif correcting or any(re.match(_CONVENTION, clause) for clause in clauses[:2]):
+        force = "rule"
+    elif steering or " instead " in spaced or " rather than " in spaced or " make sure " in spaced:
+        force = "aside"
     else:
         return ""
-    if not cues_of(sentence).isdisjoint(("question", "hedge", "option")):
+    cues = cues_of(sentence)
+    if polite:
+        cues.discard("question")
+    if not cues.isdisjoint(("question", "hedge", "option")):
         return ""
-    return "passing" if any(phrase in spaced for phrase in _PASSING) else force
+    if force == "aside" and (cues.isdisjoint(_OBJECTING) or "fault" in cues):
+        return "passing"  # Only the next thing to do.
+    return "passing" if force != "law" and re.search(_PASSING, spaced) else force
 
 
 def _clause(text: str) -> str:
