@@ -25,8 +25,11 @@ class Command(NamedTuple):
     argument_hint: str
 
     def prompt_for(self, agent: str, arguments: str) -> str:
-        """The prompt, with a client's name for the sub-agent and its placeholder for arguments."""
-        return self.prompt.format(agent=agent, arguments=arguments)
+        """The prompt, with a client's name for the sub-agent and its placeholder for arguments.
+
+        Some clients log it as the person's own words, so a tag in front tells it from those.
+        """
+        return f"[ropewalk:{self.name}] {self.prompt.format(agent=agent, arguments=arguments)}"
 
 
 class Skill(NamedTuple):

@@ -1,0 +1,168 @@
+"""Carry a piece of work across sessions: start, save, done, grow, next.
+
+example:
+  ropewalk work start 42
+  ropewalk work save --note "Backoff works" --next "Add jitter"
+  ropewalk work done --sync
+  ropewalk work grow src/api
+  ropewalk work next
+"""
+
+import sys
+from argparse import ArgumentParser, Namespace
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from ropewalk.cli.arguments import add_json, add_listing
+from ropewalk.cli.terminal import inert, print_json, warn
+from ropewalk.events import framed
+
+if TYPE_CHECKING:
+    from ropewalk.workflow.saving import Remarks
+    from ropewalk.workflow.workspace import Workspace
+
+_SHOWN = 10
+_DASHES = "Text that starts with a dash needs an equals sign, as in --title=--force"
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    steps = parser.add_subparsers(required=True, metavar="STEP", prog=parser.prog)
+
+    def step(name: str, run: Any, summary: str, example: str) -> ArgumentParser:
+        one = steps.add_parser(
+            name,
+            help=summary,
+            description=summary,
+            epilog=f"example:\n  ropewalk work {name} {example}",
+            formatter_class=parser.formatter_class,
+            allow_abbrev=False,  # `--c` must not close an issue.
+        )
+        one.set_defaults(step=run)
+        one.error = partial(_refuse, one)  # type: ignore[method-assign]
+        return one
+
+    start = step("start", _start, "begin or resume work; with no argument, run `next`", "42")
+    which = start.add_mutually_exclusive_group()
+    which.add_argument(
+        "issue", nargs="?", help="an issue's number or address, or local work's name"
+    )
+    which.add_argument("--title", metavar="T", help="start local work, with no issue")
+    start.add_argument("--refresh", action="store_true", help="fetch the issue even if it is fresh")
+    start.set_defaults(limit=None, create=None)
+
+    save = step("save", _save, "record what happened since the last save", '--note "Tests pass"')
+    _add_remarks(save, "where the work stands")
+    save.add_argument("--sync", action="store_true", help="update the issue's progress comment")
+
+    done = step("done", _done, "summarise and archive the work", "--sync --close")
+    done.add_argument("issue", nargs="?", default="", help="default: the active work")
+    _add_remarks(done, "the outcome")
+    done.add_argument("--sync", action="store_true", help="post the summary on the issue")
+    done.add_argument("--close", action="store_true", help="close it, unless a merge is going to")
+
+    grow = step("grow", _grow, "propose lines for a folder's agent instructions", "src/api")
+    grow.add_argument("folder", nargs="?", default=".", metavar="DIR", help="default: this one")
+    grow.add_argument("--write", action="store_true", help="apply the diff")
+    grow.add_argument("--condense", action="store_true", help="remove what is gone or repeated")
+    _add_repeated(grow, "--add", "a line of your own")
+    _add_repeated(grow, "--drop", "leave out or remove the lines that contain T")
+
+    choose = step("next", _next, "rank the open issues, or propose some", "--limit 3")
+    choose.add_argument("--create", nargs="+", metavar="ID", help="file these proposals as issues")
+    add_listing(choose, None)
+    for one in (start, save, done, grow):
+        add_json(one)
+
+
+def run(args: Namespace) -> None:
+    from ropewalk.cli.opening import fresh_archive
+    from ropewalk.workflow.checkout import Checkout
+    from ropewalk.workflow.workspace import Workspace
+
+    Checkout(".")  # Outside a repository, say so before indexing anything.
+    space = Workspace(fresh_archive().store)
+    try:
+        result, lines = args.step(space, args)
+    finally:
+        for message in space.warnings:
+            warn(message)
+    if args.json:
+        value = _as_json(result)
+        print_json(value | {"warnings": space.warnings} if isinstance(value, dict) else value)
+    else:  # What reads a pipe may be an agent.
+        text = inert("\n".join(lines).strip("\n"))
+        print(text if sys.stdout.isatty() else framed(text))
+
+
+def _start(space: "Workspace", args: Namespace) -> tuple[object, list[str]]:
+    if not args.issue and args.title is None:
+        return _next(space, args)
+    from ropewalk.workflow import reports, starting
+
+    work = starting.start(space, args.issue or "", args.title or "", args.refresh)
+    return work, reports.started(work)
+
+
+def _save(space: "Workspace", args: Namespace) -> tuple[object, list[str]]:
+    from ropewalk.workflow import reports, saving
+
+    news = saving.save(space, _remarks(args), args.sync)
+    return news, reports.saved(news)
+
+
+def _done(space: "Workspace", args: Namespace) -> tuple[object, list[str]]:
+    from ropewalk.workflow import finishing, reports
+
+    work = finishing.done(space, _remarks(args), args.issue, args.sync, args.close)
+    return work, reports.done(work)
+
+
+def _grow(space: "Workspace", args: Namespace) -> tuple[object, list[str]]:
+    from ropewalk.workflow import growing, reports
+
+    result = growing.grow(space, args.folder, args.write, args.condense, args.add, args.drop)
+    return result, reports.grown(result)
+
+
+def _next(space: "Workspace", args: Namespace) -> tuple[object, list[str]]:
+    from ropewalk.workflow import choosing, reports
+
+    space.refresh()
+    if args.create:
+        filed = choosing.create(space, args.create)
+        return filed, reports.filed(filed)
+    found = choosing.choose(space, args.limit or (None if args.json else _SHOWN))
+    return found, reports.choices(found)
+
+
+def _add_remarks(parser: ArgumentParser, note: str) -> None:
+    parser.add_argument("--note", default="", metavar="T", help=f"{note}; - reads it from stdin")
+    _add_repeated(parser, "--next", "a next step; these replace the last save's")
+    _add_repeated(parser, "--decision", "a decision, with its reason")
+    _add_repeated(parser, "--learning", "something learned")
+
+
+def _add_repeated(parser: ArgumentParser, option: str, help: str) -> None:
+    parser.add_argument(
+        option, action="append", default=[], metavar="T", help=f"{help}; repeatable"
+    )
+
+
+def _remarks(args: Namespace) -> "Remarks":
+    from ropewalk.workflow.saving import Remarks
+
+    note = sys.stdin.buffer.read().decode("utf-8-sig", "replace") if args.note == "-" else args.note
+    return Remarks(note, args.next, args.decision, args.learning)
+
+
+def _refuse(parser: ArgumentParser, message: str) -> Any:
+    hint = f". {_DASHES}" * message.endswith("expected one argument")
+    ArgumentParser.error(parser, message + hint)
+
+
+def _as_json(value: Any) -> Any:
+    if hasattr(value, "rows"):
+        value = value.rows()
+    if hasattr(value, "_asdict"):
+        return {key: _as_json(item) for key, item in value._asdict().items()}
+    return [_as_json(item) for item in value] if isinstance(value, list) else value

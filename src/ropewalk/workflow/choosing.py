@@ -1,0 +1,96 @@
+"""`work next`: the open issues in order, or proposals where there are none."""
+
+import time
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from ropewalk.errors import InputError
+from ropewalk.redact import redact
+from ropewalk.workflow import posts, ranking
+from ropewalk.workflow.github import GitHub, GitHubError, Json
+from ropewalk.workflow.markdown import one_line
+from ropewalk.workflow.workfile import FINISHED, OPEN
+from ropewalk.workflow.workspace import Workspace
+
+if TYPE_CHECKING:
+    from ropewalk.workflow.discovery import Proposal
+
+_RECENT_WORK = 6
+
+
+class Choices(NamedTuple):
+    """`total` counts all open issues. `unfinished` is open work that is not among them."""
+
+    issues: list[ranking.Candidate]
+    total: int
+    proposals: "list[Proposal]"
+    unfinished: list[dict[str, str]]
+
+    def rows(self) -> "list[ranking.Candidate | Proposal]":
+        """The issues, or else the proposals."""
+        return [*self.issues, *self.proposals]
+
+
+def choose(space: Workspace, limit: int | None = None, github: GitHub | None = None) -> Choices:
+    """Rank every open issue, and return the best."""
+    github = github or GitHub(space.checkout.root)
+    try:
+        issues = github.open_issues()
+        ranked = _ranked(space, github, issues)
+    except GitHubError as error:
+        space.warn(f"the open issues could not be listed: {error}")
+        ranked = []
+    listed = {str(candidate.number) for candidate in ranked}
+    unfinished = [
+        {"name": head.name, "title": redact(head.title)}
+        for head in space.heads(OPEN)
+        if head.name not in listed
+    ]
+    if ranked:
+        best = [one._replace(title=one_line(redact(one.title))) for one in ranked[:limit]]
+        return Choices(best, len(ranked), [], unfinished)
+
+    from ropewalk.workflow.discovery import proposals
+
+    return Choices([], 0, proposals(space)[:limit], unfinished)
+
+
+def create(space: Workspace, chosen: Sequence[str]) -> list[dict[str, str]]:
+    """File proposals, given by id or position. One that is already filed is not filed again."""
+    from ropewalk.workflow.discovery import proposals
+
+    offered = proposals(space)
+    names = {name: one for at, one in enumerate(offered, 1) for name in (one.id, str(at))}
+    wanted = [word for given in chosen for word in given.lower().replace(",", " ").split()]
+    if unknown := [word for word in wanted if word not in names]:
+        raise InputError(f"no proposal has the id {unknown[0]!r}; `ropewalk work next` lists them")
+    github = GitHub(space.checkout.root)
+    filed = []
+    with space.changing():
+        issues = github.open_issues()
+        for proposal in dict.fromkeys(names[word] for word in wanted):
+            body = posts.postable(f"{proposal.title}\n\nFrom {proposal.source}.", proposal.id)
+            marker = body.partition("\n")[0]
+            earlier = (one["url"] for one in issues if (one.get("body") or "").startswith(marker))
+            url = next(earlier, "") or github.create(posts.unmentioning(proposal.title), body)
+            filed.append({"id": proposal.id, "title": proposal.title, "url": url})
+    return filed
+
+
+def _ranked(space: Workspace, github: GitHub, issues: list[Json]) -> list[ranking.Candidate]:
+    waits = ranking.waits(issues)
+    still_open = set(waits)
+    if set().union(*waits.values()) - still_open:  # Closed, unless it is a pull request.
+        still_open |= github.open_pull_numbers()
+    assigned = any(issue.get("assignees") for issue in issues)
+    taken = dict.fromkeys(space.names(FINISHED), "finished here, not yet closed")
+    taken |= dict.fromkeys(space.elsewhere(), "active in another worktree")
+    situation = ranking.Situation(
+        now=time.time(),
+        recent=space.recent(_RECENT_WORK) if issues else (),
+        viewer=github.viewer(issues[0]["url"]) if assigned else "",
+        started=set(space.names(OPEN)),
+        taken=taken,
+    )
+    blockers = {number: awaited & still_open for number, awaited in waits.items()}
+    return ranking.rank(issues, blockers, situation)

@@ -1,0 +1,152 @@
+"""GitHub, through the user's `gh`: arguments as a list, bodies on stdin."""
+
+import os
+import re
+import subprocess
+from collections.abc import Sequence
+from typing import Any
+
+from ropewalk import codec
+from ropewalk.errors import InputError, RopewalkError
+from ropewalk.redact import redact
+
+Json = dict[str, Any]
+
+_SECONDS, _LISTING_SECONDS = 30, 600
+_EVERY_PAGE = "--limit=1000000"
+_LOGGED_OUT = 4
+_FORCED_STYLE = ("CLICOLOR_FORCE", "GH_FORCE_TTY", "GH_DEBUG", "DEBUG")
+# What gh's message holds, and what that means.
+_CAUSES = (
+    (r"rate limit|http 429|submitted too quickly", "GitHub is rate limiting this account"),
+    (r"no git remotes|none of the git remotes", "this repository has no remote on GitHub"),
+    (r"http 401|bad credentials|gh auth login", "`gh` is logged out; run `gh auth login`"),
+    (
+        r"error connecting|dial |timeout|no such host|unreachable|connection re|\beof\b|http 50",
+        "GitHub cannot be reached; you may be offline",
+    ),
+)
+_EDIT = (
+    "mutation($id: ID!, $body: String!) "
+    "{ updateIssueComment(input: {id: $id, body: $body}) { issueComment { url } } }"
+)
+_PULL = "number,url,state,isDraft,body,closedAt,isCrossRepository,headRepositoryOwner"
+
+
+class GitHubError(RopewalkError):
+    """GitHub could not be asked, or said no. The message names the cause."""
+
+
+class GitHub:
+    """The repository that `gh` finds for a folder. Values are in gh's JSON."""
+
+    def __init__(self, folder: str) -> None:
+        self._folder = folder
+        self._down: GitHubError | None = None
+
+    def issue(self, number: int) -> Json:
+        """An issue with all its comments. InputError if the number is not an issue's."""
+        try:
+            issue: Json = self._json(
+                ["issue", "view", str(number)],
+                "number,title,body,state,url,labels,comments",
+                "closedByPullRequestsReferences",
+            )
+        except GitHubError as error:
+            if re.search(r"(?i)could not resolve to an issue", str(error)):
+                raise InputError(f"this repository has no issue #{number}") from None
+            raise
+        if issue["url"].split("/")[-2:-1] == ["pull"]:
+            raise InputError(f"#{number} is a pull request, not an issue: {issue['url']}")
+        return issue
+
+    def open_issues(self) -> list[Json]:
+        """Every open issue."""
+        fields = "number,title,body,url,labels,assignees,updatedAt"
+        return list(self._json(["issue", "list", _EVERY_PAGE], fields, "blockedBy"))
+
+    def open_pull_numbers(self) -> set[int]:
+        """The number of every open pull request."""
+        return {pull["number"] for pull in self._json(["pr", "list", _EVERY_PAGE], "number")}
+
+    def pulls(self, *, branch: str = "", mentioning: int = 0) -> list[Json]:
+        """Pull requests in any state, from a branch or with an issue's number in their text."""
+        which = f"--head={branch}" if branch else f"--search=#{mentioning} in:body"
+        return list(self._json(["pr", "list", "--state=all", "--limit=100", which], _PULL))
+
+    def pull(self, url: str) -> Json:
+        """One pull request, of any repository."""
+        return dict(self._json(["pr", "view", url], _PULL))
+
+    def viewer(self, url: str) -> str:
+        """The user's login on the host of this address."""
+        answer = self._parsed(self._graphql(url, "query { viewer { login } }"))
+        return str(answer["data"]["viewer"]["login"])
+
+    def comment(self, number: int, body: str) -> str:
+        """Post a comment, and return its address."""
+        return self._run(["issue", "comment", str(number), "--body-file=-"], body).decode().strip()
+
+    def edit(self, comment: Json, body: str) -> None:
+        """Replace a comment's text. `--edit-last` would hit whatever the user wrote since."""
+        options = [f"--raw-field=id={comment['id']}", "--field=body=@-"]
+        self._graphql(comment["url"], _EDIT, options, body)
+
+    def close(self, number: int) -> None:
+        """Close an issue as completed."""
+        self._run(["issue", "close", str(number)])
+
+    def create(self, title: str, body: str) -> str:
+        """File an issue, and return its address."""
+        words = ["issue", "create", f"--title={title}", "--body-file=-"]
+        return self._run(words, body).decode().strip()
+
+    def _graphql(self, url: str, query: str, options: Sequence[str] = (), body: str = "") -> bytes:
+        host = f"--hostname={url.split('/')[2]}"
+        return self._run(["api", "graphql", host, f"--raw-field=query={query}", *options], body)
+
+    def _json(self, words: list[str], fields: str, newer_field: str = "") -> Any:
+        """`newer_field` is left out where gh or the server is too old to know it."""
+        try:
+            wanted = f"{fields},{newer_field}".rstrip(",")
+            return self._parsed(self._run([*words, "--json", wanted]))
+        except GitHubError as error:
+            if newer_field and newer_field in str(error):
+                return self._json(words, fields)
+            raise
+
+    def _parsed(self, output: bytes) -> Any:
+        try:
+            return codec.loads(output)
+        except ValueError:
+            raise GitHubError("`gh` printed something other than JSON") from None
+
+    def _run(self, words: list[str], body: str = "") -> bytes:
+        if self._down:  # One timeout is enough.
+            raise self._down
+        environment = {k: v for k, v in os.environ.items() if k not in _FORCED_STYLE}
+        try:
+            done = subprocess.run(
+                ["gh", *words],
+                input=body.encode("utf-8", "replace"),
+                capture_output=True,
+                cwd=self._folder,
+                env=environment | {"GH_PROMPT_DISABLED": "1", "GH_NO_UPDATE_NOTIFIER": "1"},
+                timeout=_LISTING_SECONDS if _EVERY_PAGE in words else _SECONDS,
+            )
+        except (FileNotFoundError, PermissionError):
+            raise GitHubError("`gh` is not installed; see https://cli.github.com") from None
+        except subprocess.TimeoutExpired:
+            self._down = GitHubError("GitHub did not answer in time; you may be offline")
+            raise self._down from None
+        if done.returncode == 0:
+            return done.stdout
+        said = " ".join(redact(done.stderr.decode("utf-8", "replace")).split())[:300]
+        heard = "gh auth login" if done.returncode == _LOGGED_OUT else said.lower()
+        causes = (cause for pattern, cause in _CAUSES if re.search(pattern, heard))
+        raise GitHubError(next(causes, f"`gh` failed: {said}"))
+
+
+def labels_of(issue: Json) -> list[str]:
+    """The names of an issue's labels."""
+    return [label["name"] for label in issue.get("labels") or ()]

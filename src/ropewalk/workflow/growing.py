@@ -1,0 +1,232 @@
+"""`work grow`: lasting facts, proposed as lines for a folder's instruction file."""
+
+import os
+import posixpath
+import re
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from ropewalk import facts, working
+from ropewalk.errors import InputError
+from ropewalk.facts.claims import Reading
+from ropewalk.redact import redact
+from ropewalk.workflow import instructions, pruning
+from ropewalk.workflow.checkout import is_ours, lineage
+from ropewalk.workflow.markdown import Document, bullets, one_line
+from ropewalk.workflow.workfile import DECISIONS, LEARNINGS, commonest_folder, without_ref
+from ropewalk.workflow.workspace import Workspace
+
+ROOT_CAP, FOLDER_CAP, CROWDED = 200, 150, 0.8
+
+_SECTION = "Learned"
+_MOST_LINES, _ENOUGH, _MAX_CHARS, _RECENT_WORK, _MOST_FACTS = 10, 3, 300, 20, 400
+_SAID = 0.8  # A line that has this share of a fact's terms already says it.
+# Words that tie a sentence to its moment, or to the sentences around it.
+_PASSING = (
+    r"(?i)\b(?:for now|right now|today|tomorrow|yesterday|currently|yet|temporar\w+|wip|todo"
+    r"|this (?:time|pr|branch|issue|session|task|commit)|i(?:'ll|'m|'ve| will)|let me|let's)\b"
+    r"|^(?:no|ok|it|its|this|that|these|they|so|but|actually|now|then|done|fixed|added)\b|[?:…]$"
+)
+# What reading the code would not tell: a reason, a rule or a trap.
+_NOT_OBVIOUS = (
+    r"(?i)\b(?:because|since|otherwise|so that|to avoid|must|never|always|only|unless|instead"
+    r"|rather than|cannot|not|silently|requires?|before|beware|breaks?)\b|n't\b|, so\b"
+)
+
+
+class Change(NamedTuple):
+    """What would change in one instruction file. `lines` is its length afterwards."""
+
+    file: str
+    added: list[str]
+    removed: list[str]
+    prune: list[pruning.Prune]
+    no_room: list[str]
+    lines: int
+    cap: int
+
+
+class Grown(NamedTuple):
+    """`sparse` is whether the archive knows so little that lines should come from the code."""
+
+    folder: str
+    changes: list[Change]
+    diff: str
+    written: bool
+    sparse: bool
+
+
+def grow(
+    space: Workspace,
+    folder: str = ".",
+    write: bool = False,
+    condense: bool = False,
+    add: Sequence[str] = (),
+    drop: Sequence[str] = (),
+) -> Grown:
+    """Propose lines. `add` drafts more; `drop` leaves out those that contain its texts."""
+    inside = space.checkout.relative(os.path.abspath(folder))
+    if inside is None or is_ours(f"{inside}/") or not os.path.isdir(folder):
+        raise InputError(f"{folder} is not one of the project's folders")
+    if any(len(text) > _MAX_CHARS for text in add):
+        raise InputError(f"a line can have at most {_MAX_CHARS} characters")
+    if not all(text.strip() for text in drop):
+        raise InputError("--drop needs some of the line's text")
+    space.refresh()
+    drafted = [one_line(redact(text)).removeprefix("- ") for text in add if text.strip()]
+    known = list(dict.fromkeys(_lasting(space, inside)))
+    gone = pruning.gone_from(space.checkout, inside, known)
+    known = [text for text in known if text not in gone]
+    lines = [_inert(text) for text in (*drafted, *known) if not _holds(text, drop)]
+
+    def propose() -> tuple[list[Change], dict[str, str]]:
+        paths, pointers = instructions.targets(space.checkout, inside)
+        made = [_change(space, inside, p, lines, len(drafted), condense, drop) for p in paths]
+        texts = {change.file: text for change, text in made if change.added or change.removed}
+        return [change for change, _ in made], texts | (pointers if texts else {})
+
+    def diff(texts: dict[str, str]) -> str:
+        return "".join(_diff(path, space.checkout.read(path), text) for path, text in texts.items())
+
+    if write:
+        with space.checkout.locked():
+            changes, texts = propose()
+            shown = diff(texts)
+            for path, text in texts.items():
+                space.checkout.write(path, text)
+    else:
+        changes, texts = propose()
+        shown = diff(texts)
+    sparse = len(known) < _ENOUGH and not drafted
+    return Grown(inside or ".", changes, redact(shown), write and bool(texts), sparse)
+
+
+def _change(
+    space: Workspace,
+    folder: str,
+    path: str,
+    lines: list[str],
+    drafted: int,
+    condense: bool,
+    drop: Sequence[str],
+) -> tuple[Change, str]:
+    checkout, cap = space.checkout, FOLDER_CAP if folder else ROOT_CAP
+    document = Document(checkout.read(path))
+    others = set(instructions.targets(checkout, folder)[0]) - {path}
+    context = [p for p in instructions.applying_to(checkout, [folder]) if p not in others]
+    fresh = _unsaid(lines, [Document(checkout.read(file)) for file in context])
+    fresh = fresh[: _MOST_LINES + drafted]
+
+    crowded = len(document.lines) + len(fresh) > CROWDED * cap
+    prunes = pruning.prunable(checkout, folder, document, crowded) if crowded or condense else []
+    items = document.items_in(range(len(document.lines)))
+    removed = {item for item in items if _holds(item.text, drop)}
+    removed |= {item for item, prune in prunes if condense and prune.sure}
+    document.remove(removed)
+
+    added = []
+    for text in fresh:
+        longer = Document(str(document))
+        longer.append(_SECTION, bullets([text]))
+        if len(longer.lines) <= cap:
+            document = longer
+            added.append(text)
+    change = Change(
+        file=path,
+        added=added,
+        removed=[redact(item.text) for item in items if item in removed],
+        prune=[p._replace(text=redact(p.text)) for item, p in prunes if item not in removed],
+        no_room=fresh[len(added) :],
+        lines=len(document.lines),
+        cap=cap,
+    )
+    return change, str(document)
+
+
+def _lasting(space: Workspace, folder: str) -> Iterator[str]:
+    """What the archive and the work files know about a folder, best first."""
+    checkout = space.checkout
+    homes: dict[str, str] = {}
+
+    def belongs(text: str, otherwise: str) -> bool:
+        """Whether this folder's file is the nearest to what the text is about."""
+        named = [posixpath.dirname(path) for path in checkout.named(text)]
+        above = lineage(posixpath.commonpath(named) if named else otherwise)
+        below = above[len(lineage(folder)) :]
+        return folder in above and not any(instructions.present(checkout, one) for one in below)
+
+    def home_of(session: str) -> str:
+        if session not in homes:
+            changed = working.tracker(space.store, session).changed if session else []
+            homes[session] = commonest_folder(
+                filter(None, (checkout.relative(f.path) for f in changed))
+            )
+        return homes[session]
+
+    known = facts.facts(space.store, space.project, branch=checkout.branch, history=True)
+    for fact in known[:_MOST_FACTS]:
+        text = one_line(fact.text).replace(os.path.join(checkout.root, ""), "")
+        if fact.status == "active" and _is_lasting(fact, text):
+            # A person's rule that names no place is for the whole project.
+            general = fact.kind == "constraint" or checkout.named(text)
+            if belongs(text, "" if general else home_of(fact.session)):
+                yield text
+    for work in space.recent(_RECENT_WORK):
+        for text in (*work.current(DECISIONS), *work.current(LEARNINGS)):
+            # One with a ref is a fact, and was judged above if this archive has it.
+            judged = any(fact.ref and f"(ref {fact.ref})" in text for fact in known)
+            text = redact(without_ref(text))
+            if not judged and _reads_well(text) and belongs(text, work.main_folder()):
+                yield text
+
+
+def _is_lasting(fact: "facts.Fact", text: str) -> bool:
+    if fact.origin == "added":
+        return len(text) <= _MAX_CHARS
+    repeated = len({source.session for source in fact.sources}) > 1
+    if fact.importance == "low" or (fact.kind == "error_solution" and not repeated):
+        # A bug that was fixed once is history, unless it left a rule behind.
+        return _reads_well(text) and bool(re.search(r"(?i)\b(?:must|never|always)\b", text))
+    return _reads_well(text, needs_cue=not repeated and fact.kind != "constraint")
+
+
+def _reads_well(text: str, needs_cue: bool = True) -> bool:
+    """Whether a sentence will still be true, clear and worth reading in half a year."""
+    if not 12 <= len(text) <= _MAX_CHARS or "[REDACTED" in text or re.search(_PASSING, text):
+        return False
+    return not needs_cue or bool(re.search(_NOT_OBVIOUS, text))
+
+
+def _unsaid(lines: list[str], documents: list[Document]) -> list[str]:
+    """The lines that neither the documents nor an earlier one of them already say."""
+    said: list[Reading] = []
+    for document in documents:
+        texts = [item.text for item in document.items_in(range(len(document.lines)))]
+        said += map(Reading, (*texts, *map(" ".join, pairwise(texts))))
+    fresh = []
+    for line in lines:
+        new = Reading(line)
+        alike = (old for old in said if old.negative == new.negative)
+        covered = (len(new.terms & old.terms) >= _SAID * len(new.terms) for old in alike)
+        if not any(covered) and not any(map(new.repeats, said)):
+            fresh.append(line)
+            said.append(new)
+    return fresh
+
+
+def _holds(text: str, parts: Sequence[str]) -> bool:
+    return any(one_line(part).removeprefix("- ").casefold() in text.casefold() for part in parts)
+
+
+def _inert(text: str) -> str:
+    """A line in which no `@path` imports a file."""
+    return re.sub(r"(`[^`]*+`)|(?<!\S)(@\S+)", lambda m: m[1] or f"`{m[2]}`", text)
+
+
+def _diff(path: str, old: str, new: str) -> str:
+    from difflib import unified_diff
+
+    before, after = (Document(text).lines for text in (old, new))
+    names = (f"a/{path}" if old else "/dev/null", f"b/{path}")
+    return "".join(f"{line}\n" for line in unified_diff(before, after, *names, lineterm=""))
