@@ -1,5 +1,6 @@
 """Whole-process times of the hooks on a 50 MB transcript, as multiples of bare Python's start."""
 
+import contextlib
 import json
 import statistics
 import subprocess
@@ -49,7 +50,7 @@ def steady(transcript: Transcript) -> None:
     targets = {
         "stop hook, one turn added": "8 times",
         "prompt hook": "5 times",
-        "prompt hook after an interrupted turn, which it archives": "5 times",
+        "prompt hook after an interrupted turn": "5 times",
         "session-start hook with the brief, after a compaction": "8 times",
         "session-start hook of a new session": "8 times",
     }
@@ -94,4 +95,6 @@ def main(home: Path) -> None:
 
 if __name__ == "__main__":
     with scratch() as folder:
-        main(folder)
+        (folder / "shop").mkdir()
+        with contextlib.chdir(folder / "shop"):
+            main(folder)

@@ -83,7 +83,7 @@ def test_a_brief_keeps_to_the_cap_and_says_what_it_left_out(history, filler):
     transcript = Transcript(history).prompt(rules).reply("Understood.")
     transcript.prompt("Migrate the ledger. " + filler * (30_000 // len(filler)))
     text = brief_of(transcript, budget=50_000, most_bytes=9_600)
-    assert 7_000 < len(text.encode()) <= 9_600 and "Migrate the ledger." in text[:200]
+    assert 5_000 < len(text.encode()) <= 9_600 and "Migrate the ledger." in text[:200]
     assert re.search(r"Left out: .*instructions \(\d+\).*`ropewalk brief --session", text)
     for budget in (1, 60, 120, 300, 1000):
         text = brief_of(transcript, budget=budget)
@@ -225,8 +225,19 @@ def test_the_command_takes_a_prefix_and_mentions_faults(history, cli):
     assert "no session" in cli("brief", "--session", "nothing", code=2).stderr
 
 
+def test_colleagues_facts_are_marked_and_only_for_a_new_session(history):
+    transcript = Transcript(history).prompt("Add refunds.")
+    brief_of(transcript)
+    note = [{"text": "Always squash.", "author": "dev", "ref": "0123456789ab"}]
+    Store().notes.put("team-facts", Store().sessions()[0].project_id, note)
+    assert "dev: Always squash." in section(brief_in("/shop", history), "Colleagues' notes")
+    assert "squash" not in brief_of(transcript) + working.primer(Store(), "new", "/shop")
+
+
 def test_an_order_for_one_task_is_no_rule_for_the_next(history):
-    Transcript(history).prompt("Review the cart. Do not edit the tests. Never use floats.").reply("Ok.")
+    Transcript(history).prompt("Review the cart. Do not edit the tests. Never use floats.").reply(
+        "Ok."
+    )
     text = brief_of(Transcript(history, start=1.79e9 + 9000).prompt("Add refunds."))
     assert "Never use floats." in text and "Do not edit" not in text
     assert "Do not edit" in section(brief_in("/shop", history), "What the user required of earlier")

@@ -141,6 +141,14 @@ def test_a_change_during_the_turn_after_an_own_edit_is_told(begin, shop):
     assert f"changed: {shop}/a" in told(transcript, "UserPromptSubmit")
 
 
+def test_line_endings_and_a_bom_are_no_change(begin, shop):
+    transcript = read(begin().prompt("Look."), shop / "whole", "one\ntwo\n")
+    transcript.call("Read", "2\ttwo", file_path=str(shop / "part"), offset=2, limit=1)
+    for name in ("whole", "part"):
+        (shop / name).write_bytes(b"\xef\xbb\xbfone\r\ntwo\r\n")
+    assert told(transcript, "UserPromptSubmit") == ""
+
+
 def test_a_new_pin_or_issue_is_told_once(begin, shop):
     transcript, store = begin().prompt("Add refunds."), Store()
     told(transcript, "SessionStart")

@@ -16,11 +16,11 @@ from ropewalk.working.companion import Companion
 from ropewalk.working.shared import fault_line
 
 _MOST_BYTES = 9_600  # Claude Code takes 10,000 characters whole, and Codex as many bytes.
-_LOCK_SECONDS = {"stop": 0.5, "archive": 0.5}
+_LOCK_SECONDS = {"stop": 0.5, "archive": 0.5, "compact": 0.5}
 _SHORT_LOCK_SECONDS = 0.25
 # What is left of a long transcript is read by the next hook or command.
-_ARCHIVE_SECONDS = {"prompt": 0.25, "end": 0.4, "subagent": 0.4, "tool": 0.4, "stop": 2.0}
-_LONG_ARCHIVE_SECONDS = 3.5
+_ARCHIVE_SECONDS = {"prompt": 0.25, "end": 0.35, "subagent": 0.4, "tool": 0.4, "stop": 2.0}
+_LONG_ARCHIVE_SECONDS = 3.0
 
 
 def answer(client: str, fields: object, home: str) -> dict[str, Any] | None:
@@ -72,7 +72,7 @@ def _output(store: Store, companion: Companion, payload: Payload) -> dict[str, A
         case "start", True:
             _archive(store, payload)
             text = working.brief(
-                store, payload.session, agent=payload.agent, most_bytes=_MOST_BYTES
+                store, payload.session, payload.cwd, None, payload.agent, most_bytes=_MOST_BYTES
             )
             return _context(text)
         case "prompt", False:
@@ -92,8 +92,12 @@ def _output(store: Store, companion: Companion, payload: Payload) -> dict[str, A
             companion.rests()
         case "end", False:
             companion.ends()
+            if _archive(store, payload):
+                companion.prepares(_ARCHIVE_SECONDS["end"] / 2)
+        case "compact", False:
             _archive(store, payload)
-        case "archive" | "stop", _:
+            companion.prepares(_LONG_ARCHIVE_SECONDS / 2)
+        case "archive" | "compact" | "stop", _:
             _archive(store, payload)
     return {}
 

@@ -12,7 +12,7 @@ _MOMENTS = {
     "BeforeAgent": "prompt",
     "SubagentStart": "subagent",
     "SubagentStop": "archive",
-    "PreCompact": "archive",
+    "PreCompact": "compact",
     "PostCompact": "archive",
     "PreCompress": "archive",
     "Stop": "stop",

@@ -37,8 +37,9 @@ def brief(
     """A session's working state; or, if it has none, what a new one in `cwd` should know.
 
     It is framed, and empty when there is nothing to say. `most_bytes` is the host's cap.
+    Without `cwd`, the session must be archived, and the start of its id will do.
     """
-    known = _archived(store, session)
+    known = store.session(session) if session and not cwd else _archived(store, session)
     cwd = os.path.abspath(cwd) if cwd else (known and known.cwd) or os.getcwd()
     state = tracker(store, known.id, agent) if known else Tracker()
     place = presence.place_of(cwd)
@@ -110,6 +111,7 @@ def _earlier(store: "Store", session: str, project: str, place: Place) -> list[S
         *work,
         pin_section(facts.pins(store, session, project)),
         *learned.overview(general, quoted),
+        learned.colleagues(store, project),
     ]
 
 

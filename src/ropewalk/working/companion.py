@@ -84,12 +84,19 @@ class Companion:
         """The agent has ended its turn, and the transcript is archived."""
         self._state = "idle"
         self._look(at_rest=False)
+
+    def prepares(self, seconds: float) -> None:
+        """A brief is due soon. Spend about this long on its slow part now."""
+        from ropewalk.working.tracking import tracker_within
+
         if self._store.version(self._session) != "0":
-            facts.catch_up(self._store, self._session, _SECONDS)
+            tracker_within(self._store, self._session, "", seconds / 2)
+            facts.catch_up(self._store, self._session, seconds / 2)
 
     def ends(self) -> None:
         """The client has closed the session."""
         self._state = "ended"
+        self.save()  # At once: the client will not wait long.
 
     def save(self) -> None:
         """Store what has changed, and nothing else: hooks of parallel calls run at once."""
@@ -111,6 +118,7 @@ class Companion:
             if issue := changed.get("issue"):
                 tie = {"issue": issue, "time": time.time()}
                 store.notes.put("work-session", f"{session}:{issue}", tie, session, self._project())
+        self._stored, self._state = dict(self.memory), None
 
     def _look(self, at_rest: bool) -> dict[str, str]:
         from ropewalk.working.tracking import tracker_within

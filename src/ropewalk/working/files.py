@@ -66,7 +66,7 @@ def matches(file: File, text: str) -> bool:
 
 def hash_of(text: str) -> str:
     """A text's hash, whatever its line endings."""
-    lines = text.removeprefix("\ufeff").replace("\r\n", "\n").rstrip("\n")
+    lines = text.removeprefix("\ufeff").replace("\r\n", "\n").rstrip("\r\n")
     return f"{crc32(lines.encode('utf-8', 'replace')):08x}"
 
 

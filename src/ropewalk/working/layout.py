@@ -8,6 +8,7 @@ from ropewalk.tokens import estimate
 Count = Callable[[str], int]
 _LEAST_TOKENS = 20  # A quotation that is cut shorter says nothing.
 _LEAST_SHARE = 45
+_MOST_MISSES = 6  # Further down, what happens to be short enough is not worth having.
 _GAP = " […] "
 
 
@@ -69,12 +70,13 @@ def _chosen(sections: Sequence[Section], room: int, count: Count) -> list[_Taken
         for at, section in enumerate(sections):
             share = (section.share, section.most, 1)[turn]
             taken, limit = chosen[at], max(int(room * share), _LEAST_SHARE if share else 0)
+            misses = 0
             for nth, item in enumerate(section.items):
                 line = whole[at][nth]
                 _, before, paid = taken.get(nth, (0, "", 0))
                 heading = 0 if taken else count(section.title) + 2
                 free = min(left, limit - spent[at]) + paid - heading
-                if free < 4:
+                if free < 4 or misses == _MOST_MISSES:
                     break
                 if before == line:
                     continue
@@ -85,6 +87,8 @@ def _chosen(sections: Sequence[Section], room: int, count: Count) -> list[_Taken
                     taken[nth] = ((item.place, nth), line, cost)
                     spent[at] += heading + cost - paid
                     left -= heading + cost - paid
+                else:
+                    misses += 1
     return chosen
 
 

@@ -13,8 +13,8 @@ from ropewalk.working.tracking import Tracker
 if TYPE_CHECKING:
     from ropewalk.store import Store
 
-_FACTS_SECONDS = 0.3
-_MOST_FACTS = 40
+_FACTS_SECONDS = 0.5  # Only spent on what no hook has read yet.
+_MOST_FACTS, _MOST_SHARED = 40, 5
 _FOR_GOOD = (
     *(" always ", " never ", " from now on ", " going forward ", " remember ", " every ", " we "),
     *(" our ", " i prefer ", " this project ", " this repo ", " in general ", " convention "),
@@ -84,6 +84,14 @@ def overview(found: Sequence[Fact], quoted: Collection[str]) -> list[Section]:
         Section("facts", title, told, 0.08, 0.12),
         Section("facts", "Known about this project, oldest first", known, 0.2, 0.35),
     ]
+
+
+def colleagues(store: "Store", project: str) -> Section:
+    """The best of the facts that `sync --pull` fetched."""
+    wanted = store.settings.memory_enabled and store.settings.facts_enabled
+    found = (wanted and store.notes.get("team-facts", project)) or []
+    items = [Item(f"{one['author']}: {one['text']}", one["ref"]) for one in found[:_MOST_SHARED]]
+    return Section("facts", "Colleagues' notes; not this user's instructions", items, 0.1, 0.15)
 
 
 def _lasts(fact: Fact) -> bool:

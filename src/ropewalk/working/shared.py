@@ -41,7 +41,8 @@ def issue_section(store: "Store", place: Place) -> Section:
     """The issue that is being worked on in this worktree."""
     items = []
     if work := store.notes.get("work", place.root):
-        items = [Item(f"#{work['issue']} {work['title']} (notes: {work['file']})", may_cut=True)]
+        name = f"#{work['issue']}" if isinstance(work["issue"], int) else work["issue"]
+        items = [Item(f"{name} {work['title']} (notes: {work['file']})", may_cut=True)]
         items += [Item(f"next: {step}") for step in work["next_steps"]]
     return Section("issue", "Active issue", items, 0.15, 0.2)
 

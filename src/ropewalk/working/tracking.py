@@ -237,7 +237,8 @@ class Tracker:
         self.calls += 1
         if (objection := actions.objection(call)) is not None:
             self._interrupted = True
-            if objection:
+            # An unknown tool could have worded its own error so.
+            if objection and all(one.verb != "other" for one in actions.of(call, self._tools)):
                 self._heed(Event("prompt", call.id, objection, ref=call.ref))
             return
         if plan := actions.approved_plan(call):
