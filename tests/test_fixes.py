@@ -52,6 +52,25 @@ def test_an_attempt_that_failed_is_not_offered(log):
     assert [fix.files for fix in fixes(log, error)] == [["/shop/pool.py"]]
 
 
+def test_the_newest_fix_comes_first_however_long_the_session(log):
+    for name in ("old.py", "new.py"):
+        for number in range(150):
+            log.reply(f"Step {number}.")
+        edit(fail(log, "KeyError: 'price'"), name).call("Bash", command="python app.py")
+    fail(log, "KeyError: 'price'")
+    assert [fix.fix for fix in fixes(log, "KeyError: 'price'")] == [
+        "Edited new.py: `a` → `b`.",
+        "Edited old.py: `a` → `b`.",
+    ]
+
+
+def test_an_error_that_passing_tests_log_is_no_failure(log):
+    passing = "error: the database is away\n 9 pass\n 0 fail"
+    log.call("Bash", passing, command="bun test | tail -30")
+    edit(log, "app.ts").call("Bash", " 0 fail", command="bun test | tail -1")
+    assert fixes(log, "error: the database is away") == []
+
+
 def test_another_command_that_did_the_job_is_the_fix(log):
     error = "curl: (7) Failed to connect to localhost port {}: Connection refused"
     fail(log, error.format(3000), "curl localhost:3000/feed")

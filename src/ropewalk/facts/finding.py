@@ -40,12 +40,7 @@ def matching(
         if _holds(note.value["text"], wanted)
     }
     if store.settings.facts_enabled:
-        scope = Scope(project, facets=("prompt", "reply", "command"))
-        sessions = (
-            sessions_with(store, wanted, scope, _MOST_SESSIONS)
-            if among is None
-            else map(store.session, among)
-        )
+        sessions = _saying(store, wanted, project) if among is None else map(store.session, among)
         for session in sessions:
             by_project.setdefault(session.project_id, []).append(session)
     if not by_project:
@@ -66,11 +61,12 @@ def matching(
     return ranked(list(found.values()), time.time())[:limit]
 
 
-def sessions_with(store: "Store", wanted: list[str], scope: Scope, limit: int) -> list["Session"]:
-    """The sessions, last archived first, with a passage that holds all these words."""
-    passages = store.passages.matching([(word,) for word in wanted], scope) if wanted else []
+def _saying(store: "Store", wanted: list[str], project: str | None) -> list["Session"]:
+    """The sessions, last archived first, with a message that holds all these words."""
+    scope = Scope(project, facets=("prompt", "reply", "command"))
+    passages = store.passages.matching([(word,) for word in wanted], scope)
     numbers = dict.fromkeys(passage[0] >> SESSION_SHIFT for passage in passages)
-    return [store.passages.session(number)[0] for number in list(numbers)[:limit]]
+    return [store.passages.session(number)[0] for number in list(numbers)[:_MOST_SESSIONS]]
 
 
 def _holds(text: str, wanted: list[str]) -> bool:

@@ -1,22 +1,24 @@
 """Given a failure, the fix that worked for the same error before."""
 
 import re
-import time
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from ropewalk import words
+from ropewalk.events import joined
 from ropewalk.facts import prose
-from ropewalk.facts.caches import EXTRACTOR
-from ropewalk.facts.finding import sessions_with
+from ropewalk.facts.caches import Allowance
 from ropewalk.facts.signatures import error_line, error_signature
 from ropewalk.store import Scope
+from ropewalk.store.blocks import BlockReader
+from ropewalk.store.entries import SESSION_SHIFT, id_range
 
 if TYPE_CHECKING:
-    from ropewalk.facts.problems import Problem
     from ropewalk.store import Store
 
-_MOST_SESSIONS = 12
+_MOST_PLACES = 40
+_AHEAD = 250  # Events.
+_BEHIND = (30, 400)  # The call may lie in a block that starts well before its result.
 _MOST_TERMS = 12
 # An error that is made only of these could have any cause.
 _GENERIC = prose.word_set(
@@ -53,42 +55,63 @@ def fixes(
 ) -> list[Fix]:
     """The fixes for the error in a command's output, newest first; none when unsure.
 
-    Only sessions in which the index finds the error's words are read, for about `seconds`.
+    The index finds where the error was printed, and only what followed there is read, so the size
+    of a session does not matter. After `seconds` no further place is looked at.
     """
     signature = error_signature(error_text)
     terms = _terms(signature)
     if not store.settings.facts_enabled or _GENERIC.issuperset(terms) or len(terms) < 2:
         return []
-    started = time.monotonic()
-    scope = Scope(project, facets=("error", "output"))
+    allowance = Allowance(seconds)
     # The index cuts names at their capitals, which a signature has lost.
-    indexed = [word for word in words.split(error_line(error_text) or error_text) if word in terms]
-    indexed = [word for word in indexed if not word.isdigit()][:_MOST_TERMS]
-    found = []
-    for session in sessions_with(store, indexed, scope, _MOST_SESSIONS):
-        late = seconds is not None and time.monotonic() - started > seconds
-        for row in _problems(store, session.id, late):
-            if row["solution"] and _same(signature, row["signature"]):
-                own = {name: row[name] for name in Fix._fields if name in row}
-                about = {name: getattr(session, name) for name in ("project", "title", "client")}
-                found.append(Fix(session=session.id, fix=row["solution"], **own, **about))
-    newest_first = sorted(found, key=lambda fix: fix.time, reverse=True)
-    distinct: dict[str, Fix] = {}
-    for fix in newest_first:
-        distinct.setdefault(fix.fix, fix)
-    return list(distinct.values())[:limit]
+    spelt = words.split(error_line(error_text) or error_text[:1000])
+    indexed = [(word,) for word in spelt if word in terms and not word.isdigit()][:_MOST_TERMS]
+    scope = Scope(project, facets=("error", "output"))
+    places = store.passages.matching(indexed, scope) if indexed else []
+    found: dict[str, Fix] = {}
+    for id, *_ in sorted(places, key=lambda place: place[3], reverse=True)[:_MOST_PLACES]:
+        if len(found) == limit or allowance.spent:
+            break
+        (result,) = store.passages.events([id])
+        if _same(signature, error_signature(result.text)):
+            allowance.charge(_AHEAD)
+            if fix := _fix_after(store, id, result.ref):
+                found.setdefault(fix.fix, fix)
+    return list(found.values())
 
 
-def _problems(store: "Store", session: str, cached_only: bool) -> list[dict[str, Any]]:
-    version = f"{EXTRACTOR} {store.version(session)}"
-    kept = store.cache.get("problems", session) or {"version": "", "solved": []}
-    if kept["version"] != version and not cached_only:
-        from ropewalk.facts.problems import problems
+def _fix_after(store: "Store", id: int, ref: str) -> Fix | None:
+    from ropewalk.facts.problems import problems
 
-        solved: list[Problem] = [one for one in problems(store.events(session)) if one.worked]
-        kept = {"version": version, "solved": [problem._asdict() for problem in solved]}
-        store.cache.put("problems", session, kept, session=session)
-    return list(kept["solved"])
+    number = id >> SESSION_SHIFT
+    first, last = id_range(number)
+    for behind in _BEHIND:
+        stored = BlockReader(store.database).between(
+            max(first, id - behind), min(last, id + _AHEAD)
+        )
+        events = joined(event for event, _ in stored)
+        start = next((at for at, e in enumerate(events) if (e.kind, e.ref) == ("call", ref)), None)
+        if start is not None:
+            break
+    else:
+        return None
+    for one in problems(events[start:])[:1]:
+        if one.ref == ref and one.solution:
+            session, _ = store.passages.session(number)
+            return Fix(
+                session.id,
+                ref,
+                one.error,
+                one.solution,
+                one.commands,
+                one.files,
+                one.command,
+                one.time,
+                session.project,
+                session.title,
+                session.client,
+            )
+    return None
 
 
 def _terms(signature: str) -> list[str]:

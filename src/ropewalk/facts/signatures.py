@@ -75,8 +75,8 @@ def error_signature(text: str) -> str:
     A text of one line is taken to be that line.
     """
     line = error_line(text)
-    if not line and "\n" not in text.strip() and not re.search(_OUTCOME, text.strip()):
-        line = text.strip()[:_MAX_LINE]
+    if not line and "\n" not in (whole := text.strip()):
+        line = "" if re.search(_OUTCOME, whole[:_MAX_LINE]) else whole[:_MAX_LINE]
     line = re.sub(_MODULE, lambda found: found[0].replace("/", "·"), line.removeprefix("E "))
     for pattern, stand_in in _VARYING:
         line = re.sub(pattern, stand_in, line)
