@@ -86,3 +86,22 @@ def repository(tmp_path):
         return folder
 
     return make
+
+
+@pytest.fixture(scope="session")
+def postgres(given):
+    """A real server, from the programs in the folder ROPEWALK_POSTGRES."""
+    programs = given("ROPEWALK_POSTGRES")
+    from postgres import Postgres
+
+    server = Postgres(programs)
+    yield server
+    server.remove()
+
+
+@pytest.fixture
+def team_database(postgres, monkeypatch):
+    """An empty database, which is the team archive, reached as its administrator."""
+    name = postgres.new_database()
+    monkeypatch.setenv("ROPEWALK_TEAM_URL", postgres.url(name))
+    return name

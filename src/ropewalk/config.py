@@ -35,7 +35,6 @@ class Settings(NamedTuple):
     proxy_prices: tuple[str, ...] = ()
     proxy_window: int = 0
     semantic_model: str = ""
-    team_author: str = ""
     disable: bool = False
 
 

@@ -80,6 +80,7 @@ class Session(NamedTuple):
     branch: str = ""
     started: float = 0.0
     ended: float = 0.0
+    author: str = ""  # Whose it is, in the team archive.
 
 
 class Todo(NamedTuple):
@@ -149,6 +150,12 @@ def ref_of(session: str, event: Event) -> str:
     else:
         name = f"{session}\0{event.kind}\0{event.text.strip() or event.id}"
     return hashlib.sha256(name.encode("utf-8", "replace")).hexdigest()[:REF_LENGTH]
+
+
+def ref_number(typed: str) -> int | None:
+    """A typed ref as a number; None if the text is no ref."""
+    ref = typed.strip().strip("[]").lower()
+    return int(ref, 16) if len(ref) == REF_LENGTH and not ref.strip("0123456789abcdef") else None
 
 
 def framed(text: str) -> str:

@@ -2,17 +2,21 @@
 
 import os
 from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
 from ropewalk import ingest
 from ropewalk.errors import InputError
-from ropewalk.events import REF_LENGTH, Event, Session
+from ropewalk.events import Event, Session, ref_number
 from ropewalk.store import Store
 
 if TYPE_CHECKING:
+    from ropewalk.archive.tools import Tool
     from ropewalk.curate import Excerpt
     from ropewalk.facts import Author, Fact, Fix, Pin
     from ropewalk.search import Hit
+    from ropewalk.team import Synced, TeamArchive
 
 Where = str | os.PathLike[str]
 Moment = float | str | None  # Unix seconds, or a date as typed: "2026-03-14", "yesterday", "3d".
@@ -66,23 +70,25 @@ class Archive:
         file: str | None = None,
         exact: bool = False,
         facts: bool = False,
+        team: bool = False,
     ) -> list["Hit"]:
         """The sessions that best match any text, best first.
 
         `facts` marks what was superseded and adds the user's own facts. The kind "fact" gives
-        facts alone.
+        facts alone. `team` searches the team archive instead.
         """
         from ropewalk.search import search
 
         kinds = [kinds] if isinstance(kinds, str) else list(kinds)
-        project_id = self.project_id(project)
-        if kinds == ["fact"]:
+        source = self._source(team)
+        project_id = self.project_id(project, team)
+        if kinds == ["fact"] and not team:
             from ropewalk.archive.fact_hits import only_facts
 
             return only_facts(self.store, query, project_id, limit)
         start, end = span(since, until)
         hits = search(
-            *(self.store, query, limit),
+            *(source, query, limit),
             project=project_id,
             branch=branch,
             client=client,
@@ -92,7 +98,7 @@ class Archive:
             file=file,
             exact=exact,
         )
-        if facts and not any((branch, client, start, end, kinds, file, exact)):
+        if facts and not any((team, branch, client, start, end, kinds, file, exact)):
             from ropewalk.archive.fact_hits import with_facts
 
             return with_facts(self.store, query, project_id, hits, limit)
@@ -107,24 +113,24 @@ class Archive:
         since: Moment = None,
         until: Moment = None,
         limit: int | None = None,
+        team: bool = False,
     ) -> list[Session]:
         """Sessions, newest first."""
         start, end = span(since, until)
-        return self.store.sessions(self.project_id(project), client, branch, start, end, limit)
+        project_id = self.project_id(project, team)
+        return self._source(team).sessions(project_id, client, branch, start, end, limit)
 
     def find(self, session_or_ref: str) -> tuple[Session, list[Event]]:
-        """A session with all its events, or with the one event behind a ref."""
+        """A session with all its events, or with the one event behind a ref.
+
+        What is not here is looked for in the team archive, if one is set.
+        """
         try:
-            session, event = self.store.locate(session_or_ref)
-        except InputError as no_event:
-            try:
-                session = self.store.session(session_or_ref)
-            except InputError:
-                if len(session_or_ref) == REF_LENGTH and session_or_ref.isalnum():
-                    raise no_event from None
+            return _found(self.store, session_or_ref)
+        except InputError:
+            if not has_team():
                 raise
-            return session, self.store.events(session.id)
-        return session, [event]
+        return _found(self.team, session_or_ref)
 
     def show(self, session_or_ref: str, whole: bool = False) -> str:
         """The whole event behind a ref, or a session with its tool calls cut short, as Markdown."""
@@ -158,6 +164,13 @@ class Archive:
         if project_id:
             ids += [session.id for session in self.store.sessions(project_id)]
         self.store.forget(ids, project_id)
+        if has_team():
+            from ropewalk import team
+
+            try:
+                team.erase(self.store)
+            except team.TeamError as error:
+                raise team.TeamError(f"{error}; erased here, and there at the next sync") from None
         return ids
 
     def facts(
@@ -166,10 +179,14 @@ class Archive:
         session: str | None = None,
         kinds: Collection[str] | None = None,
         limit: int | None = None,
+        team: bool = False,
     ) -> list["Fact"]:
         """What was learned and still holds, best first."""
         from ropewalk.facts import facts
 
+        if team:
+            self.team.require_grant()
+            return self.team.facts(self.project_id(project, team), session, kinds, limit)
         return facts(self.store, self.project_id(project), session, kinds, limit)
 
     def remember(self, text: str, kind: str = "decision", project: Where = ".") -> "Fact":
@@ -219,15 +236,77 @@ class Archive:
 
         return brief(self.store, session, os.fspath(cwd) if cwd else None, budget)
 
-    def read(self, file: Where, about: str | None = None, budget: int | None = None) -> "Excerpt":
-        """The parts of a file that matter for `about`, or else for the newest session."""
+    def read(
+        self,
+        file: Where,
+        about: str | None = None,
+        budget: int | None = None,
+        session: str | None = None,
+    ) -> "Excerpt":
+        """The parts of a file that matter for `about`, or else for a session or the newest one."""
         from ropewalk.curate import read
 
-        return read(file, about, budget or self.store.settings.curate_budget, self.store)
+        return read(file, about, budget or self.store.settings.curate_budget, self.store, session)
 
-    def project_id(self, project: Where | None) -> str | None:
-        """The id of the project with this name or path."""
-        return None if project is None else self.store.project(project).id
+    def tools(self, cwd: Where | None = None, session: str | None = None) -> list["Tool"]:
+        """Search, recall and the rest, as callables with schemas, for your own agent."""
+        from ropewalk.archive.tools import tools
+
+        return tools(self.store, os.fspath(cwd) if cwd else None, session)
+
+    def sync(
+        self,
+        project: Where | None = None,
+        *,
+        pull: bool = False,
+        dry_run: bool = False,
+        progress: ingest.Progress | None = None,
+    ) -> "Synced":
+        """Send the opted-in projects to the team archive, or opt one in; or `pull` from it."""
+        from ropewalk import team
+
+        if pull:
+            return team.pull(self.store, os.fspath(project) if project else None)
+        self.index(progress=progress)
+        chosen = self.store.project(project) if project else None
+        return team.push(self.store, chosen, dry_run, progress)
+
+    @cached_property
+    def team(self) -> "TeamArchive":
+        """The team archive at `ROPEWALK_TEAM_URL`."""
+        from ropewalk.team import TeamArchive
+
+        return TeamArchive(self.store)
+
+    def project_id(self, project: Where | None, team: bool = False) -> str | None:
+        """The id of the project with this name or path, here or in the team archive."""
+        if project is None:
+            return None
+        return (self.team if team else self.store).project(os.fspath(project)).id
+
+    def _source(self, team: bool) -> "Store | TeamArchive":
+        if team:
+            self.team.require_grant()
+        return self.team if team else self.store
+
+
+def has_team() -> bool:
+    """Whether a team archive is set."""
+    return bool(os.environ.get("ROPEWALK_TEAM_URL"))
+
+
+def _found(source: "Store | TeamArchive", wanted: str) -> tuple[Session, list[Event]]:
+    if ref_number(wanted) is not None:
+        with suppress(InputError):
+            session, event = source.locate(wanted)
+            return session, [event]
+    try:
+        session = source.session(wanted)
+    except InputError:
+        if ref_number(wanted) is not None:
+            source.locate(wanted)  # For its message.
+        raise
+    return session, source.events(session.id)
 
 
 def span(since: Moment, until: Moment) -> tuple[float, float]:

@@ -48,6 +48,11 @@ def add_project(parser: ArgumentParser) -> None:
     parser.add_argument("--project", metavar="P", help="a project's name or path")
 
 
+def add_team(parser: ArgumentParser) -> None:
+    """Add `--team`."""
+    parser.add_argument("--team", action="store_true", help="look in the team archive instead")
+
+
 def add_scope(parser: ArgumentParser) -> None:
     """Add the filters that choose sessions."""
     add_project(parser)

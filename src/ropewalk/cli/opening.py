@@ -23,7 +23,7 @@ def fresh_archive() -> Archive:
 
 
 @contextmanager
-def progress_bar() -> Iterator[ingest.Progress | None]:
+def progress_bar(label: str = "indexing") -> Iterator[ingest.Progress | None]:
     """Draws on stderr, if that is a terminal and the work takes a while."""
     if not sys.stderr.isatty():
         yield None
@@ -35,7 +35,7 @@ def progress_bar() -> Iterator[ingest.Progress | None]:
         if monotonic() >= due:
             due = monotonic() + 0.05
             bar = ("█" * round(share * _WIDTH)).ljust(_WIDTH, "░")
-            print(f"\rindexing {bar} {share:4.0%}", end="", file=sys.stderr, flush=True)
+            print(f"\r{label} {bar} {share:4.0%}", end="", file=sys.stderr, flush=True)
 
     try:
         yield draw

@@ -1,14 +1,14 @@
 """Finds sessions by any text that was in them."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from ropewalk.errors import InputError
 from ropewalk.search import ranking, snippets
+from ropewalk.search.index import Index
 from ropewalk.search.query import Query
-from ropewalk.store import Scope, Store
+from ropewalk.store import Scope
 from ropewalk.store.entries import CALLS, FACETS, RESULTS, SESSION_SHIFT, Facet
-from ropewalk.store.passages import Passages
 
 # What `kinds` may name. The wider ones take in the narrower.
 KINDS: dict[str, tuple[Facet, ...]] = {
@@ -41,10 +41,18 @@ class Hit(NamedTuple):
     score: float
     files: list[str]  # Those that the session changed.
     highlights: list[snippets.Span]  # Where the query's words are in the snippet.
+    author: str = ""  # Whose session it is, in the team archive.
+
+
+class Searchable(Protocol):
+    """The local store, or the team archive."""
+
+    @property
+    def passages(self) -> Index: ...
 
 
 def search(
-    store: Store,
+    store: Searchable,
     query: str,
     limit: int = 10,
     *,
@@ -58,13 +66,11 @@ def search(
     exact: bool = False,
 ) -> list[Hit]:
     """The best sessions first. `project` is an id; `exact` looks for the very text."""
-    scope = Scope(project, client, branch, since, until, facets_of(kinds), file)
-    return hits(store.passages, query, scope, limit, exact)
+    scope = Scope(project, client, branch, since, until, _facets_of(kinds), file)
+    return _hits(store.passages, query, scope, limit, exact)
 
 
-def hits(
-    passages: Passages, typed: str, scope: Scope, limit: int, exact: bool = False
-) -> list[Hit]:
+def _hits(passages: Index, typed: str, scope: Scope, limit: int, exact: bool = False) -> list[Hit]:
     """Search one index."""
     query = Query.of(typed)
     if limit < 1:
@@ -90,12 +96,13 @@ def hits(
             score=round(score, 3),
             files=files,
             highlights=highlights,
+            author=session.author,
         )
         results.append(hit)
     return results
 
 
-def facets_of(kinds: Iterable[str]) -> tuple[Facet, ...]:
+def _facets_of(kinds: Iterable[str]) -> tuple[Facet, ...]:
     """What the index calls these kinds."""
     names = [kind.strip().lower() for kind in ([kinds] if isinstance(kinds, str) else kinds)]
     for name in names:

@@ -7,12 +7,13 @@ from collections.abc import Iterator
 
 from ropewalk.search import ranking
 from ropewalk.search.dates import period_in
+from ropewalk.search.index import Index
 from ropewalk.search.query import Query, Word
 from ropewalk.search.ranking import Found, Ranking
 from ropewalk.search.variants import widened
 from ropewalk.search.verbs import other_forms
 from ropewalk.store.entries import SESSION_SHIFT
-from ropewalk.store.passages import Match, Passages, Scope, Term
+from ropewalk.store.passages import Match, Scope, Term
 
 _MOST_GUESSED = 4  # Each guessed word costs hundreds of look-ups.
 _MOST_TERMS = 24
@@ -21,7 +22,7 @@ _PASSAGE_SHARE, _NEIGHBOUR_SHARE = 1.0, 0.6
 _PERIOD_SHARE = 0.5
 
 
-def rank(passages: Passages, query: Query, scope: Scope, limit: int) -> Ranking:
+def rank(passages: Index, query: Query, scope: Scope, limit: int) -> Ranking:
     """All the words as they may have been meant; failing that, as many of them as can be had."""
     words = query.subject
     unknown = [word for word in words if not passages.known(word.term)][:_MOST_GUESSED]
@@ -41,7 +42,7 @@ def rank(passages: Passages, query: Query, scope: Scope, limit: int) -> Ranking:
 
 
 def _attempts(
-    passages: Passages, words: tuple[Word, ...], terms: list[Term], unknown: list[Word]
+    passages: Index, words: tuple[Word, ...], terms: list[Term], unknown: list[Word]
 ) -> Iterator[list[Term]]:
     yield terms
     if len(unknown) < len(words) <= _MOST_GUESSED and len(words) > 1:  # A slip can be a word too.
@@ -59,7 +60,7 @@ def _pairs(word: Word, term: Term) -> list[Term]:
 
 
 def _by_evidence(
-    passages: Passages, query: Query, terms: list[Term], scope: Scope, limit: int
+    passages: Index, query: Query, terms: list[Term], scope: Scope, limit: int
 ) -> list[Found]:
     """Score a session by its rare words as a whole, plus those in its best passage."""
     sizes = passages.sizes(scope)

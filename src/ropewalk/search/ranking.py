@@ -12,9 +12,10 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from ropewalk.events import Event
+from ropewalk.search.index import Index
 from ropewalk.search.query import Query
 from ropewalk.store.entries import FACETS, SESSION_SHIFT, Facet
-from ropewalk.store.passages import Match, Passages, Scope, Term
+from ropewalk.store.passages import Match, Scope, Term
 
 _PHRASE, _NEAR, _ALL_WORDS = 4.0, 3.0, 2.0  # Sentences score below 2.
 _AS_TYPED = 1.2  # Not only by stem or without its punctuation.
@@ -43,7 +44,7 @@ class Ranking(NamedTuple):
     terms: list[Term]
 
 
-def rank(passages: Passages, query: Query, scope: Scope, limit: int) -> Ranking:
+def rank(passages: Index, query: Query, scope: Scope, limit: int) -> Ranking:
     """Go down the ladder until something is found."""
     if not query.words:
         return literally(passages, query.text, scope, limit)
@@ -73,7 +74,7 @@ def rank(passages: Passages, query: Query, scope: Scope, limit: int) -> Ranking:
 
 
 def literally(
-    passages: Passages, text: str, scope: Scope, limit: int, any_case: bool = False
+    passages: Index, text: str, scope: Scope, limit: int, any_case: bool = False
 ) -> Ranking:
     """The sessions that hold this very text."""
     matches = passages.containing(text, scope, any_case) if text else []
@@ -81,14 +82,14 @@ def literally(
     return Ranking(best_by_session(passages, matches, rungs, limit, [], 0), [])
 
 
-def closeness(passages: Passages, terms: list[Term], matches: list[Match]) -> dict[int, float]:
+def closeness(passages: Index, terms: list[Term], matches: list[Match]) -> dict[int, float]:
     """The rung of each passage that has all the terms."""
     near = passages.holding([term[0] for term in terms]) if len(matches) > 1 else ()
     return {at: _NEAR if at in near else _ALL_WORDS for at, *_ in matches}
 
 
 def best_by_session(
-    passages: Passages,
+    passages: Index,
     matches: Iterable[Match],
     rungs: dict[int, float],
     limit: int,

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
+from ropewalk.search.index import Index
 from ropewalk.search.query import Word
-from ropewalk.store.passages import Passages, Term
+from ropewalk.store.passages import Term
 
 _LETTERS = "abcdefghijklmnopqrstuvwxyz"
 _TYPO_LENGTHS = range(4, 25)
@@ -12,7 +13,7 @@ _SHORTEST_BEGINNING = 3
 _MOST_BEGINNINGS = 20
 
 
-def widened(passages: Passages, word: Word) -> Term:
+def widened(passages: Index, word: Word) -> Term:
     """The word, the words that begin so, its parts run together or apart, and its near misses."""
     guesses = set(_respaced(passages, word))
     if len(word.parts[-1]) >= _SHORTEST_BEGINNING:
@@ -44,7 +45,7 @@ def _alphabet_of(word: str) -> str:
     return _LETTERS + "".join(filter(str.islower, map(chr, range(first, first + 0x60))))
 
 
-def _respaced(passages: Passages, word: Word) -> list[str]:
+def _respaced(passages: Index, word: Word) -> list[str]:
     """`getusername` may be `getUserName`, and `set-up` may be `setup`."""
     whole = "".join(word.parts)
     if len(word.parts) > 1:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from ropewalk import config
 from ropewalk.errors import InputError
-from ropewalk.events import REF_LENGTH, Event, Session, joined
+from ropewalk.events import REF_LENGTH, Event, Session, joined, ref_number
 from ropewalk.store.blocks import BlockReader
 from ropewalk.store.database import PATIENCE, BusyError, Database, StoreError, storable
 from ropewalk.store.entries import CALLS, SESSION_SHIFT, WRITES, codes, id_range
@@ -111,14 +111,12 @@ class Store:
 
     def locate(self, ref: str) -> tuple[Session, Event]:
         """The event behind a ref, joined, with its session."""
-        typed = ref.strip().strip("[]").lower()
-        if len(typed) == REF_LENGTH and not typed.strip("0123456789abcdef"):
-            rows = self._db.rows("SELECT id FROM events WHERE ref=? ORDER BY id", int(typed, 16))
-            if rows:
-                number = rows[0][0] >> SESSION_SHIFT
-                ids = [at for (at,) in rows if at >> SESSION_SHIFT == number]
-                return self._sessions("number=?", number)[0], joined(self.passages.events(ids))[0]
-        raise InputError(f"nothing in the archive has the ref {ref!r}")
+        rows = self._db.rows("SELECT id FROM events WHERE ref=? ORDER BY id", ref_number(ref))
+        if not rows:
+            raise InputError(f"nothing in the archive has the ref {ref!r}")
+        number = rows[0][0] >> SESSION_SHIFT
+        ids = [at for (at,) in rows if at >> SESSION_SHIFT == number]
+        return self._sessions("number=?", number)[0], joined(self.passages.events(ids))[0]
 
     def touching(
         self, path: str, verbs: Sequence[str] = ("edit", "create")

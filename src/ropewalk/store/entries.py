@@ -37,6 +37,11 @@ class Entry(NamedTuple):
     passage: bytes
     touches: list[Action]
 
+    @property
+    def is_recall(self) -> bool:
+        """Whether it is an agent's look-up in ropewalk."""
+        return FACETS[self.facet] == "recall"
+
 
 def entries_of(session: str, events: Iterable[Event], frame: bytes = b"") -> list[Entry]:
     """Prepare redacted events, which were read from the frame that has this text."""

@@ -66,21 +66,25 @@ class Scope(NamedTuple):
         return " AND ".join(conditions) or "1", values
 
 
+def path_ending(typed: str) -> str:
+    """How a path ends, from a slash on, if it is the file that was typed."""
+    return "/" + typed.replace("\\", "/").removeprefix("./").lstrip("/")
+
+
 def path_condition(ending: str) -> tuple[str, list[Any]]:
     """SQL that holds for the touches of files whose path ends so, and its values."""
-    tail = "/" + storable(ending).replace("\\", "/").removeprefix("./").lstrip("/")
+    tail = storable(path_ending(ending))
     paths = "SELECT id FROM paths WHERE substr('/' || replace(path, '\\', '/'), -length(?))=?"
     return f"touches.path IN ({paths})", [tail, tail]
 
 
 class Passages:
-    """Looks up words in FTS5, and reads the events that hold them."""
+    """Has the methods of `search.index.Index`, on FTS5."""
 
     def __init__(self, database: Database) -> None:
         self._db = database
 
     def matching(self, terms: Sequence[Term], scope: Scope) -> list[Match]:
-        """The passages that meet every term."""
         query = " AND ".join(f"({' OR '.join(map(_quoted, term))})" for term in terms)
         condition, values = scope.event_condition()
         return self._db.rows(
@@ -90,13 +94,11 @@ class Passages:
         )
 
     def holding(self, phrases: Sequence[str]) -> set[int]:
-        """The ids of passages where these phrases all stand close together."""
         query = f"NEAR({' '.join(map(_quoted, phrases))}, {_NEAR})"
         sql = "SELECT rowid FROM passages WHERE passages MATCH ? ORDER BY rowid DESC LIMIT ?"
         return {at for (at,) in self._db.rows(sql, query, _MOST_MATCHES)}
 
     def known(self, phrases: Iterable[str]) -> list[str]:
-        """Those of the phrases that any passage holds."""
         rows = self._db.rows(
             "SELECT key FROM json_each(?)"
             " WHERE EXISTS (SELECT 1 FROM passages WHERE passages MATCH value)",
@@ -105,7 +107,6 @@ class Passages:
         return [phrase for (phrase,) in rows]
 
     def containing(self, text: str, scope: Scope, any_case: bool = False) -> list[Match]:
-        """The passages with this very text in them, found by reading all that are in scope."""
         sessions, values = scope.session_condition()
         reader = BlockReader(self._db)
         ids = [
@@ -122,17 +123,14 @@ class Passages:
         )
 
     def events(self, ids: Sequence[int]) -> list[Event]:
-        """The events with these ids, not joined."""
         return list(map(BlockReader(self._db).one, ids))
 
     def sizes(self, scope: Scope) -> dict[int, int]:
-        """How many events each session in scope has, by its number."""
         condition, values = scope.session_condition()
         sql = f"SELECT number, events FROM sessions WHERE events AND {condition}"
         return dict(self._db.rows(sql, *values))
 
     def session(self, number: int) -> tuple[Session, list[str]]:
-        """A session, and the files that it changed."""
         (row,) = self._db.rows(f"SELECT {SESSION_COLUMNS} WHERE number=?", number)
         files = self._db.rows(
             "SELECT path FROM paths WHERE id IN"

@@ -90,6 +90,17 @@ class Projects:
         """A project's name, or nothing if it is unknown."""
         return self._db.value("SELECT name FROM projects WHERE id=?", id) or ""
 
+    def lasting_marks(self, id: str) -> list[str]:
+        """Those of a project's marks that mean the same on another machine."""
+        rows = self._db.rows("SELECT mark FROM marks WHERE project=?", id)
+        return [mark for (mark,) in rows if mark.startswith(("root:", "remote:"))]
+
+    def adopt(self, project: Project, marks: list[str]) -> Project:
+        """What another machine's project is here. It is added if it is new."""
+        local = self._known(marks) or Project(project.id, self.name(project.id) or project.name)
+        self.remember(Identity(local, (*marks, f"id:{local.id}")))
+        return local
+
     def drop_unused(self) -> None:
         """Delete the names and paths of projects that nothing belongs to."""
         used = "SELECT project FROM transcripts UNION SELECT project FROM notes"
@@ -116,7 +127,7 @@ class Projects:
         return {mark.partition(":")[0] for (mark,) in rows}
 
     def _settled(self, project: Project) -> bool:
-        return not self._kinds_of_mark(project).isdisjoint(("root", "remote"))
+        return bool(self.lasting_marks(project.id))
 
     def _only_at(self, paths: list[str]) -> Project | None:
         """The project that is known by this path alone. Another may just have been there first."""

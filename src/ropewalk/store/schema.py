@@ -9,7 +9,8 @@ ARCHIVE_MIGRATIONS = (
     ) WITHOUT ROWID;
     CREATE TABLE transcripts (
         id INTEGER PRIMARY KEY AUTOINCREMENT, origin BLOB NOT NULL, part TEXT NOT NULL,
-        format TEXT NOT NULL, session TEXT NOT NULL, project TEXT NOT NULL, folder TEXT NOT NULL
+        format TEXT NOT NULL, session TEXT NOT NULL, project TEXT NOT NULL, folder TEXT NOT NULL,
+        pulled INTEGER NOT NULL
     );
     CREATE INDEX transcripts_origin ON transcripts (origin, part);
     CREATE INDEX transcripts_session ON transcripts (session);
@@ -34,7 +35,8 @@ ARCHIVE_MIGRATIONS = (
 # The index is derived. Raise its version whenever its tables, or what readers and `words` put in
 # them, change: an older index is then emptied, and filled again from the archive.
 INDEX_VERSION = 1
-INDEX = """
+TOKENIZER = "porter unicode61 remove_diacritics 2"
+INDEX = f"""
     CREATE TABLE progress (frame INTEGER NOT NULL);
     INSERT INTO progress VALUES (0);
     CREATE TABLE parsers (
@@ -63,7 +65,7 @@ INDEX = """
         PRIMARY KEY (event, path, verb)
     ) WITHOUT ROWID;
     CREATE VIRTUAL TABLE passages USING fts5(
-        text, content='', contentless_delete=1, tokenize='porter unicode61 remove_diacritics 2'
+        text, content='', contentless_delete=1, tokenize='{TOKENIZER}'
     );
     INSERT INTO passages (passages, rank) VALUES ('hashsize', 8000000);
     CREATE TABLE cache (

@@ -35,6 +35,7 @@ class Transcript(NamedTuple):
     session: str = ""
     project: str = ""
     folder: str = ""
+    pulled: bool = False  # It came from another machine, through the team archive.
 
 
 class Frame(NamedTuple):
@@ -104,7 +105,8 @@ class Transcripts:
 
     def newest(self, origin: str, part: str) -> Transcript | None:
         """The transcript that a file's new bytes continue."""
-        found = self._where("origin=? AND part=? ORDER BY id DESC", os.fsencode(origin), part)
+        condition = "origin=? AND part=? AND NOT pulled ORDER BY id DESC LIMIT 1"
+        found = self._where(condition, os.fsencode(origin), part)
         return found[0] if found else None
 
     def of_session(self, session: str) -> list[Transcript]:
@@ -115,7 +117,7 @@ class Transcripts:
         """Store a frame. Returns its id, and the transcript, which now has one too."""
         _, origin, *rest = transcript
         number = self._db.value(
-            "INSERT OR REPLACE INTO transcripts VALUES (?, ?, ?, ?, ?, ?, ?) RETURNING id",
+            "INSERT OR REPLACE INTO transcripts VALUES (?, ?, ?, ?, ?, ?, ?, ?) RETURNING id",
             *(transcript.id, os.fsencode(origin), *rest),
         )
         self._db.run_each(
@@ -125,6 +127,12 @@ class Transcripts:
         sql = "INSERT INTO frames VALUES (NULL, ?, ?)"
         self._db.rows(sql, number, frame.packed)
         return self.last_frame(), transcript._replace(id=number)
+
+    def size(self, session: str) -> int:
+        """How many bytes a session's frames take."""
+        owned = "SELECT id FROM transcripts WHERE session=?"
+        sql = f"SELECT sum(length(data)) FROM frames WHERE transcript IN ({owned})"
+        return self._db.value(sql, session) or 0
 
     def last_frame(self) -> int:
         """The id of the newest frame that there ever was."""

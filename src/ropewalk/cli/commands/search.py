@@ -10,7 +10,7 @@ example:
 import sys
 from argparse import ArgumentParser, Namespace
 
-from ropewalk.cli.arguments import add_listing, add_scope, scope_of
+from ropewalk.cli.arguments import add_listing, add_scope, add_team, scope_of
 from ropewalk.cli.opening import fresh_archive
 from ropewalk.cli.terminal import day, iso, print_json, styled, warn
 from ropewalk.errors import InputError
@@ -26,6 +26,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--error", action="store_true", help="find what fixed this failure (or stdin's) last time"
     )
+    add_team(parser)
     add_listing(parser, 10)
 
 
@@ -44,19 +45,22 @@ def run(args: Namespace) -> None:
         file=args.file,
         exact=args.exact,
         facts=True,
+        team=args.team,
         **scope_of(args),
     )
     if args.json:
         print_json([hit._asdict() | {"time": iso(hit.time)} for hit in hits])
     elif hits:
         print("\n\n".join(map(described, hits)))
-    elif archive.sessions(limit=1):
+    elif args.team or archive.sessions(limit=1):
         warn("nothing found")
     else:
         warn("no agent history was found; try `ropewalk demo`, or `ropewalk index PATH`")
 
 
 def _find_fixes(args: Namespace) -> None:
+    if args.team:
+        raise InputError("--error looks in your own archive; give --team the error's line instead")
     error = " ".join(args.query)
     if error in ("", "-"):
         if sys.stdin.isatty():
@@ -87,7 +91,9 @@ def described(hit: Hit) -> str:
         at = end
     ref = f"[{hit.ref}] " if hit.ref else ""
     pieces.append(styled(hit.snippet[at:]))
-    about = " · ".join(filter(None, (hit.session, hit.project, hit.client, day(hit.time))))
+    about = " · ".join(
+        filter(None, (hit.session, hit.author, hit.project, hit.client, day(hit.time)))
+    )
     return (
         f"{styled(hit.title or '(no title)', 'bold')}\n  {styled(about, 'dim')}\n"
         f"  {styled(f'{ref}{hit.kind}:', 'cyan')} {''.join(pieces)}"

@@ -1,0 +1,59 @@
+"""Share projects with the team archive at ROPEWALK_TEAM_URL, or fetch from it.
+
+example:
+  ropewalk sync --project . --dry-run
+  ropewalk sync --project .
+  ropewalk sync
+  ropewalk sync --pull
+  ropewalk sync --project . --grant ci_agents
+"""
+
+from argparse import ArgumentParser, Namespace
+
+from ropewalk.archive import Archive
+from ropewalk.cli.arguments import add_json, add_project
+from ropewalk.cli.opening import progress_bar
+from ropewalk.cli.terminal import inert, print_json, warn
+from ropewalk.errors import InputError
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_project(parser)
+    mode = parser.add_mutually_exclusive_group()
+    mode.add_argument("--dry-run", action="store_true", help="show what would be sent")
+    mode.add_argument("--pull", action="store_true", help="fetch your sessions and others' facts")
+    mode.add_argument("--stop", action="store_true", help="send no more of the project")
+    mode.add_argument("--grant", metavar="ROLE", help="let a role read and add to the project")
+    mode.add_argument("--revoke", metavar="ROLE", help="take that back")
+    add_json(parser)
+
+
+def run(args: Namespace) -> None:
+    from ropewalk import team
+
+    archive = Archive()
+    if args.stop or args.grant or args.revoke:
+        if not args.project:
+            raise InputError("say which project, with --project")
+        project = archive.store.project(args.project)
+        if args.stop:
+            team.opt_out(archive.store, project)
+        else:
+            team.grant(archive.store, project, args.grant or args.revoke, bool(args.grant))
+        print("{}" if args.json else "Done.")
+        return
+    with progress_bar("syncing") as progress:
+        synced = archive.sync(args.project, pull=args.pull, dry_run=args.dry_run, progress=progress)
+    if not synced.projects:
+        warn("no project is shared yet; `ropewalk sync --project P` opts one in")
+    if args.json:
+        print_json(synced._asdict() | {"sessions": [session.id for session in synced.sessions]})
+    elif args.dry_run:
+        print(f"Sessions that would be sent, with their projects' facts: {len(synced.sessions)}")
+        for session in synced.sessions:
+            print(inert(f"  {session.id}  {session.project}  {session.title}"))
+    elif synced.projects:
+        print(
+            inert(f"{'Fetched' if args.pull else 'Sent'} {', '.join(synced.projects)}."),
+            f"Sessions: {len(synced.sessions)}. Facts: {synced.facts}. Erased: {synced.erased}.",
+        )

@@ -1,0 +1,119 @@
+"""Reads the team archive, with the methods that `Store` has for the local one."""
+
+import time
+from collections.abc import Collection
+from typing import Any
+
+from ropewalk import codec
+from ropewalk.errors import InputError
+from ropewalk.events import Event, Session, joined, ref_number
+from ropewalk.facts.model import Fact, ranked, restored
+from ropewalk.store import Project, Scope, Store
+from ropewalk.store.entries import SESSION_SHIFT, id_range
+from ropewalk.team.passages import SESSIONS, TeamPassages, event_in, session_condition
+from ropewalk.team.server import Server, TeamError, storable
+
+
+class TeamArchive:
+    """The projects that this role was granted. `store` tells what a local path or name means."""
+
+    def __init__(self, store: Store) -> None:
+        self.server = Server()
+        self.passages = TeamPassages(self.server)
+        self._store = store
+
+    def require_grant(self) -> None:
+        """Say so, rather than find nothing, if this role may read no project."""
+        ((role, any_project),) = self.server.rows("SELECT session_user, granted() <> '{}'")
+        if not any_project:
+            raise TeamError(
+                f"the role {role} has no project in the team archive; its administrator runs"
+                f" `ropewalk sync --project P`, with `--grant {role}` for a member"
+            )
+
+    def project(self, wanted: str) -> Project:
+        """The team's project with this name or id, or that is this local project."""
+        sql = "SELECT project, name FROM projects WHERE project = %s OR lower(name) = lower(%s)"
+        named = self.server.rows(sql, storable(wanted), storable(wanted))
+        found = Project(*named[0]) if len(named) == 1 else self.twin(self._store.project(wanted))
+        if found is None:
+            raise TeamError(
+                f"{wanted} is not in the team archive, or this role has no grant for it"
+            )
+        return found
+
+    def twin(self, local: Project) -> Project | None:
+        """The team's project for a local one, whose id may differ if that clone is shallow."""
+        rows = self.server.rows(
+            "SELECT project, name FROM projects WHERE project = %s OR marks && %s::text[]"
+            " ORDER BY project",
+            *(local.id, self._store.projects.lasting_marks(local.id)),
+        )
+        return Project(*rows[0]) if rows else None
+
+    def sessions(
+        self,
+        project: str | None = None,
+        client: str | None = None,
+        branch: str | None = None,
+        since: float = 0,
+        until: float = 0,
+        limit: int | None = None,
+    ) -> list[Session]:
+        """Sessions, newest first."""
+        condition, values = session_condition(Scope(project, client, branch, since, until))
+        rows = self._sessions(f"{condition} ORDER BY ended DESC LIMIT %s", *values, limit)
+        return [session for session, _ in rows]
+
+    def session(self, id_or_prefix: str) -> Session:
+        """The session whose id is, or starts with, this."""
+        return self._named(id_or_prefix)[0]
+
+    def events(self, session_id: str) -> list[Event]:
+        """A session's events, joined: the main agent's, then the sub-agents'."""
+        session, number = self._named(session_id)
+        sql = "SELECT event FROM passages WHERE project = %s AND id BETWEEN %s AND %s ORDER BY id"
+        rows = self.server.rows(sql, session.project_id, *id_range(number))
+        return joined(sorted((event_in(line) for (line,) in rows), key=lambda event: event.agent))
+
+    def locate(self, ref: str) -> tuple[Session, Event]:
+        """The event behind a ref, joined, with its session."""
+        sql = "SELECT id, event FROM passages WHERE ref = %s ORDER BY id"
+        rows = self.server.rows(sql, ref_number(ref))
+        if not rows:
+            raise InputError(f"nothing in the archive or the team's has the ref {ref!r}")
+        number = rows[0][0] >> SESSION_SHIFT
+        events = (event_in(line) for id, line in rows if id >> SESSION_SHIFT == number)
+        return self.passages.session(number)[0], joined(events)[0]
+
+    def facts(
+        self,
+        project: str | None = None,
+        session: str | None = None,
+        kinds: Collection[str] | None = None,
+        limit: int | None = None,
+    ) -> list[Fact]:
+        """What the members' sessions taught, best first, each with its author as `speaker`."""
+        rows = self.server.rows(
+            "SELECT project, author, fact FROM facts"
+            " WHERE project = coalesce(%s, project) AND session = coalesce(%s, session)",
+            *(project, session and self.session(session).id),
+        )
+        found = (
+            restored(codec.loads(fact.encode()))._replace(project=id, speaker=author)
+            for id, author, fact in rows
+        )
+        return ranked([f for f in found if not kinds or f.kind in kinds], time.time())[:limit]
+
+    def _named(self, id_or_prefix: str) -> tuple[Session, int]:
+        typed = storable(id_or_prefix.strip()) or " "
+        found = self._sessions("starts_with(id, %s) ORDER BY id, events DESC LIMIT 9", typed)
+        if not found:
+            raise InputError(f"no session in the archive or the team's starts with {typed!r}")
+        if found[0][0].id not in (typed, found[-1][0].id):
+            raise InputError(f"more than one session in the team archive starts with {typed}")
+        return found[0]
+
+    def _sessions(self, condition: str, *values: Any) -> list[tuple[Session, int]]:
+        rows = self.server.rows(f"{SESSIONS} AND {condition}", *values)
+        return [(Session(*session), number) for *session, number, _ in rows]

@@ -1,0 +1,139 @@
+"""Sends sessions and facts to the team archive. A session is one transaction."""
+
+import os
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+from ropewalk import codec, facts
+from ropewalk.codec import zstd
+from ropewalk.events import Session, apart
+from ropewalk.store import Project, Store
+from ropewalk.store.entries import Entry, entries_of, id_range
+from ropewalk.team import stems
+from ropewalk.team.frames import links
+from ropewalk.team.server import Server, storable
+
+_ROWS_AT_ONCE = 1000
+# COPY would be a little faster, but PostgreSQL refuses it under row security.
+_ADD_PASSAGES = (
+    "INSERT INTO passages SELECT %s, id, ref, digest, facet, size, time, words::tsvector, stems, event"
+    " FROM unnest(%b::bigint[], %b::bigint[], %b::int[], %b::int[], %b::int[], %b::bigint[],"
+    " %b::text[], %b::text[], %b::text[]) sent (id, ref, digest, facet, size, time, words, stems, event)"
+)
+
+
+def unsent(store: Store, server: Server, local: Project, project: str) -> list[Session]:
+    """The sessions of a project that the server does not have as they are here."""
+    sql = "SELECT id, version, forgotten FROM sessions WHERE project = %s AND author = session_user"
+    there = {id: (version, forgotten) for id, version, forgotten in server.rows(sql, project)}
+    return [
+        session
+        for session in reversed(store.sessions(local.id))
+        for version, forgotten in [there.get(session.id, ("", False))]
+        if not forgotten and version != _version(store, session)
+        if not store.transcripts.is_withheld(session.id)
+    ]
+
+
+def send_session(store: Store, server: Server, session: Session, project: str) -> None:
+    """Add what the server lacks of a session, whichever machine sent the rest."""
+    version = _version(store, session)
+    with server.writing():
+        # The update is for its lock, which makes two senders of one session take turns.
+        ((number, count, forgotten),) = server.rows(
+            "INSERT INTO sessions (project, id) VALUES (%s, %s) ON CONFLICT (project, author, id)"
+            " DO UPDATE SET id = excluded.id RETURNING number, events, forgotten",
+            *(project, session.id),
+        )
+        if forgotten:
+            return
+        _send_frames(store, server, session, project, number)
+        sql = "SELECT ref, digest FROM passages WHERE project = %s AND id BETWEEN %s AND %s"
+        there = set(server.rows(sql, project, *id_range(number)))
+        entries = entries_of(session.id, apart(store.events(session.id)))
+        news = [entry for entry in entries if (entry.ref, entry.digest) not in there]
+        rows = _rows(news, id_range(number)[0] + count, entries)
+        while batch := list(islice(rows, _ROWS_AT_ONCE)):
+            server.rows(_ADD_PASSAGES, project, *map(list, zip(*batch, strict=True)))
+        touches = {(storable(a.path), a.verb) for entry in entries for a in entry.touches}
+        server.rows(
+            "UPDATE sessions SET (client, title, cwd, branch, started, ended, events, changed,"
+            " touched, version) = (%s, %s, %s, %s, %s, greatest(ended, %s), %s, %s, %s, %s)"
+            " WHERE project = %s AND number = %s",
+            *map(storable, (session.client, session.title, session.cwd, session.branch)),
+            *(session.started, session.ended, count + len(news)),
+            sorted({path for path, verb in touches if verb != "read"}),
+            *(sorted({path for path, _ in touches}), version, project, number),
+        )
+
+
+def send_facts(store: Store, server: Server, local: Project, project: str) -> int:
+    """Bring this author's facts in line with those that hold here. Returns how many do."""
+    known = facts.facts(store, local.id, history=True)
+    held = [fact for fact in known if fact.status == "active"]
+    with server.writing():
+        server.rows(
+            "DELETE FROM facts WHERE project = %s AND author = session_user AND id = ANY (%s)",
+            *(project, [fact.id for fact in known if fact.status != "active"]),
+        )
+        server.rows(
+            "INSERT INTO facts (project, id, session, fact) SELECT %s, id, session, fact"
+            " FROM unnest(%b::text[], %b::text[], %b::text[]) sent (id, session, fact)"
+            " WHERE session NOT IN (SELECT id FROM sessions WHERE forgotten AND author = session_user)"
+            " ORDER BY id ON CONFLICT (project, author, id) DO UPDATE"
+            " SET session = excluded.session, fact = excluded.fact WHERE facts.fact <> excluded.fact",
+            project,
+            [fact.id for fact in held],
+            [fact.session for fact in held],
+            [codec.dumps(fact).decode() for fact in held],
+        )
+    return len(held)
+
+
+def send_erasures(store: Store, server: Server) -> int:
+    """Erase what was forgotten here. Only the ids stay, to tell this author's other machines."""
+    sql = "SELECT project, number, id FROM sessions WHERE author = session_user AND NOT forgotten"
+    withheld = set(store.transcripts.withheld())
+    gone = [row for row in server.rows(sql) if row[2] in withheld]
+    for project, number, id in gone:
+        with server.writing():
+            server.rows(
+                "UPDATE sessions SET (client, title, cwd, branch, started, ended, events, changed,"
+                " touched, version, forgotten) = ('', '', '', '', 0, 0, 0, '{}', '{}', '', true)"
+                " WHERE project = %s AND number = %s",
+                *(project, number),
+            )
+            for table, condition, values in (
+                ("passages", "id BETWEEN %s AND %s", id_range(number)),
+                ("frames", "session = %s", [number]),
+                ("facts", "author = session_user AND session = %s", [id]),
+            ):
+                sql = f"DELETE FROM {table} WHERE project = %s AND {condition}"
+                server.rows(sql, project, *values)
+    return len(gone)
+
+
+def _version(store: Store, session: Session) -> str:
+    return f"{store.version(session.id)} {session.ended} {store.transcripts.size(session.id)}"
+
+
+def _send_frames(store: Store, server: Server, session: Session, project: str, number: int) -> None:
+    sql = "SELECT link FROM frames WHERE project = %s AND session = %s"
+    there = {name for (name,) in server.rows(sql, project, number)}
+    for name, parent, transcript, data in links(store, session.id):
+        if name not in there:
+            there.add(name)
+            server.rows(
+                "INSERT INTO frames VALUES (%s, %s, %s, %s, %s, %s, %s, %s, %b)",
+                *(project, number, name, parent, os.fsencode(transcript.origin), transcript.part),
+                *(transcript.format, transcript.folder, zstd.compress(data, 3)),
+            )
+
+
+def _rows(news: list[Entry], first: int, entries: list[Entry]) -> Iterator[tuple[Any, ...]]:
+    echoes = {entry.ref for entry in entries if entry.is_recall}
+    for id, entry in enumerate(news, first):
+        words = [] if entry.ref in echoes else stems.stems(entry.passage)
+        text = (stems.vector(words), f" {' '.join(words)} ", entry.line.decode())
+        yield id, entry.ref, entry.digest, entry.facet, entry.size, entry.time, *text

@@ -1,0 +1,126 @@
+"""The connection to the team's PostgreSQL, and its schema."""
+
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.resources import files
+from typing import Any
+
+from ropewalk.errors import InputError, RopewalkError
+
+try:
+    import psycopg
+    from psycopg.conninfo import conninfo_to_dict
+except ImportError:
+    raise RopewalkError("the team archive needs ropewalk's `team` extra to be installed") from None
+
+VARIABLE = "ROPEWALK_TEAM_URL"
+_CONNECT_SECONDS = 5
+_MIGRATION_LOCK = 0x726F7065
+
+
+class TeamError(RopewalkError):
+    """The team archive cannot be reached, or refuses."""
+
+
+class Server(threading.local):
+    """One connection a thread, opened on first use. No message of its holds the password."""
+
+    def __init__(self) -> None:
+        url = os.environ.get(VARIABLE, "").strip()
+        if not url:
+            raise InputError(
+                f"set {VARIABLE} to the team's PostgreSQL, as postgresql://user@host/db"
+            )
+        try:
+            self._options: dict[str, Any] = conninfo_to_dict(url)
+        except psycopg.Error:
+            raise InputError(f"{VARIABLE} is not a valid PostgreSQL URL") from None
+        given = (self._options.get(key) or "" for key in ("host", "port", "dbname"))
+        # An `@` left unescaped in a password ends up in the host.
+        self.name = "{}:{}/{}".format(*given).rpartition("@")[2].replace(":/", "/")
+        self._connection: psycopg.Connection[Any] | None = None
+
+    def rows(self, sql: str, *values: Any) -> list[Any]:
+        """Run one statement and return its rows."""
+        with self._explaining():
+            cursor = self._connected().execute(sql.encode(), values or None)
+            return cursor.fetchall() if cursor.description is not None else []
+
+    def value(self, sql: str, *values: Any) -> Any:
+        """The first column of the first row, or None."""
+        return next((row[0] for row in self.rows(sql, *values)), None)
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """One transaction."""
+        with self._explaining(), self._connected().transaction():
+            yield
+
+    def close(self) -> None:
+        """Close this thread's connection."""
+        if self._connection:
+            self._connection.close()
+
+    def _connected(self) -> psycopg.Connection[Any]:
+        if self._connection is None or self._connection.closed:
+            options = {"connect_timeout": _CONNECT_SECONDS, "client_encoding": "utf8"}
+            connection = psycopg.connect(autocommit=True, **options | self._options)  # type: ignore[arg-type]
+            try:
+                connection.execute("SET search_path = ropewalk")
+                self._migrate(connection)
+            except BaseException:
+                connection.close()
+                raise
+            self._connection = connection
+        return self._connection
+
+    def _migrate(self, connection: psycopg.Connection[Any]) -> None:
+        steps = sorted(
+            (f for f in files(__package__).iterdir() if f.name.endswith(".sql")), key=str
+        )
+        if self._version(connection, len(steps)) == len(steps):
+            return
+        # Taken outside the transaction, which then sees what the last holder made.
+        connection.execute("SELECT pg_advisory_lock(%s)", [_MIGRATION_LOCK])
+        with connection.transaction():
+            version = self._version(connection, len(steps))
+            if not version:
+                connection.execute(
+                    "CREATE SCHEMA IF NOT EXISTS ropewalk; GRANT USAGE ON SCHEMA ropewalk TO PUBLIC;"
+                    " CREATE TABLE version AS SELECT 0 AS number; GRANT SELECT ON version TO PUBLIC"
+                )
+            for step in steps[version:]:
+                connection.execute(step.read_bytes())
+                connection.execute("UPDATE version SET number = number + 1")
+        connection.execute("SELECT pg_advisory_unlock(%s)", [_MIGRATION_LOCK])
+
+    def _version(self, connection: psycopg.Connection[Any], newest: int) -> int:
+        exists = "SELECT FROM pg_tables WHERE schemaname = 'ropewalk' AND tablename = 'version'"
+        if not connection.execute(exists).rowcount:
+            return 0
+        ((version,),) = connection.execute("SELECT number FROM version")
+        if version > newest:
+            raise TeamError(f"the team archive at {self.name} needs a newer ropewalk; upgrade")
+        return int(version)
+
+    @contextmanager
+    def _explaining(self) -> Iterator[None]:
+        try:
+            yield
+        except psycopg.Error as error:
+            said = error.diag.message_primary or str(error).strip().partition("\n")[0]
+            for secret in (self._options.get("password"), self._spilt()):
+                said = said.replace(secret, "***") if secret else said
+            if isinstance(error, psycopg.errors.InsufficientPrivilege):
+                said += "; ask the archive's administrator"
+            raise TeamError(f"the team archive at {self.name}: {said}") from None
+
+    def _spilt(self) -> str:
+        return str(self._options.get("host", "")).rpartition("@")[0]
+
+
+def storable(text: str) -> str:
+    """PostgreSQL's text holds no NUL and no lone surrogate."""
+    return text.replace("\0", " ").encode("utf-8", "replace").decode()

@@ -1,0 +1,237 @@
+import os
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+from made_up import Transcript
+
+pytestmark = pytest.mark.integration
+psycopg = pytest.importorskip("psycopg")
+
+KEY = "ghp_" + "Zq7xW2" * 6
+RULE = "Never edit files under vendor/."
+
+
+@pytest.fixture
+def shop(repository):
+    return repository("shop")
+
+
+@pytest.fixture
+def machine(postgres, team_database, tmp_path, monkeypatch):
+    """Move to a machine with its own home and store, as a role. Returns its history's folder."""
+    from postgres import PASSWORD
+
+    def move(name, role="admin"):
+        if not postgres.sql("postgres", f"SELECT 1 FROM pg_roles WHERE rolname = '{role}'"):
+            postgres.sql("postgres", f"CREATE ROLE {role} LOGIN PASSWORD '{PASSWORD}'")
+        monkeypatch.setenv("HOME", str(tmp_path / name))
+        monkeypatch.setenv("ROPEWALK_HOME", str(tmp_path / name / "store"))
+        monkeypatch.setenv("ROPEWALK_TEAM_URL", postgres.url(team_database, role))
+        return tmp_path / name / ".claude" / "projects" / "p"
+
+    return move
+
+
+@pytest.fixture
+def sql(postgres, team_database):
+    return lambda statement, role="admin": postgres.sql(team_database, statement, role)
+
+
+@pytest.fixture
+def granted(machine, shop, cli):
+    """The roles `first` and `second` may use the shop."""
+    for role in ("first", "second"):
+        machine(role, role)
+        machine("admin")
+        cli("sync", "--project", shop, "--grant", role)
+
+
+def everything(sql):
+    tables = ("sessions", "passages", "facts", "projects")
+    return str([sql(f"SELECT t::text FROM ropewalk.{table} t") for table in tables])
+
+
+def test_only_opted_in_projects_leave_and_only_what_is_new(machine, shop, repository, cli, sql):
+    history = machine("one")
+    session = Transcript(history, "s", cwd=shop).prompt(f"staging fails with {KEY}")
+    Transcript(history, "diary", cwd=repository("diary")).prompt("wombat")
+    assert cli("sync", "--json")["sessions"] == []
+    assert cli("sync", "--project", shop, "--dry-run", "--json")["sessions"] == ["s"]
+    assert cli("sync", "--json")["sessions"] == sql("SELECT * FROM ropewalk.projects") == []
+    assert cli("sync", "--project", shop, "--json")["sessions"] == ["s"]
+    assert cli("sync", "--json")["sessions"] == []
+    session.reply("It is the certificate.")
+    assert cli("sync", "--json")["sessions"] == ["s"]
+    assert sql("SELECT count(*) FROM ropewalk.passages") == [(2,)]
+    assert "staging fails" in everything(sql)
+    assert KEY not in everything(sql)
+    assert "wombat" not in everything(sql)
+    cli("sync", "--project", shop, "--stop")
+    session.prompt("more")
+    assert cli("sync", "--json")["sessions"] == []
+
+
+def test_an_opt_in_holds_for_one_server(machine, shop, postgres, cli, monkeypatch):
+    Transcript(machine("one"), "s", cwd=shop).prompt("hello")
+    cli("sync", "--project", shop)
+    monkeypatch.setenv("ROPEWALK_TEAM_URL", postgres.url(postgres.new_database()))
+    assert cli("sync", "--json")["sessions"] == []
+
+
+def test_a_colleague_finds_reads_and_is_briefed(granted, machine, shop, tmp_path, cli):
+    Transcript(machine("first", "first"), "s", cwd=shop).prompt(RULE).reply("Understood.")
+    cli("sync", "--project", shop)
+    machine("second", "second")
+    clone = tmp_path / "renamed"
+    subprocess.run(["git", "clone", "-q", shop, clone], check=True)
+    (hit,) = cli("search", "vendor", "--team", "--project", clone, "--json")
+    assert (hit["session"], hit["author"], hit["project"]) == ("s", "first", "shop")
+    assert RULE in cli("show", hit["ref"]).stdout
+    assert "Understood." in cli("show", "s").stdout
+    assert [(f["text"], f["speaker"]) for f in cli("facts", "--team", "--json")] == [
+        (RULE, "first")
+    ]
+    assert cli("sync", "--pull", "--json")["sessions"] == []
+    brief = cli("brief", cwd=clone).stdout
+    assert "first" in next(line for line in brief.splitlines() if RULE in line)
+
+    machine("first", "first")
+    cli("forget", "s")
+    machine("second", "second")
+    assert cli("search", "vendor", "--team", "--json") == cli("facts", "--team", "--json") == []
+    cli("sync", "--pull")
+    store = Path(os.environ["ROPEWALK_HOME"])
+    assert not any(b"vendor" in path.read_bytes() for path in store.iterdir())
+
+
+def test_work_moves_between_machines_and_forgetting_follows(machine, shop, cli, sql):
+    session = Transcript(machine("one"), "s", cwd=shop).prompt("wombat one")
+    for words in ("two", "three"):
+        machine("one")
+        session.reply(words)
+        cli("sync", "--project", shop)
+        machine("two")
+        assert cli("sync", "--pull", "--json")["sessions"] == ["s"]
+    assert cli("sync", "--pull", "--json")["sessions"] == []
+    cli("restore", "s")
+    (restored,) = Path(os.environ["HOME"]).rglob("s.jsonl")
+    assert restored.read_bytes() == session.path.read_bytes()
+
+    session.path = restored
+    session.prompt("four")
+    cli("sync", "--project", shop)
+    machine("one")
+    cli("sync", "--pull")
+    texts = [event["text"] for event in cli("show", "s", "--json")["events"]]
+    assert texts == ["wombat one", "two", "three", "four"]
+    assert sql("SELECT count(*) FROM ropewalk.passages") == [(4,)]
+
+    cli("forget", "s")
+    machine("two")
+    session.prompt("five")
+    cli("sync")
+    assert "wombat" not in everything(sql)
+    assert sql("SELECT count(*) FROM ropewalk.frames") == [(0,)]
+    assert cli("sync", "--pull", "--json")["erased"] == 1
+    assert cli("sessions", "--json") == []
+
+
+def test_roles_read_what_they_were_granted_and_change_only_their_own(
+    granted, machine, shop, repository, cli, sql
+):
+    Transcript(machine("first", "first"), "s", cwd=shop).prompt(RULE)
+    cli("sync", "--project", shop)
+    Transcript(machine("admin"), "secret", cwd=(bank := repository("bank"))).prompt("vendor wombat")
+    cli("sync", "--project", bank)
+
+    Transcript(machine("second", "second"), "mine", cwd=bank).prompt("hello")
+    assert [hit["session"] for hit in cli("search", "vendor", "--team", "--json")] == ["s"]
+    for options in (["wombat"], ["wombt"], ["wombat", "--exact"]):
+        assert cli("search", *options, "--team", "--json") == []
+    assert "no grant for bank" in cli("sync", "--project", bank, code=1).stderr
+    assert "administrator" in cli("sync", "--project", shop, "--grant", "admin", code=1).stderr
+    assert sql("SELECT * FROM ropewalk.frames", "second") == []
+    for change in (
+        "DELETE FROM ropewalk.passages",
+        "DELETE FROM ropewalk.facts",
+        "UPDATE ropewalk.sessions SET title = 'x'",
+    ):
+        assert sql(change, "second") == 0
+    with pytest.raises(psycopg.errors.InsufficientPrivilege):
+        copy = "SELECT project, id + 9, ref, digest, facet, size, time, words, stems, event"
+        sql(f"INSERT INTO ropewalk.passages {copy} FROM ropewalk.passages", "second")
+
+    machine("admin")
+    cli("sync", "--project", shop, "--revoke", "first")
+    machine("first", "first")
+    assert "has no project" in cli("search", "vendor", "--team", code=1).stderr
+    cli("forget", "s")
+    assert "vendor/" not in everything(sql)
+
+
+@pytest.mark.parametrize(
+    ("password", "code", "said"),
+    [("wr0ng-Secret", 1, "password authentication failed"), ("wr0ng%Secret", 2, "not a valid")],
+)
+def test_a_bad_password_is_explained_and_never_shown(
+    postgres, team_database, monkeypatch, cli, password, code, said
+):
+    monkeypatch.setenv("ROPEWALK_TEAM_URL", postgres.url(team_database, password=password))
+    message = cli("sync", code=code).stderr
+    assert said in message
+    assert "Secret" not in message + cli("config").stdout
+
+
+def test_a_newer_schema_is_refused_untouched(machine, shop, cli, sql):
+    session = Transcript(machine("one"), "s", cwd=shop).prompt("one")
+    cli("sync", "--project", shop)
+    sql("UPDATE ropewalk.version SET number = 99")
+    before = everything(sql)
+    session.prompt("two")
+    assert "newer ropewalk" in cli("sync", code=1).stderr
+    assert everything(sql) == before
+
+
+def fill(history, shop, sessions, turns):
+    for number in range(sessions):
+        session = Transcript(history, f"s{number}", cwd=shop)
+        for turn in range(turns):
+            session.prompt(f"turn {turn} of {number}")
+
+
+def start_sync(shop):
+    command = [sys.executable, "-m", "ropewalk", "sync", "--project", shop]
+    return subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
+
+
+def test_eight_writers_on_a_new_database_double_nothing(machine, shop, sql):
+    fill(first := machine("m0"), shop, 12, 5)
+    writers = []
+    for number in range(8):
+        history = machine(f"m{number % 4}")
+        if not history.exists():
+            shutil.copytree(first, history)
+        writers.append(start_sync(shop))
+    assert [(writer.communicate()[1], writer.returncode) for writer in writers] == [("", 0)] * 8
+    assert sql("SELECT count(*), count(DISTINCT ref) FROM ropewalk.passages") == [(60, 60)]
+    assert sql("SELECT count(*), sum(events) FROM ropewalk.sessions") == [(12, 60)]
+
+
+def test_a_server_killed_in_mid_sync_loses_and_doubles_nothing(machine, shop, postgres, cli, sql):
+    fill(machine("one"), shop, 300, 10)
+    cli("sync", "--project", shop, "--dry-run")
+    writer = start_sync(shop)
+    while sql("SELECT count(*) FROM ropewalk.sessions") == [(0,)]:
+        time.sleep(0.005)
+    postgres.crash()
+    message = writer.communicate()[1]
+    postgres.start()
+    assert (writer.returncode, message.count("\n")) == (1, 1), message
+    assert "the team archive at 127.0.0.1" in message
+    assert 0 < len(cli("sync", "--json")["sessions"]) < 300
+    assert sql("SELECT count(*), count(DISTINCT ref) FROM ropewalk.passages") == [(3000, 3000)]
+    assert sql("SELECT count(*) FROM ropewalk.frames") == [(300,)]
