@@ -58,6 +58,7 @@ class Event(NamedTuple):
     model: str = ""
     usage: Usage | None = None  # Repeated within a turn: count the largest, once.
     queued: bool = False  # A prompt typed while the agent was working.
+    hour_cache: bool = False  # Its cache writes were for the dearer one-hour cache.
     ref: str = ""  # Set by the store; see `ref_of`.
 
     @property

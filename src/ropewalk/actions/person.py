@@ -13,6 +13,7 @@ _SUMMARIES = (
     "Another language model started to solve this problem",
 )
 _NOTICES = (
+    "[ropewalk:",  # Our own commands' prompts, which some clients log as typed.
     # Claude Code
     "<bash-stdout",
     "<bash-stderr",

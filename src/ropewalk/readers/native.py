@@ -52,6 +52,7 @@ class Native(Reader):
             output=output if isinstance(output, str) else None,
             failed=bool(record.get("failed")),
             usage=Usage(*map(int, usage)) if usage else None,
+            hour_cache=bool(record.get("hour_cache")),
             queued=bool(record.get("queued")),
             **fields,
         )
