@@ -1,0 +1,129 @@
+"""Show what fills a session's window now, and what compression would save.
+
+With no session, it takes the newest one of this project.
+
+example:
+  ropewalk inspect
+  ropewalk inspect 3f2a91c4 --budget 30k
+  ropewalk inspect request.json --json
+"""
+
+import os
+import sys
+from argparse import ArgumentParser, Namespace
+from typing import TYPE_CHECKING
+
+from ropewalk import config
+from ropewalk.cli.arguments import add_listing, positive
+from ropewalk.cli.figures import bar, count, heading, print_columns
+from ropewalk.cli.opening import fresh_archive
+from ropewalk.cli.terminal import print_json, styled
+from ropewalk.errors import InputError
+
+if TYPE_CHECKING:
+    from ropewalk.stats.window import Inspection
+
+_LABEL = 64
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "what", nargs="?", metavar="SESSION|FILE", help="an id, a transcript, a request, or -"
+    )
+    parser.add_argument("--window", type=positive, metavar="N", help="the model's, in tokens")
+    parser.add_argument("--budget", type=positive, metavar="N", help="try compressing to this")
+    add_listing(parser, 8)
+
+
+def run(args: Namespace) -> None:
+    from ropewalk.stats.window import Wanted, inspect, inspect_bytes
+
+    wanted = Wanted(args.limit, args.window, args.budget)
+    if args.what == "-":
+        found = inspect_bytes(sys.stdin.buffer.read(), "standard input", config.load(), wanted)
+    elif args.what and os.path.isfile(args.what):
+        with open(args.what, "rb") as file:
+            found = inspect_bytes(file.read(), args.what, config.load(), wanted)
+    elif args.what and (os.path.isdir(args.what) or os.sep in args.what):
+        raise InputError(f"{args.what} is not a file")
+    else:
+        found = inspect(fresh_archive().store, args.what, wanted)
+    if args.json:
+        print_json(found.as_json())
+        return
+    _print_contents(found)
+    _print_outlook(found)
+    _print_state(found)
+
+
+def _print_contents(found: "Inspection") -> None:
+    print(styled(_clipped(found.title or found.session), "bold"))
+    print(styled(" · ".join(filter(None, (found.session, found.model))), "dim"))
+    size = f"{'about ' * (not found.measured)}{found.tokens:,} tokens"
+    share = f", {found.tokens / found.window:.0%} of {found.window:,}" if found.window else ""
+    heading(f"In the window: {size}{share}")
+    _print_bars(found.by_kind)
+    if found.largest:
+        heading("Largest")
+        print_columns(
+            "><<<",
+            (
+                (f"{one.tokens:,}", one.ref, (one.tool or one.kind)[:24], _clipped(one.label))
+                for one in found.largest
+            ),
+        )
+    if found.repeated_reads:
+        heading("Read again")
+        print_columns(
+            "><<", ((f"{r.tokens:,}", f"{r.reads} times", r.path) for r in found.repeated_reads)
+        )
+
+
+def _print_outlook(found: "Inspection") -> None:
+    heading("Compression")
+    turns = found.turns_until_compression
+    if found.until_compression:
+        pace = f", about {count(turns, 'turn')} at this pace" if turns else ""
+        print(f"  Due at {found.trigger:,} tokens: {found.until_compression:,} to go{pace}.")
+    else:
+        print(f"  Due now: it starts at {found.trigger:,} tokens, under `ropewalk run`.")
+    if found.cuts:
+        print(f"  The window was cut {count(found.cuts, 'time')} already.")
+    if found.would_save:
+        share = found.would_save / found.tokens
+        print(f"  Compressing now would save {found.would_save:,} tokens ({share:.0%}), and leave:")
+    else:
+        print("  Compressing now would save nothing. The tiers:")
+    _print_bars(found.tiers)
+
+
+def _print_state(found: "Inspection") -> None:
+    state = found.state
+    waiting = [todo["text"] for todo in state["todos"] if todo["status"] != "completed"]
+    rows = [("request", _clipped(state["request"]))] * bool(state["request"])
+    for name, listed in (
+        ("rules", state["instructions"]),
+        ("to do", waiting),
+        *((name, state[name]) for name in ("read", "created", "modified", "deleted", "failing")),
+    ):
+        if listed:
+            rows.append((name, f"{len(listed)}: {_clipped(', '.join(reversed(listed)))}"))
+    if rows:
+        heading("Working state")
+        print_columns("<<", rows)
+
+
+def _print_bars(sizes: dict[str, int]) -> None:
+    total, most = sum(sizes.values()) or 1, max(sizes.values(), default=0)
+    print_columns(
+        "<>><",
+        (
+            (name.replace("_", " "), f"{size:,}", f"{size / total:.0%}", bar(size, most))
+            for name, size in sizes.items()
+        ),
+    )
+
+
+def _clipped(text: str) -> str:
+    line = " ".join(text.split())
+    return line if len(line) <= _LABEL else f"{line[: _LABEL - 1]}…"

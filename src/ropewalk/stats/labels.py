@@ -1,0 +1,49 @@
+"""An event in a few words, and what kind of thing it is in a window."""
+
+from collections.abc import Sequence
+
+from ropewalk import actions
+from ropewalk.events import Action, Event, strings, unframed
+
+_WIDTH = 200
+_OF_EVENT = {
+    **dict.fromkeys(("prompt", "command", "interrupt", "task"), "prompts"),
+    "reply": "replies",
+    "thinking": "thinking",
+    "summary": "summary",
+    "notice": "notices",
+}
+_OF_VERB = {
+    **dict.fromkeys(("edit", "create", "delete"), "edits"),
+    "read": "reads",
+    "shell": "commands",
+    "search": "searches",
+}
+
+
+def done_by(event: Event) -> list[Action]:
+    """What a call did. Other events do nothing."""
+    return actions.of(event) if event.kind == "call" else []
+
+
+def kind_of(event: Event, done: Sequence[Action]) -> str:
+    """A shell line that reads or edits files counts as that."""
+    kinds = {_OF_VERB.get(action.verb) for action in done}
+    found = (kind for kind in ("edits", "reads", "commands", "searches") if kind in kinds)
+    return _OF_EVENT.get(event.kind) or next(found, "other_tools")
+
+
+def label_of(event: Event, done: Sequence[Action]) -> str:
+    """One line: what was said, or what a call was about."""
+    about = [action.command for action in done if action.command]
+    about = about or [short_path(action.path, event.cwd) for action in done if action.path]
+    about = about or [todo.text for action in done for todo in action.todos if todo.text][:1]
+    text = ", ".join(dict.fromkeys(about)) or next(strings(event.input), "") or unframed(event.text)
+    line = " ".join(text[: 4 * _WIDTH].split())
+    return line if len(line) <= _WIDTH else f"{line[: _WIDTH - 1]}…"
+
+
+def short_path(path: str, folder: str) -> str:
+    """A path without the folder that it is in, on whichever system it was written."""
+    path, folder = path.replace("\\", "/"), folder.replace("\\", "/").rstrip("/")
+    return path.removeprefix(f"{folder}/") if folder else path
