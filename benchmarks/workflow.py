@@ -1,7 +1,8 @@
 """Times each `ropewalk work` command with 1,000 issues, apart from `gh`'s own time.
 
-`gh` is a script that prints prepared answers, and its time is left in. The project has 2,000
-files, 200 finished pieces of work and a session that grows before each save.
+`gh` is a script that prints prepared answers; its calls are run again alone, and that time is
+subtracted. The project has 2,000 files, 200 finished pieces of work and a session that no hook has
+archived, which grows before each save.
 """
 
 import json
@@ -24,6 +25,7 @@ ISSUES, FILES, FINISHED, RUNS = 1000, 2000, 200, 9
 URL = "https://github.com/dev/project/issues"
 WORDS = "the upload fails when a large file is sent and retry does not help so we should look"
 GH = """#!/bin/sh
+echo "$1 $2" >>"{0}/calls"
 case "$1 $2" in
   "issue list") cat "{0}/issues.json" ;;
   "issue view") cat "{0}/issue.json" ;;
@@ -85,11 +87,16 @@ def timed(command: list[str]) -> tuple[float, float]:
 
 
 def measure(words: str, before: Callable[[], object] = lambda: None) -> None:
-    runs = []
+    runs, calls = [], Path.home() / "calls"
     for _ in range(RUNS):  # In turns, so that both meet the same load.
         before()
         bare = timed([sys.executable, "-c", "pass"])
-        runs.append((*timed([ROPEWALK, "work", *words.split()]), *bare))
+        calls.write_text("")
+        wall, cpu = timed([ROPEWALK, "work", *words.split()])
+        for call in calls.read_text().splitlines():
+            gh_wall, gh_cpu = timed(["gh", *call.split()])
+            wall, cpu = wall - gh_wall, cpu - gh_cpu
+        runs.append((wall, cpu, *bare))
     wall, cpu, bare_wall, bare_cpu = map(statistics.median, zip(*runs, strict=True))
     figure = f"{wall:.0f} ms, {wall / bare_wall:.1f}x (CPU {cpu / bare_cpu:.1f}x)"
     row(f"work {words}", figure, "15x bare Python")

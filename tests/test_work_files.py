@@ -182,6 +182,18 @@ def test_links_that_came_with_a_clone_are_never_followed(project, tmp_path, link
     assert [(file.name, file.read_text()) for file in outside.iterdir()] == [("file", "mine")]
 
 
+def test_a_committed_place_is_not_taken_for_this_checkouts(project, started):
+    project.git("add", "--force", ".ropewalk")
+    assert "git rm -r .ropewalk/local" in project.refused("save", "--sync")
+
+
+def test_work_that_is_not_active_can_be_finished(project, started):
+    project.work("start", "--title", "Billing")
+    project.work("done", "uploads", "--decision", "Keep chunks")
+    assert "Keep chunks" in project.read(".ropewalk/archive/uploads.md")
+    assert project.work("save")["issue"] == "billing"
+
+
 def test_outside_a_repository_is_refused(project, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path / "cwd")
     assert "not in a git repository" in project.refused("start", 7)

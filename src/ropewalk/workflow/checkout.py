@@ -19,6 +19,7 @@ LOCAL = f"{FOLDER}/local"  # What belongs to this worktree alone. Git ignores it
 MAX_BYTES = 5_000_000
 
 _LOCK_SECONDS = 120
+_GONE = "deleted"
 _OTHER_REPOSITORY = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
 _MADE_HERE = ("^commit", "^cherry-pick", "^revert")
 
@@ -127,10 +128,8 @@ class Checkout:
     @cached_property
     def files(self) -> list[str]:
         """The project's files: tracked or new, and neither ignored nor deleted."""
-        listed = self.git("ls-files", "-ztcod", "--exclude-standard").split("\0")[:-1]
-        deleted = {entry[2:] for entry in listed if entry[0] == "R"}
-        paths = dict.fromkeys(entry[2:] for entry in listed)
-        return [path for path in paths if path not in deleted and not is_ours(path)]
+        paths = dict.fromkeys([*self.git("ls-files", "-z").split("\0")[:-1], *self.changes])
+        return [path for path in paths if self.changes.get(path) != _GONE and not is_ours(path)]
 
     def named(self, text: str) -> list[str]:
         """The files, and the folders with a final `/`, that a text names in full or in part."""
@@ -141,6 +140,7 @@ class Checkout:
         """Whether the path of any file or folder ends so."""
         return bool(self._endings(name))
 
+    @cached_property
     def changes(self) -> dict[str, str]:
         """Each uncommitted file, with a stamp that changes when it does."""
         status = self.git("status", "--porcelain", "-z", "--no-renames", "--untracked-files=all")
@@ -174,7 +174,7 @@ class Checkout:
         try:
             found = os.lstat(os.path.join(self.root, path))
         except OSError:
-            return "deleted"
+            return _GONE
         return f"{found.st_mtime_ns}:{found.st_size}"
 
     def _endings(self, name: str) -> list[str]:

@@ -36,19 +36,19 @@ def choose(space: Workspace, limit: int | None = None, github: GitHub | None = N
     github = github or GitHub(space.checkout.root)
     try:
         issues = github.open_issues()
-        ranked = _ranked(space, github, issues)
+        ranked = _ranked(space, github, issues, limit)
     except GitHubError as error:
         space.warn(f"the open issues could not be listed: {error}")
-        ranked = []
-    listed = {str(candidate.number) for candidate in ranked}
+        issues, ranked = [], []
+    listed = {str(issue["number"]) for issue in issues}
     unfinished = [
         {"name": head.name, "title": redact(head.title)}
         for head in space.heads(OPEN)
         if head.name not in listed
     ]
     if ranked:
-        best = [one._replace(title=one_line(redact(one.title))) for one in ranked[:limit]]
-        return Choices(best, len(ranked), [], unfinished)
+        best = [one._replace(title=one_line(redact(one.title))) for one in ranked]
+        return Choices(best, len(issues), [], unfinished)
 
     from ropewalk.workflow.discovery import proposals
 
@@ -77,7 +77,9 @@ def create(space: Workspace, chosen: Sequence[str]) -> list[dict[str, str]]:
     return filed
 
 
-def _ranked(space: Workspace, github: GitHub, issues: list[Json]) -> list[ranking.Candidate]:
+def _ranked(
+    space: Workspace, github: GitHub, issues: list[Json], limit: int | None
+) -> list[ranking.Candidate]:
     waits = ranking.waits(issues)
     still_open = set(waits)
     if set().union(*waits.values()) - still_open:  # Closed, unless it is a pull request.
@@ -93,4 +95,4 @@ def _ranked(space: Workspace, github: GitHub, issues: list[Json]) -> list[rankin
         taken=taken,
     )
     blockers = {number: awaited & still_open for number, awaited in waits.items()}
-    return ranking.rank(issues, blockers, situation)
+    return ranking.rank(issues, blockers, situation, limit)

@@ -12,11 +12,13 @@ from ropewalk.workflow.markdown import bullets, one_line
 from ropewalk.workflow.workfile import (
     DECISIONS,
     FINISHED,
+    LEARNINGS,
     STEPS,
     SUMMARY,
     WorkFile,
     gist,
     label_of,
+    name_in,
 )
 from ropewalk.workflow.workspace import Workspace
 
@@ -48,6 +50,7 @@ class Done(NamedTuple):
     closed: bool
     posted: list[str]
     grow: list[str]
+    unticked_steps: list[str]
     next: choosing.Choices
 
 
@@ -59,9 +62,9 @@ def done(
     close: bool = False,
 ) -> Done:
     """Finish the active work, or that of this name. Run again, it only posts or closes."""
-    space.refresh()
+    space.import_once()
     github = GitHub(space.checkout.root)
-    name = name.removeprefix("#") or _default(space, again=sync or close)
+    name = name_in(name) or _default(space, again=sync or close)
     if not space.find(name):
         raise InputError(f"there is no work file for {label_of(name)}")
     with space.changing():
@@ -83,7 +86,7 @@ def done(
         advice += f" To close {work.label}: `ropewalk work done {work.name} --close`."
     return Done(
         *(work.number or work.name, work.title, work.path, work.text(SUMMARY), pull, advice),
-        *(closed, posted, saving.ripe_folders(space, work)),
+        *(closed, posted, saving.ripe_folders(space, work), work.current(STEPS)),
         choosing.choose(space, _RECOMMENDED, github),
     )
 
@@ -95,15 +98,18 @@ def _default(space: Workspace, again: bool) -> str:
 
 
 def _archive(space: Workspace, work: WorkFile, remarks: saving.Remarks) -> None:
+    work.add(DECISIONS, remarks.decisions)
+    work.add(LEARNINGS, remarks.learnings)
+    work.add(STEPS, remarks.steps, "[ ] ")
     if work.finished:
         if remarks.note and gist(remarks.note) not in one_line(work.text(SUMMARY)):
             work.append(SUMMARY, [_paragraph(remarks.note)])
-            space.write(work, work.path)
+        space.write(work, work.path)
         return
     if space.checkout.exists(earlier := f"{FINISHED}/{work.name}.md"):
         raise InputError(f"both {work.path} and {earlier} exist; merge them into the first")
     if space.place.active == work.name:
-        saving.record(space, work, remarks._replace(note=""))
+        saving.record(space, work, saving.Remarks())
     now = dates.written(time.time())
     if not work.spans(SUMMARY):
         first = next((at for at, level, _ in work.headings() if level > 1), len(work.lines))
@@ -126,8 +132,6 @@ def _summary(work: WorkFile, note: str, now: str) -> list[str]:
     )
     lines = [_paragraph(note)] if note else bullets(told[-_LAST_ITEMS:])
     lines += [""] * bool(lines) + [f"Finished on {now[:10]}" + f": {tally}" * bool(tally) + "."]
-    if steps := work.current(STEPS):
-        lines += ["", "Steps that were not ticked off:", "", *bullets(steps)]
     return lines
 
 

@@ -18,11 +18,18 @@ _LOGGED_OUT = 4
 _FORCED_STYLE = ("CLICOLOR_FORCE", "GH_FORCE_TTY", "GH_DEBUG", "DEBUG")
 # What gh's message holds, and what that means.
 _CAUSES = (
-    (r"rate limit|http 429|submitted too quickly", "GitHub is rate limiting this account"),
-    (r"no git remotes|none of the git remotes", "this repository has no remote on GitHub"),
-    (r"http 401|bad credentials|gh auth login", "`gh` is logged out; run `gh auth login`"),
     (
-        r"error connecting|dial |timeout|no such host|unreachable|connection re|\beof\b|http 50",
+        r"rate limit|(?:http|code:) 429|submitted too quickly",
+        "GitHub is rate limiting this account",
+    ),
+    (r"no git remotes|none of the git remotes", "this repository has no remote on GitHub"),
+    (
+        r"(?:http|code:) 401|bad credentials|gh auth login",
+        "`gh` is logged out; run `gh auth login`",
+    ),
+    (
+        r"error connecting|dial |timeout|no such host|unreachable|connection re|\beof\b"
+        r"|(?:http|code:) 50\d",
         "GitHub cannot be reached; you may be offline",
     ),
 )

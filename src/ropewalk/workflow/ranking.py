@@ -3,8 +3,9 @@
 import posixpath
 import re
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cache
+from operator import mul
 from typing import NamedTuple
 
 from ahocorasick_rs import AhoCorasick, MatchKind
@@ -37,6 +38,8 @@ _WAIT_WORDS = ("block", "depend", "requires", "waiting")
 _BETWEEN = r"(?:[ \t:*_,&+(-]|\[ \]|and\b|issues?\b|pr\b){0,30}+"
 _OPENS_LIST = r"[ \t\r:*_]{0,9}+\n\s{0,9}+"
 _NEXT_ITEM = r"[^\n]{0,300}+\n[ \t]{0,8}+[-*+] "
+_HOLD = r"\W*(?:(?:status|state|s)\W+)?(?:blocked|on\Whold)\W*"
+_TITLE_TAG = re.compile(r"\[([^\]]{1,20})\]|([^:]{1,20}):")
 _UNSAID = ("not ", "n't ", "no longer ", "was ", "un", "non-", "~~", "[x] ")
 
 
@@ -68,56 +71,87 @@ def waits(issues: Sequence[Json]) -> dict[int, set[int]]:
     """For each issue, the numbers that its own text, or another's, says it waits for."""
     found: dict[int, set[int]] = {issue["number"]: set() for issue in issues}
     for issue in issues:
-        text = f"{issue['title']}\n{issue.get('body') or ''}".lower()
-        number, repository = issue["number"], _repository(issue["url"])
-        for start in (at for word in _WAIT_WORDS for at in _places(text, word)):
-            phrase = _pattern(_WAITS).match(text, start)
-            if phrase and not text.endswith(_UNSAID, 0, start):
-                for other in _references(text, phrase.end(), repository) - {number}:
-                    waiter, awaited = (other, number) if phrase[1] else (number, other)
-                    found.get(waiter, set()).add(awaited)
+        text = f"{issue['title']}\n{issue.get('body') or ''}"
+        number, text = issue["number"], text.lower()
+        for phrase in _phrases(text):
+            for other in _references(text, phrase.end(), _repository(issue["url"])) - {number}:
+                waiter, awaited = (other, number) if phrase[1] else (number, other)
+                found.get(waiter, set()).add(awaited)
     return found
 
 
 def rank(
-    issues: Sequence[Json], blockers: Mapping[int, set[int]], situation: Situation
+    issues: Sequence[Json],
+    blockers: Mapping[int, set[int]],
+    situation: Situation,
+    limit: int | None = None,
 ) -> list[Candidate]:
     """The free issues, best first, and then the others. `blockers` holds only what is open."""
-    blocked_by = {issue["number"]: _blockers(issue, blockers) for issue in issues}
-    unblocks = Counter(name for names in blocked_by.values() for name in names)
+    blocked_by = [_blockers(issue, blockers) for issue in issues]
+    unblocks = Counter(name for names in blocked_by for name in names)
     continuity = _Continuity(situation.recent)
-    ranked = []
-    for issue in issues:
-        number, labels = issue["number"], labels_of(issue)
-        assignees = [person["login"] for person in issue.get("assignees") or ()]
-        obstacles = _obstacles(blocked_by[number], labels, assignees, situation.viewer)
-        blocked = any(obstacle.startswith(("blocked", "labelled")) for obstacle in obstacles)
-        obstacles += filter(None, [situation.taken.get(str(number))])
-        if str(number) in situation.started:
-            related, links = 1.0, ["already started"]
-        else:
-            related, links = continuity.of(issue, labels)
-        priority, marked = _priority(issue["title"], labels)
-        days = int(max(0, situation.now - dates.parsed(issue.get("updatedAt"))) // 86400)
-        freed = unblocks[f"#{number}"]
-        parts = {
-            "continuity": round(related, 3),
-            "priority": priority,
-            "freshness": round(0.5 ** (days / _HALF_LIFE_DAYS), 3),
-            "dependencies": 0.0 if blocked else min(8 + freed, 10) / 10,
-        }
-        reasons = [*obstacles, *marked, *links]
-        reasons += [f"unblocks {freed} other{'s' * (freed > 1)}"] * bool(freed)
-        reasons += ["assigned to you"] * (situation.viewer in assignees)
-        reasons.append(f"updated {days} day{'s' * (days > 1)} ago" if days else "updated today")
-        score = round(100 * sum(WEIGHTS[name] * part for name, part in parts.items()), 1)
-        ranked.append(
-            Candidate(
-                *(number, issue["title"], score, "; ".join(reasons), not obstacles),
-                *(blocked_by[number], assignees, parts, issue["url"]),
-            )
+    weighed = [
+        _Weighed(issue, names, unblocks.get(f"#{issue['number']}", 0), continuity, situation)
+        for issue, names in zip(issues, blocked_by, strict=True)
+    ]
+    weighed.sort(key=lambda one: one.order)
+    return [one.candidate(situation.viewer) for one in weighed[:limit]]
+
+
+class _Weighed:
+    """An issue's score. Its reasons are put into words only if it is shown."""
+
+    def __init__(
+        self,
+        issue: Json,
+        blocked_by: list[str],
+        unblocks: int,
+        continuity: "_Continuity",
+        situation: Situation,
+    ) -> None:
+        name, labels = str(issue["number"]), tuple(labels_of(issue))
+        self._issue, self._blocked_by, self._unblocks = issue, blocked_by, unblocks
+        self._assignees = [person["login"] for person in issue.get("assignees") or ()]
+        self._obstacles = [f"blocked by {', '.join(blocked_by)}"] if blocked_by else []
+        self._obstacles += _holds(labels)
+        dependencies = 0.0 if self._obstacles else min(8 + unblocks, 10) / 10
+        if self._assignees and situation.viewer not in self._assignees:
+            self._obstacles.append(f"assigned to {', '.join(self._assignees)}")
+        if name in situation.taken:
+            self._obstacles.append(situation.taken[name])
+        started = name in situation.started
+        related, self._links = (
+            (1.0, ["already started"]) if started else continuity.of(issue, labels)
         )
-    return sorted(ranked, key=lambda one: (not one.free, -one.score, one.number))
+        tag = _TITLE_TAG.match(issue["title"])
+        priority, self._mark = _priority((*labels, tag[1] or tag[2]) if tag else labels)
+        self._days = int(max(0, situation.now - dates.parsed(issue.get("updatedAt"))) // 86400)
+        self._parts = (related, priority, 0.5 ** (self._days / _HALF_LIFE_DAYS), dependencies)
+        self._score = 100 * sum(map(mul, WEIGHTS.values(), self._parts))
+        self.order = (bool(self._obstacles), -self._score, issue["number"])
+
+    def candidate(self, viewer: str) -> Candidate:
+        """The issue as it is listed."""
+        days, unblocks = self._days, self._unblocks
+        reasons = [
+            *self._obstacles,
+            *[f"marked {self._mark}"] * bool(self._mark),
+            *self._links,
+            *[f"unblocks {unblocks} other{'s' * (unblocks > 1)}"] * bool(unblocks),
+            *["assigned to you"] * (viewer in self._assignees),
+            f"updated {days} day{'s' * (days > 1)} ago" if days else "updated today",
+        ]
+        return Candidate(
+            number=self._issue["number"],
+            title=self._issue["title"],
+            score=round(self._score, 1),
+            reason="; ".join(reasons),
+            free=not self._obstacles,
+            blocked_by=self._blocked_by,
+            assignees=self._assignees,
+            parts={name: round(part, 3) for name, part in zip(WEIGHTS, self._parts, strict=True)},
+            url=self._issue["url"],
+        )
 
 
 class _Continuity:
@@ -143,41 +177,31 @@ class _Continuity:
         self._texts = list(self._clues)
         self._finder = AhoCorasick(self._texts, MatchKind.LeftmostLongest) if self._texts else None
 
-    def of(self, issue: Json, labels: list[str]) -> tuple[float, list[str]]:
+    def of(self, issue: Json, labels: Sequence[str]) -> tuple[float, list[str]]:
         """A score from 0 to 1, and its reasons."""
-        best: dict[str, tuple[float, str]] = {}
-
-        def found(kind: str, weight: float, reason: str) -> None:
-            best[kind] = max(best.get(kind, (0.0, "")), (weight * _CLUES[kind], reason))
-
-        text = f" {issue['title']}\n{issue.get('body') or ''} ".encode("utf-8", "replace").decode()
+        found = []
+        text = f" {issue['title']}\n{issue.get('body') or ''} "
         for at, start, end in self._finder.find_matches_as_indexes(text) if self._finder else ():
             clue = self._texts[at]
             edges = text[start - 1] + ("" if clue.endswith("/") else text[end])
             if not any(edge.isalnum() or edge in "_-" for edge in edges):
-                kind, weight = self._clues[clue]
-                found(kind, weight, f"mentions {clue}, from recent work")
+                found.append((*self._clues[clue], f"mentions {clue}, from recent work"))
         for label in labels:
-            if label.lower() in self._labels:
-                found("label", self._labels[label.lower()], f"shares the label {label}")
+            if weight := self._labels.get(label.lower()):
+                found.append(("label", weight, f"shares the label {label}"))
         if issue["number"] in self._mentioned:
             name, weight = self._mentioned[issue["number"]]
-            found("reference", weight, f"mentioned in {name}")
+            found.append(("reference", weight, f"mentioned in {name}"))
+        if not found:
+            return 0.0, []
+        best = {kind: (weight * _CLUES[kind], reason) for kind, weight, reason in sorted(found)}
         strongest = sorted(best.values(), reverse=True)
         return min(1.0, sum(score for score, _ in strongest)), [why for _, why in strongest[:2]]
 
 
-def _obstacles(
-    blockers: list[str], labels: list[str], assignees: list[str], viewer: str
-) -> list[str]:
-    found = [f"blocked by {', '.join(blockers)}"] * bool(blockers)
-    found += [f"labelled {label}" for label in labels if _is_hold(label)]
-    if assignees and viewer not in assignees:
-        found.append(f"assigned to {', '.join(assignees)}")
-    return found
-
-
 def _blockers(issue: Json, stated: Mapping[int, set[int]]) -> list[str]:
+    if not stated.get(issue["number"]) and not (issue.get("blockedBy") or {}).get("nodes"):
+        return []
     names = [f"#{number}" for number in sorted(stated.get(issue["number"], ()))]
     for linked in (issue.get("blockedBy") or {}).get("nodes") or ():
         if linked["state"] == "OPEN":
@@ -202,11 +226,10 @@ def _references(text: str, at: int, repository: str) -> set[int]:
     return found
 
 
-def _priority(title: str, labels: list[str]) -> tuple[float, list[str]]:
-    tag = re.match(r"\[([^\]]{1,20})\]|([^:]{1,20}):", title)
-    names = [*labels, *([tag[1] or tag[2]] if tag else ())]
-    level, name = max(((_level(name), name) for name in names), default=(0.0, ""))
-    return (level, [f"marked {name}"]) if level else (_UNMARKED, [])
+@cache
+def _priority(labels: tuple[str, ...]) -> tuple[float, str]:
+    level, label = max(((_level(label), label) for label in labels), default=(0.0, ""))
+    return (level, label) if level else (_UNMARKED, "")
 
 
 @cache
@@ -220,17 +243,18 @@ def _level(label: str) -> float:
 
 
 @cache
-def _is_hold(label: str) -> bool:
-    return bool(
-        re.fullmatch(r"\W*(?:(?:status|state|s)\W+)?(?:blocked|on\Whold)\W*", label.lower())
-    )
+def _holds(labels: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(f"labelled {label}" for label in labels if re.fullmatch(_HOLD, label.lower()))
 
 
-def _places(text: str, word: str) -> list[int]:
-    found = [text.find(word)]
-    while found[-1] >= 0:
-        found.append(text.find(word, found[-1] + 1))
-    return found[:-1]
+def _phrases(text: str) -> Iterator[re.Match[str]]:
+    """Where the text speaks of waiting. Plain searches spare most texts the pattern."""
+    for word in _WAIT_WORDS:
+        at = text.find(word)
+        while at >= 0:
+            if (phrase := _pattern(_WAITS).match(text, at)) and not text.endswith(_UNSAID, 0, at):
+                yield phrase
+            at = text.find(word, at + 1)
 
 
 def _repository(url: str) -> str:

@@ -64,6 +64,7 @@ def done(work: "Done") -> list[str]:
         f"File: {work.file}",
         *("", work.summary, "", work.advice),
         *([work.pull_request.url] if work.pull_request else []),
+        *_part("Steps that were never ticked off", work.unticked_steps),
         *_closing(work.posted, work.grow),
         *("", *choices(work.next)),
     ]

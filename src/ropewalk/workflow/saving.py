@@ -13,7 +13,6 @@ from ropewalk.events import Session
 from ropewalk.facts.model import TRUNKS
 from ropewalk.redact import redact
 from ropewalk.workflow import dates, posts
-from ropewalk.workflow.checkout import is_ours
 from ropewalk.workflow.github import GitHub
 from ropewalk.workflow.markdown import bullets, one_line
 from ropewalk.workflow.workfile import (
@@ -61,7 +60,8 @@ class Saved(NamedTuple):
 
 def save(space: Workspace, remarks: Remarks, sync: bool = False) -> Saved:
     """Add to the active work's file, and with `sync` to its progress comment."""
-    if not space.has_claude_keep() and not (sync and space.place.waiting):
+    space.import_once()
+    if not (sync and space.place.waiting):
         space.require_active()  # Before anything is made on disk.
     with space.changing():
         if sync and space.place.waiting and not space.active():
@@ -141,7 +141,7 @@ class _News:
     def __init__(self, space: Workspace, work: WorkFile) -> None:
         self._space, self._work = space, work
         self.seen = set(map(str, space.place.seen))
-        self.changes = space.checkout.changes()
+        self.changes = space.checkout.changes
         self.files: dict[str, None] = {}
         self.todos: list[str] = []
         self.decisions: list[str] = []
@@ -181,7 +181,7 @@ class _News:
                 self.todos.append(todo.text)
         for file in tracker.changed:
             path = checkout.relative(file.path) if file.time >= since else None
-            if path and not is_ours(path) and path not in self.files and checkout.has(path):
+            if path and fingerprint(f"file {path}") not in self.seen and checkout.has(path):
                 self._touched([path])
         for command in tracker.failing:
             is_news = "ropewalk work" not in command.line and self._is_new(
@@ -209,18 +209,18 @@ class _News:
             text = self._relative(fact.text)
             if fact.status in ("superseded", "rejected"):
                 self._work.rewrite(DECISIONS if decided else LEARNINGS, text, "- ~~{}~~ (replaced)")
-            elif fact.importance != "low" and self._is_new(fact.id):
+            elif fact.importance != "low" and self._is_new(*fact.ids):
                 item = text + f" (ref {fact.ref})" * bool(fact.ref)
                 (self.decisions if decided else self.learnings).append(item)
 
     def _touched(self, paths: list[str]) -> None:
         self.files |= dict.fromkeys(path for path in paths if self._is_new(f"file {path}"))
 
-    def _is_new(self, key: str) -> bool:
-        key = fingerprint(key)
-        known = key in self.seen
-        self.seen.add(key)
-        return not known
+    def _is_new(self, *names: str) -> bool:
+        keys = set(map(fingerprint, names))
+        is_new = self.seen.isdisjoint(keys)
+        self.seen |= keys
+        return is_new
 
     def _relative(self, text: str) -> str:
         """Work files are shared, and this machine's paths mean nothing elsewhere."""

@@ -21,6 +21,7 @@ from ropewalk.workflow.workfile import (
     WorkFile,
     fingerprint,
     gist,
+    name_in,
     number_in,
 )
 from ropewalk.workflow.workspace import Workspace
@@ -56,8 +57,8 @@ def start(space: Workspace, issue: str = "", title: str = "", refresh: bool = Fa
     """Make work active: an issue's number or address, the name of local work, or a new title."""
     if not issue:
         title = _checked(title)
-    space.refresh()
-    name = _name_in(issue) if issue else _name_for(space, title)
+    space.import_once()
+    name = name_in(issue) if issue else _name_for(space, title)
     known = space.find(name)
     if issue and not known and not number_in(name):
         raise InputError(
@@ -99,16 +100,6 @@ def _checked(title: str) -> str:
     if not (line := one_line(redact(title))):
         raise InputError("the title is empty")
     return line
-
-
-def _name_in(typed: str) -> str:
-    if found := re.fullmatch(
-        r"(?:#|https?://\S+/(issues|pull)/)?0*(\d+)(?:[/#?]\S*)?", typed.strip()
-    ):
-        if found[1] == "pull":
-            raise InputError(f"{typed} is a pull request, not an issue")
-        return found[2]
-    return typed.strip()
 
 
 def _name_for(space: Workspace, title: str) -> str:
@@ -204,6 +195,7 @@ def _overview(space: Workspace, work: WorkFile, resumed: bool, fetched: bool) ->
     paths = [*work.files(), *space.checkout.named(f"{work.title}\n{goal}\n{discussion}")]
     folders = dict.fromkeys(["", *map(posixpath.dirname, paths)])
     last_saved, last_progress = (work.entries() or [("", [])])[-1]
+    remembers = space.store.settings.memory_enabled
     return Started(
         issue=work.number or work.name,
         title=work.title,
@@ -218,8 +210,8 @@ def _overview(space: Workspace, work: WorkFile, resumed: bool, fetched: bool) ->
         decisions=work.current(DECISIONS),
         next_steps=work.current(STEPS),
         instruction_files=instructions.applying_to(space.checkout, folders),
-        sessions=_sessions(space, work, paths),
-        facts=_facts(space, work, goal, paths),
+        sessions=_sessions(space, work, paths) if remembers else [],
+        facts=_facts(space, work, goal, paths) if remembers else [],
     )
 
 

@@ -172,6 +172,17 @@ def number_in(name: str) -> int | None:
     return int(name) if name.isascii() and name.isdigit() and 0 < int(name[:11]) < 2**31 else None
 
 
+def name_in(typed: str) -> str:
+    """The name of work that is given as `42`, `#42`, an issue's address or its own name."""
+    if found := re.fullmatch(
+        r"(?:#|https?://\S+/(issues|pull)/)?0*(\d+)(?:[/#?]\S*)?", typed.strip()
+    ):
+        if found[1] == "pull":
+            raise InputError(f"{typed} is a pull request, not an issue")
+        return found[2]
+    return typed.strip()
+
+
 def label_of(name: str) -> str:
     """`#42`, or the name of local work."""
     return f"#{name}" if number_in(name) else name

@@ -50,13 +50,17 @@ class Place(NamedTuple):
 
 
 class Workspace:
-    """The work of the worktree that holds `cwd`. Warnings gather for the command to report."""
+    """The work of the worktree that holds `cwd`, for one command: git is asked each thing once.
+
+    Warnings gather for the command to report.
+    """
 
     def __init__(self, store: Store, cwd: str = ".") -> None:
         self.store = store
         self.checkout = Checkout(cwd)
         self.warnings: list[str] = []
         self.place = self._read_place()
+        self._finished: list[WorkFile] | None = None
 
     @cached_property
     def project(self) -> str:
@@ -66,10 +70,11 @@ class Workspace:
     @contextmanager
     def changing(self) -> Iterator[None]:
         """Hold the lock, and afterwards bring all that is derived up to date."""
+        if self.checkout.git("ls-files", _PLACE):  # It says what to save and to post.
+            raise InputError(f"{LOCAL} is another checkout's; remove it with `git rm -r {LOCAL}`")
         with self.checkout.locked():
-            self.place = self._read_place()
-            first_use = not self.checkout.exists(STATE)
-            if first_use and self.has_claude_keep():
+            self.place, self._finished = self._read_place(), None
+            if self._has_files_to_import():
                 from ropewalk.workflow import claude_keep
 
                 claude_keep.take_over(self)
@@ -81,14 +86,15 @@ class Workspace:
 
     def refresh(self) -> None:
         """For commands that only read: tidy up where the workflow is in use and that is allowed."""
-        if self.checkout.exists(STATE) or self.names(OPEN) or self.has_claude_keep():
+        if self.checkout.exists(STATE) or self.names(OPEN) or self._has_files_to_import():
             with suppress(OSError), self.changing():
                 pass
 
-    def has_claude_keep(self) -> bool:
-        """Whether there may be files to import."""
-        parts = ("state.md", "work", "archive")
-        return any(os.path.exists(os.path.join(self.checkout.root, ".claude", p)) for p in parts)
+    def import_once(self) -> None:
+        """Take over claude-keep's files on first use. `changing` does so too."""
+        if self._has_files_to_import():
+            with self.changing():
+                pass
 
     def warn(self, message: str) -> None:
         """Say something once."""
@@ -139,7 +145,7 @@ class Workspace:
             active=work.name,
             since=now,
             branch=self.checkout.branch,
-            changes=self.checkout.changes(),
+            changes=self.checkout.changes,
             seen=list(map(fingerprint, earlier)),
             steps=[],
         )
@@ -193,8 +199,10 @@ class Workspace:
 
     def recently_finished(self) -> list[WorkFile]:
         """The heads of the work that was finished last, newest first."""
-        heads = self.heads(FINISHED)[::-1]
-        return sorted(heads, key=lambda head: -dates.parsed(head.field("Finished")))[:_RECENT]
+        if self._finished is None:
+            heads = self.heads(FINISHED)[::-1]
+            self._finished = sorted(heads, key=lambda head: -dates.parsed(head.field("Finished")))
+        return self._finished[:_RECENT]
 
     def recent(self, count: int) -> list[WorkFile]:
         """The active work, then what was finished last, then other open work; to read only."""
@@ -214,6 +222,12 @@ class Workspace:
         notes = self.store.notes.all(_ACTIVE, project=self.project)
         others = (note for note in notes if note.key != self.checkout.root)
         return {str(note.value["issue"]): note.key for note in others if os.path.isdir(note.key)}
+
+    def _has_files_to_import(self) -> bool:
+        theirs = (
+            f"{self.checkout.root}/.claude/{name}" for name in ("state.md", "work", "archive")
+        )
+        return not self.checkout.exists(STATE) and any(map(os.path.exists, theirs))
 
     def _read_place(self) -> Place:
         try:
