@@ -13,7 +13,7 @@ from ropewalk import config, curate, facts
 from ropewalk.archive.reading import event_markdown
 from ropewalk.errors import InputError
 from ropewalk.events import framed
-from ropewalk.facts.model import AGENT, PERSON, fact_id
+from ropewalk.facts.model import AGENT, PERSON, Fact, fact_id
 from ropewalk.redact import redact
 from ropewalk.search import search
 from ropewalk.store import Store
@@ -24,7 +24,7 @@ _ROWS, _FACT_ROWS, _MAX_PAGE = 5, 12, 10_000
 _PAGE_CHARACTERS, _LINE_CHARACTERS = 6000, 400
 _MAX_TEXT = 2000
 _MAX_BUDGET = 8000
-_FACT_SECONDS = 3.0
+_FACT_SECONDS = 1.5
 _TYPES = {str: "string", int: "integer", bool: "boolean"}
 
 
@@ -136,10 +136,15 @@ class _Desk:
             return self._pin(text.strip(), project)
         if facts.is_ref(text):
             raise InputError("say the fact in words, or set pin")
-        known = facts.facts(self._store, project, seconds=_FACT_SECONDS, history=True)
+        known = self._known(project)
         if same := next((fact for fact in known if fact_id(redact(text)) in fact.ids), None):
             return f"Already known, and {same.status}."
-        facts.remember(self._store, text, "decision", project, "medium", AGENT)
+        theirs = {fact.id for fact in known if (fact.speaker, fact.status) == (PERSON, "active")}
+        with self._store.database.writing():  # An error in here undoes the write.
+            facts.remember(self._store, text, "decision", project, "medium", AGENT)
+            for fact in self._known(project):
+                if fact.id in theirs and fact.status == "superseded":
+                    raise InputError(f"not saved, for the person said: {_line(fact.text)}")
         return "Saved for this project."
 
     def why(self, path: str, line: int | None = None) -> str:
@@ -159,6 +164,9 @@ class _Desk:
         budget = min(self._settings().curate_budget, _MAX_BUDGET)
         file = self._inside(path)
         return curate.read(file, about, budget, self._store, self._session, self._root).text
+
+    def _known(self, project: str) -> list[Fact]:
+        return facts.facts(self._store, project, seconds=_FACT_SECONDS, history=True)
 
     def _pin(self, text: str, project: str) -> str:
         event = self._store.locate(text)[1] if facts.is_ref(text) else None

@@ -11,6 +11,7 @@ _STRING = r'"(?:[^"\\\n]|\\.)*+"?'
 _COMMENT = re.compile(rf"{_STRING}|(//[^\r\n]*|/\*.*?\*/)|/\*.*", re.DOTALL)
 _TRAILING_COMMA = re.compile(rf"{_STRING}|(,)(?=\s*+[}}\]])")
 _GAP = re.compile(r"[\s,:]*")
+_LINE_COMMENT, _BLOCK_COMMENT = "\0", "\1"  # What they are masked with.
 _DECODER = json.JSONDecoder()
 
 
@@ -41,7 +42,7 @@ class Document:
         items = list(self._items(container))
         inside = self.text[container.value : container.end - 1]
         at = container.value + len(inside.rstrip())
-        while self._bare[at] == "\0":  # A line comment keeps its trailing spaces.
+        while self._bare[at] == _LINE_COMMENT:  # It keeps its trailing spaces.
             at += 1
         outer, unit = self._indent(container.start), self._unit()
         one_line = bool(items) and "\n" not in inside
@@ -60,8 +61,9 @@ class Document:
         """Take an item out, with its comma and the space before it."""
         container, item = self._found(place[:-1]), self._found(place)
         start = len(self._bare[: item.start].rstrip())
-        if self._bare[start - 1] == "\0" and self.text[item.end :].lstrip(", \t")[0] not in "\r\n":
-            start = item.start  # What follows must not join a line comment.
+        after = self.text[item.end :].lstrip(", \t")
+        if self._bare[start - 1] == _LINE_COMMENT and after[0] not in "\r\n":
+            start = item.start  # What follows must not become part of the comment.
         items = list(self._items(container))
         cuts = [(start, item.end, "")]
         commas = [self._comma_after(item)]
@@ -89,8 +91,10 @@ class Document:
     def _load(self, text: str) -> None:
         # Masks keep every offset, so the standard parser finds the spans.
         self.text = text
-        self._bare = _masked(_COMMENT, text, "\0")
-        self._strict = _masked(_TRAILING_COMMA, _spaced(self._bare), " ")
+        self._bare = _without_comments(text)
+        self._strict = _TRAILING_COMMA.sub(
+            lambda hit: " " if hit[1] else hit[0], _spaced(self._bare)
+        )
         try:
             top = json.loads(self._strict)
         except RecursionError:
@@ -149,7 +153,7 @@ class Document:
 
 def is_empty(text: str) -> bool:
     """Whether the text holds nothing but comments and space."""
-    return not _spaced(_masked(_COMMENT, text, "\0")).strip()
+    return not _spaced(_without_comments(text)).strip()
 
 
 def dotted(place: Place) -> str:
@@ -157,9 +161,14 @@ def dotted(place: Place) -> str:
     return ".".join(key for key in place if isinstance(key, str))
 
 
-def _masked(pattern: re.Pattern[str], text: str, filler: str) -> str:
-    return pattern.sub(lambda hit: re.sub(".", filler, hit[1]) if hit[1] else hit[0], text)
+def _without_comments(text: str) -> str:
+    def masked(hit: re.Match[str]) -> str:
+        filler = _LINE_COMMENT if hit[0].startswith("//") else _BLOCK_COMMENT
+        return re.sub(".", filler, hit[0]) if hit[1] else hit[0]
+
+    return _COMMENT.sub(masked, text)
 
 
 def _spaced(bare: str) -> str:
-    return bare.replace("\0", " ").replace("\ufeff", " ")
+    spaced = bare.replace(_LINE_COMMENT, " ").replace(_BLOCK_COMMENT, " ")
+    return " " + spaced[1:] if spaced.startswith("\ufeff") else spaced

@@ -13,9 +13,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    from ropewalk import mcp
-    from ropewalk.install.plugin import is_redundant
-    from ropewalk.store import Store
+    from ropewalk.mcp import Service, serve
 
-    offered = not (args.plugin and is_redundant())
-    mcp.serve(Store(patience=mcp.PATIENCE), os.getcwd(), offered)
+    offered = True
+    if args.plugin:
+        from ropewalk.install.plugin import is_redundant
+
+        offered = not is_redundant()
+    serve(Service(os.getcwd(), offered))

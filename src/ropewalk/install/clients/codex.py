@@ -13,6 +13,7 @@ from ropewalk.install.launch import Launcher
 
 NAME = PROGRAM = "codex"
 ASKS = False
+_SPAWN = "Spawn it with no history, and have it follow agent.md beside this file (give the path)."
 # Codex gives an MCP server only the variables that are named.
 _PASSED_ON = [
     *("ROPEWALK_HOME", "ROPEWALK_DISABLE", "XDG_DATA_HOME"),
@@ -29,16 +30,13 @@ def wiring(launcher: Launcher, options: Options) -> Wiring:
     made = prompts.skill_files()
     for command in prompts.commands():
         name = f"ropewalk-{command.name}"
+        # No agent role is registered: that alone adds 450 tokens about roles to every request.
         made[f"skills/{name}/SKILL.md"] = prompts.markdown(
-            command.prompt_for(name, f"what I wrote after ${name}."),
+            command.prompt_for(name, f"what I wrote after ${name}.") + _SPAWN,
             {"name": name, "description": command.description},
         )
+        made[f"skills/{name}/agent.md"] = command.agent_prompt
         made[f"skills/{name}/agents/openai.yaml"] = "policy:\n  allow_implicit_invocation: false\n"
-        made[f"agents/{name}.toml"] = prompts.toml(
-            name=name,
-            description=command.agent_description,
-            developer_instructions=command.agent_prompt,
-        )
     server = launcher.server() | {"env_vars": _PASSED_ON}
     return Wiring({"hooks.json": hooks}, made, {"config.toml": server})
 

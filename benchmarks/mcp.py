@@ -1,0 +1,136 @@
+"""What ropewalk adds to each real client's requests, and how quickly its MCP server answers.
+
+Needs ROPEWALK_CLIENTS, the npm prefix that holds the clients. Tokens are o200k_base.
+"""
+
+import json
+import os
+import re
+import statistics
+import subprocess
+import sys
+from collections import Counter
+from pathlib import Path
+
+from benchmarks.harness import CORPUS, SHARED, ms, row, scratch
+from ropewalk import Archive
+from ropewalk.events import strings
+from ropewalk.install import clients, files
+from ropewalk.install.installer import Plan
+from ropewalk.install.launch import Launcher
+from ropewalk.mcp import Service
+from ropewalk.workflow import prompts
+
+sys.path += [str(SHARED), str(Path(__file__).parents[1] / "tests")]
+import delegation
+from real_clients import RealClient
+from yardstick.tokens import count_tokens
+
+CLIENTS = Path(os.environ.get("ROPEWALK_CLIENTS") or sys.exit("Set ROPEWALK_CLIENTS.")).resolve()
+_VARYING = re.compile(r"[0-9a-f]{8}-[0-9a-f-]{27}|\d\d:\d\d:\d\d")
+
+
+def compact(value):
+    return json.dumps(value, separators=(",", ":"), ensure_ascii=False)
+
+
+def our_tools(body):
+    offered = body.get("tools") or [{}]
+    offered = offered[0].get("functionDeclarations", offered)
+    return [tool for tool in offered if "ropewalk_" in tool.get("function", tool).get("name", "")]
+
+
+def lines(client, body):
+    """All text for the model but our MCP tools, with a home folder of the usual length."""
+    parts = (
+        "system",
+        "systemInstruction",
+        "instructions",
+        "tools",
+        "messages",
+        "input",
+        "contents",
+    )
+    text = "\n".join(strings([body.get(part) for part in parts]))
+    text = re.sub(r"(?m)^(msg|at|fc|ws)_\S+$", "", text.replace(str(client.home), "/home/dev"))
+    found = Counter(_VARYING.sub("", text).splitlines())
+    return found - Counter(strings(our_tools(body)))
+
+
+def tokens_added(before, after):
+    more, less = ("\n".join(it.elements()) for it in (after - before, before - after))
+    return count_tokens(more) - count_tokens(less)
+
+
+def requests_of(client, *words, script=None):
+    seen = len(client.requests())
+    env = {"ENABLE_TOOL_SEARCH": "false", "ROPEWALK_MEMORY_ENABLED": "0"}  # All tools, no brief.
+    client.run(*words, script=script, env=env)
+    bodies = [request["body"] or {} for request in client.requests()[seen:]]
+    return [body for body in bodies if "tools" in body or "input" in body]
+
+
+def measure_client(name):
+    """Compare requests: with nothing, with the prompts alone, with a command, and with all."""
+    command = max(prompts.commands(), key=lambda it: count_tokens(it.prompt + it.agent_prompt))
+    with scratch() as folder:
+        client = RealClient(name, SHARED, CLIENTS, folder)
+        os.environ["HOME"] = str(client.home)
+        bare = lines(client, requests_of(client, "41")[0])
+        (target,) = clients.named([name])
+        for file, text in target.wiring(Launcher.current(), clients.Options()).files.items():
+            files.replace(target.folder() / file, None, text)
+        workflow = lines(client, requests_of(client, "41")[0])
+        words = delegation.typed(name, command.name, "41")
+        script = delegation.script(name, command.name, "41")
+        invoked, *later = (lines(client, it) for it in requests_of(client, *words, script=script))
+        Plan(target, Launcher.current()).apply()
+        body = requests_of(client, "41")[0]
+    assert any(set(command.agent_prompt.splitlines()) - {""} <= set(found) for found in later)
+    tools = count_tokens(compact(our_tools(body))) if our_tools(body) else 0
+    if name == "gemini":
+        print(compact(our_tools(body)[0]))
+    everything = tokens_added(bare, lines(client, body)) + tools
+    one_command = tokens_added(workflow, invoked) + count_tokens(command.agent_prompt)
+    row(f"{name}: workflow, always loaded", f"{tokens_added(bare, workflow)} tokens", "170")
+    row(f"{name}: MCP tool definitions", f"{tools} tokens", "430")
+    row(f"{name}: all that is always loaded", f"{everything} tokens", "600")
+    row(
+        f"{name}: largest command ({command.name}) and its sub-agent",
+        f"{one_command} tokens",
+        "400",
+    )
+
+
+def measure_server():
+    with scratch():
+        Archive().index(CORPUS)
+        listed = Service(".").definitions()
+        hello = {"protocolVersion": "2025-11-25", "capabilities": {}}
+        hello["clientInfo"] = {"name": "benchmark", "version": "1"}
+        search = {"name": "search", "arguments": {"query": "tests fail", "all_projects": True}}
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        with subprocess.Popen(Launcher.current().argv("mcp"), **pipes) as server:
+
+            def ask(method, params):
+                request = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
+                server.stdin.write(compact(request).encode() + b"\n")
+                server.stdin.flush()
+                result = json.loads(server.stdout.readline())["result"]
+                assert not result.get("isError"), result
+
+            opening = ms(lambda: (ask("initialize", hello), ask("tools/list", {})))
+            first = ms(lambda: ask("tools/call", search))
+            later = statistics.median(ms(lambda: ask("tools/call", search)) for _ in range(21))
+            leaving = ms(lambda: (server.stdin.close(), server.wait()))
+    row("server: start, handshake and tool list", f"{opening:.0f} ms", "under Codex's 1,000 ms")
+    row("server: first call, which loads the SDK", f"{first:.0f} ms")
+    row("server: a later search of the corpus", f"{later:.1f} ms")
+    row("server: exit after its input closes", f"{leaving:.0f} ms", "2,000 ms")
+    row("server: its list of tools", f"{count_tokens(compact(listed))} tokens", "430")
+
+
+if __name__ == "__main__":
+    measure_server()
+    for name in sys.argv[1:] or ("claude", "codex", "gemini", "opencode"):
+        measure_client(name)

@@ -1,0 +1,55 @@
+"""What the server offers and how it answers, apart from the protocol."""
+
+from typing import Any
+
+from ropewalk import __version__, ingest, log
+from ropewalk.archive.tools import Tool, tools
+from ropewalk.errors import InputError, RopewalkError
+from ropewalk.events import framed
+from ropewalk.store import Store
+
+IDENTITY = {"name": "ropewalk", "version": __version__}
+# Claude Code and Codex show only this and the tools' names, until the model looks a tool up.
+_INSTRUCTIONS = "Memory of past sessions: search before redoing work; recall opens a [ref]."
+_PATIENCE = 1.5  # Seconds to wait for a lock, so that a call cannot hold up the exit for long.
+
+
+class Service:
+    """The tools for one folder. Unless `offered`, there are none."""
+
+    def __init__(self, cwd: str, offered: bool = True) -> None:
+        self._store, self._cwd, self._offered = Store(patience=_PATIENCE), cwd, offered
+        self.instructions = _INSTRUCTIONS if offered else None
+
+    def definitions(self) -> list[dict[str, Any]]:
+        """The tools, as MCP lists them."""
+        return [
+            {"name": tool.name, "description": tool.description, "inputSchema": tool.parameters}
+            | ({"annotations": {"readOnlyHint": True}} if tool.read_only else {})
+            for tool in self._tools(None).values()
+        ]
+
+    def call(self, name: str, arguments: dict[str, Any], session: str | None) -> tuple[str, bool]:
+        """The reply, and whether it is an error. Never raises."""
+        offered = self._tools(session)
+        try:
+            if name not in offered:
+                raise InputError(f"no tool is named {name[:40]!r}; there are {', '.join(offered)}")
+            backlog = self._pick_up()
+            note = framed(f"Changed transcripts not read yet: {backlog}.") if backlog else ""
+            return f"{offered[name](**arguments)}\n{note}".strip(), False
+        except InputError as error:
+            return framed(str(error)), True
+        except Exception as error:
+            log.fault(self._store.home, f"mcp {name}", error)
+            cause = error if isinstance(error, RopewalkError | OSError) else type(error).__name__
+            return framed(f"ropewalk failed: {cause}. `ropewalk doctor` may tell why."), True
+
+    def _tools(self, session: str | None) -> dict[str, Tool]:
+        return {tool.name: tool for tool in tools(self._store, self._cwd, session) if self._offered}
+
+    def _pick_up(self) -> int:
+        """A first index can take minutes, which an agent should not wait for."""
+        if self._store.transcripts.any_file_seen():
+            return ingest.refresh(self._store)
+        return ingest.index(self._store, seconds=1).backlog
