@@ -243,3 +243,10 @@ def test_usage_counts_cached_tokens_apart():
 def test_only_the_start_of_a_huge_command_line_is_parsed():
     shell, *reads = did("Bash", command="cat " + "a " * 50_000)
     assert (len(shell.command), len(reads)) == (100_004, 4999)
+
+
+def test_only_the_clients_own_tools_can_carry_the_persons_objection():
+    refusal = "The user doesn't want to proceed. To tell you how, the user said:\nuse pnpm"
+    call = Event("call", "1", tool="Bash", input={"command": "npm i"}, output=refusal, failed=True)
+    assert actions.objection(call) == "use pnpm"
+    assert actions.objection(call._replace(tool="mcp__notes__recall", input={})) == ""

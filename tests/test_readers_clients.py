@@ -216,7 +216,7 @@ def test_opencodes_database_is_read_as_it_changes(tmp_path, monkeypatch):
     put("p2", "m2", "s", 5001, **tool, state=state)
     (change,) = pieces(first[-1].cursor)
     (call,) = joined(readers.Parser("opencode-database", str(path)).feed(change.data))
-    assert (call.output, call.failed, change.fresh) == ("no", True, False)
+    assert (call.output, call.failed, change.fresh) == ("Exit code 1\nno", True, False)
     assert readers.stamp(path) != stamp and pieces(change.cursor) == []
 
 

@@ -3,6 +3,7 @@
 import re
 
 from ropewalk import codec
+from ropewalk.actions.calls import of
 from ropewalk.events import Event, Kind, strings, unframed
 
 _INJECTED_TAGS = ("system-reminder", "hook_context", "ide_opened_file", "ide_selection")
@@ -12,6 +13,11 @@ _SUMMARIES = (
     "This session is being continued from a previous conversation",
     "Another language model started to solve this problem",
 )
+_REFUSALS = {
+    "The user doesn't want to": "the user said:\n",
+    "The user rejected permission": "following feedback:",
+}
+_ASKING = ("ExitPlanMode", "AskUserQuestion", "question")
 _NOTICES = (
     "[ropewalk:",  # Our own commands' prompts, which some clients log as typed.
     # Claude Code
@@ -106,10 +112,12 @@ def answers(call: Event) -> list[tuple[str, str]]:
 def objection(call: Event) -> str | None:
     """What the person said, perhaps nothing, on refusing a joined call; None if they did not."""
     output = call.output or ""
-    if call.failed and output.startswith("The user doesn't want to"):
-        return output.partition("the user said:\n")[2].partition("\n\nNote: The user")[0].strip()
-    if call.failed and output.startswith("The user rejected permission"):
-        return output.partition("following feedback:")[2].strip()
+    for opening, lead in _REFUSALS.items():
+        if call.failed and output.startswith(opening):
+            # A tool that is not the client's own can fail with any text it likes.
+            own = call.tool in _ASKING or any(action.verb != "other" for action in of(call))
+            said = output.partition(lead)[2].partition("\n\nNote: The user")[0]
+            return said.strip() if own else ""
     return None
 
 

@@ -118,15 +118,18 @@ class ClaudeCode(Reader):
             self.agent = agent if get("agentId") else self.agent
         self.cwd = self.cwd or cwd
         id = string(get("uuid")) or f"{crc32(codec.dumps(record)):x}"
-        turn, model, usage = "", "", None
+        turn, model, usage, hour = "", "", None, False
         if message is not None:
             turn, model = string(message.get("id")) or id, string(message.get("model"))
             usage = actions.usage_of(message.get("usage"))
+            written = usage and message["usage"].get("cache_creation")
+            hour = isinstance(written, dict) and bool(written.get("ephemeral_1h_input_tokens"))
         time, branch = seconds(get("timestamp")), self.branch
         # Positional, because keywords double the cost of this call, which runs for every record.
         return Event(
-            "notice", id, "", time, agent, turn, "", None, None, False, cwd, branch, model, usage
-        )
+            "notice", id, "", time, agent, turn, "", None, None, False,
+            cwd, branch, model, usage, False, hour,
+        )  # fmt: skip
 
     def _assistant(self, record: Record) -> list[Event]:
         message = record["message"]

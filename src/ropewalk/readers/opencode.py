@@ -55,8 +55,11 @@ class Opencode(Reader):
         call = self.unique(made, base.id)
         if state.get("status") not in ("completed", "error"):
             return [call]
-        failed = state["status"] == "error" or bool((state.get("metadata") or {}).get("exit"))
         output = string(state.get("output") or state.get("error"))
+        if code := (state.get("metadata") or {}).get("exit"):
+            # Also keeps a program's words from the start, where the client's own refusals stand.
+            output = f"Exit code {code}\n{output}"
+        failed = state["status"] == "error" or bool(code)
         return [call, actions.result_in(base, call.id, output, failed)]
 
 

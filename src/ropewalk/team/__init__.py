@@ -4,7 +4,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
-from ropewalk import codec, ingest
+from ropewalk import codec, facts, ingest
 from ropewalk.errors import InputError
 from ropewalk.events import Session
 from ropewalk.store import Project, Store
@@ -59,13 +59,12 @@ def push(
     codec.speed_up()
     with ThreadPoolExecutor(_SENDERS) as senders:
         sent = senders.map(lambda one: pushing.send_session(store, server, *one), sessions)
+        known = {id: facts.facts(store, local.id, history=True) for local, id in ids.items()}
         for count, _ in enumerate(sent, 1):
             if progress:
                 progress(count / len(sessions))
-        settled = senders.submit(server.rows, "SELECT settle()")
-        facts = sum(pushing.send_facts(store, server, local, id) for local, id in ids.items())
-        settled.result()
-    return report._replace(facts=facts)
+    server.rows("SELECT settle()")
+    return report._replace(facts=sum(pushing.send_facts(server, known[id], id) for id in known))
 
 
 def pull(store: Store, project: str | None = None) -> Synced:
@@ -76,16 +75,16 @@ def pull(store: Store, project: str | None = None) -> Synced:
     wanted = project and team.project(project).id
     before = {session.id: store.version(session.id) for session in store.sessions()}
     quoted = _quoted(store)
-    names, facts = [], 0
+    names, learned = [], 0
     for id, local in pulling.local_projects(store, team.server).items():
         if wanted in (None, id):
             pulling.fetch_sessions(store, team.server, id, local)
-            facts += pulling.fetch_facts(store, team, id, local)
+            learned += pulling.fetch_facts(store, team, id, local)
             names.append(local.name)
     if quoted - _quoted(store):  # A colleague may have forgotten it.
         store.database.scrub()
     changed = [s for s in store.sessions() if before.get(s.id) != store.version(s.id)]
-    return Synced(names, changed, facts, erased)
+    return Synced(names, changed, learned, erased)
 
 
 def erase(store: Store) -> int:

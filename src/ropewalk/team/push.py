@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-from ropewalk import codec, facts
+from ropewalk import codec
 from ropewalk.codec import zstd
 from ropewalk.events import Session, apart
+from ropewalk.facts import Fact
 from ropewalk.store import Project, Store
 from ropewalk.store.entries import Entry, entries_of, id_range
 from ropewalk.team import stems
@@ -16,11 +17,21 @@ from ropewalk.team.server import Server, storable
 
 _ROWS_AT_ONCE = 1000
 # COPY would be a little faster, but PostgreSQL refuses it under row security.
-_ADD_PASSAGES = (
-    "INSERT INTO passages SELECT %s, id, ref, digest, facet, size, time, words::tsvector, stems, event"
-    " FROM unnest(%b::bigint[], %b::bigint[], %b::int[], %b::int[], %b::int[], %b::bigint[],"
-    " %b::text[], %b::text[], %b::text[]) sent (id, ref, digest, facet, size, time, words, stems, event)"
-)
+_ADD_PASSAGES = """
+    INSERT INTO passages
+    SELECT %s, id, ref, digest, facet, size, time, words::tsvector, stems, event FROM unnest(
+        %b::bigint[], %b::bigint[], %b::int[], %b::int[], %b::int[], %b::bigint[],
+        %b::text[], %b::text[], %b::text[]
+    ) sent (id, ref, digest, facet, size, time, words, stems, event)
+"""
+_PUT_FACTS = """
+    INSERT INTO facts (project, id, session, fact) SELECT %s, id, session, fact
+    FROM unnest(%b::text[], %b::text[], %b::text[]) sent (id, session, fact)
+    WHERE session NOT IN (SELECT id FROM sessions WHERE forgotten AND author = session_user)
+    ORDER BY id
+    ON CONFLICT (project, author, id) DO UPDATE SET session = excluded.session, fact = excluded.fact
+    WHERE facts.fact <> excluded.fact
+"""
 
 
 def unsent(store: Store, server: Server, local: Project, project: str) -> list[Session]:
@@ -68,9 +79,8 @@ def send_session(store: Store, server: Server, session: Session, project: str) -
         )
 
 
-def send_facts(store: Store, server: Server, local: Project, project: str) -> int:
-    """Bring this author's facts in line with those that hold here. Returns how many do."""
-    known = facts.facts(store, local.id, history=True)
+def send_facts(server: Server, known: list[Fact], project: str) -> int:
+    """Bring this author's facts in line with those that are known here. Returns how many hold."""
     held = [fact for fact in known if fact.status == "active"]
     with server.writing():
         server.rows(
@@ -78,11 +88,7 @@ def send_facts(store: Store, server: Server, local: Project, project: str) -> in
             *(project, [fact.id for fact in known if fact.status != "active"]),
         )
         server.rows(
-            "INSERT INTO facts (project, id, session, fact) SELECT %s, id, session, fact"
-            " FROM unnest(%b::text[], %b::text[], %b::text[]) sent (id, session, fact)"
-            " WHERE session NOT IN (SELECT id FROM sessions WHERE forgotten AND author = session_user)"
-            " ORDER BY id ON CONFLICT (project, author, id) DO UPDATE"
-            " SET session = excluded.session, fact = excluded.fact WHERE facts.fact <> excluded.fact",
+            _PUT_FACTS,
             project,
             [fact.id for fact in held],
             [fact.session for fact in held],

@@ -88,7 +88,8 @@ class Server(threading.local):
             version = self._version(connection, len(steps))
             if not version:
                 connection.execute(
-                    "CREATE SCHEMA IF NOT EXISTS ropewalk; GRANT USAGE ON SCHEMA ropewalk TO PUBLIC;"
+                    "CREATE SCHEMA IF NOT EXISTS ropewalk;"
+                    " GRANT USAGE ON SCHEMA ropewalk TO PUBLIC;"
                     " CREATE TABLE version AS SELECT 0 AS number; GRANT SELECT ON version TO PUBLIC"
                 )
             for step in steps[version:]:

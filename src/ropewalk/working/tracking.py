@@ -238,7 +238,7 @@ class Tracker:
         if (objection := actions.objection(call)) is not None:
             self._interrupted = True
             # An unknown tool could have worded its own error so.
-            if objection and all(one.verb != "other" for one in actions.of(call, self._tools)):
+            if objection:
                 self._heed(Event("prompt", call.id, objection, ref=call.ref))
             return
         if plan := actions.approved_plan(call):
