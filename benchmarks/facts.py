@@ -124,7 +124,7 @@ def _apply(action: Action, lines: list[tuple[str, str]], session: str) -> None:
 
 
 def time_reading(transcripts: Transcripts) -> None:
-    """One project of 500 sessions, each with other words, and a live one of 50 MB."""
+    """One project of 500 sessions, each with other words, and a live one as long as the corpus."""
     events = [event for _, _, said in transcripts[20:] for event in said]
     sizes = accumulate(tokens.estimate(event.content) for event in events)
     request = events[: next(at for at, size in enumerate(sizes) if size > 200_000)]
@@ -137,7 +137,9 @@ def time_reading(transcripts: Transcripts) -> None:
         varied = [e._replace(text=e.text.replace("e", "e" + "q" * copy)) for e in spoken[said]]
         ingest.record(store, Session(f"s{number}", "made-up", cwd=os.getcwd()), varied)
     live = Session("live", "made-up", cwd=os.getcwd())
-    ingest.record(store, live, [e._replace(id=f"{n}", agent="") for n, e in enumerate(events)])
+    long = [event._replace(id=f"{n}", agent="") for n, event in enumerate(events)]
+    for start in range(0, len(long), 100):
+        ingest.record(store, live, long[start : start + 100])
     project = store.project(".").id
 
     def top() -> None:

@@ -146,11 +146,11 @@ def test_a_growing_session_gives_what_a_whole_one_does(shop):
 
 def test_a_long_session_is_read_a_little_at_a_time(shop):
     live = shop.session("deploy from master")
-    for number in range(120):
+    for number in range(90):
         live.prompt(f"never edit part{number}").reply("x" * 2000)
     shop.index(live.prompt("deploy from release"))
     counts = [len(shop.facts(seconds=1e-9)) for _ in range(8)]
-    assert 0 < counts[0] < counts[-1] == 121
+    assert 0 < counts[0] < counts[-1] == 91
     assert shop.statuses(seconds=0)["deploy from master"] == "superseded"
 
 

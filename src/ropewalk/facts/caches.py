@@ -13,8 +13,8 @@ from ropewalk.facts.model import Fact, ranked, restored
 if TYPE_CHECKING:
     from ropewalk.store import Store
 
-EXTRACTOR = 1  # Raise it with any change to what is extracted, or to `Fact`.
-TOP = 150  # So many of a project's best facts are kept apart, to be read in a millisecond.
+EXTRACTOR = 2  # Raise it with any change to what is extracted, or to `Fact`.
+TOP = 100  # So many of the best facts are also kept apart, for callers in a hurry.
 _BATCH, _HURRIED_BATCH = 20_000, 50  # Events.
 _SECONDS_AN_EVENT = 0.0001
 _EVENTS_A_BATCH = 4  # What fetching and storing one costs.
@@ -46,9 +46,10 @@ class Allowance:
 
 
 def of_session(store: "Store", session: Session, allowance: Allowance) -> tuple[list[Fact], str]:
-    """A session's facts, and its version if they cover all of it. Any progress is kept."""
+    """A session's facts, or in a hurry its best; and its version, if all of it has been read."""
     version = store.version(session.id)
-    kept = _read(store, "facts-session", session.id, version="", cursor=None, pending=[])
+    topic = "session-top" if allowance.hurried else "session-all"
+    kept = _read(store, topic, session.id, version="", cursor=None, pending=[])
     known = [restored(row) for row in kept["facts"]]
     if kept["version"] == version or allowance.spent:
         return known, kept["version"]
@@ -74,8 +75,11 @@ def of_session(store: "Store", session: Session, allowance: Allowance) -> tuple[
     found = list(ledger.facts.values())
     covered = "" if more else version
     state = {"version": covered, "cursor": cursor, "pending": pending}
-    _write(store, "facts-session", session.id, found, state, session.id)
-    return found, covered
+    if not allowance.hurried:
+        _write(store, "session-all", session.id, found, state, session.id)
+    best = _best(found)
+    _write(store, "session-top", session.id, best, state, session.id)
+    return best if allowance.hurried else found, covered
 
 
 def _divided(events: list[Event], more: bool) -> tuple[list[Event], list[Event]]:
@@ -95,42 +99,51 @@ def _divided(events: list[Event], more: bool) -> tuple[list[Event], list[Event]]
 def of_project(store: "Store", project: str, allowance: Allowance) -> list[Fact]:
     """A project's merged facts: all, or in a hurry the best. The newest sessions come first."""
     top = allowance.hurried
-    kept = _read(store, "facts-top" if top else "facts-all", project, seen={})
+    kept = _read(store, "project-top" if top else "project-all", project, seen={}, passed=[])
     known, seen = [restored(row) for row in kept["facts"]], kept["seen"]
     news: dict[str, list[Fact]] = {}
     for session in store.sessions(project):
         if allowance.spent:
             break
         if seen.get(session.id) != store.version(session.id):
-            found, seen[session.id] = of_session(store, session, allowance)
-            # Of a long session, too, only the best can be among the project's best.
-            news[session.id] = found if not top or len(found) <= TOP else _best(found)
+            news[session.id], seen[session.id] = of_session(store, session, allowance)
     if not news:
         return known
-    merged = ranked(_merged(known, news), time.time())
+    merged = _merged(known, news, set(kept["passed"]))
+    best = _best(merged)
+    # A live session is merged at every turn, so note which of its facts did not make the cut.
+    kept_ids = {id for fact in best for id in fact.ids}
+    passed = [_mark(fact) for fact in next(iter(news.values())) if fact.id not in kept_ids]
     if not top:
-        _write(store, "facts-all", project, merged, {"seen": seen})
-    _write(store, "facts-top", project, merged[:TOP], {"seen": seen})
+        _write(store, "project-all", project, merged, {"seen": seen, "passed": []})
+    _write(store, "project-top", project, best, {"seen": seen, "passed": passed})
     replaced = replacements(store, project) if top else {}
     for fact in merged:
         for id in fact.ids:
             replaced.pop(id, None)
             if fact.replaced_by:
                 replaced[id] = fact.replaced_by
-    _write(store, "facts-replaced", project, [], {"by": replaced})
+    _write(store, "replaced", project, [], {"by": replaced})
     return merged
 
 
 def replacements(store: "Store", project: str) -> dict[str, str]:
     """For each superseded wording in a project, the id of the fact that took its place."""
-    return dict(_read(store, "facts-replaced", project, by={})["by"])
+    return dict(_read(store, "replaced", project, by={})["by"])
 
 
 def _best(found: list[Fact]) -> list[Fact]:
-    return ranked(found, time.time())[:TOP]
+    """The best current facts, and the best outdated ones, so that those can still be marked."""
+    order = ranked(found, time.time())
+    active = sum(fact.status == "active" for fact in order)
+    return order[: min(active, TOP)] + order[active : active + TOP // 4]
 
 
-def _merged(known: list[Fact], news: dict[str, list[Fact]]) -> list[Fact]:
+def _mark(fact: Fact) -> str:
+    return f"{fact.id} {len(fact.sources)} {fact.status}"
+
+
+def _merged(known: list[Fact], news: dict[str, list[Fact]], passed: set[str]) -> list[Fact]:
     from ropewalk.facts.ledger import Ledger
 
     still_said = {id for found in news.values() for fact in found for id in fact.ids}
@@ -141,12 +154,13 @@ def _merged(known: list[Fact], news: dict[str, list[Fact]]) -> list[Fact]:
     )
     for found in reversed(news.values()):
         for fact in found:
-            ledger.add(fact)
+            if _mark(fact) not in passed:
+                ledger.add(fact)
     return list(ledger.facts.values())
 
 
 def _read(store: "Store", topic: str, key: str, **empty: Any) -> dict[str, Any]:
-    kept = store.cache.get(topic, key)
+    kept = store.cache.get(f"facts-{topic}", key)
     return kept if kept and kept["extractor"] == EXTRACTOR else {"facts": [], **empty}
 
 
@@ -158,4 +172,6 @@ def _write(
     state: dict[str, Any],
     session: str = "",
 ) -> None:
-    store.cache.put(topic, key, {"extractor": EXTRACTOR, "facts": facts, **state}, session=session)
+    store.cache.put(
+        f"facts-{topic}", key, {"extractor": EXTRACTOR, "facts": facts, **state}, session=session
+    )

@@ -75,5 +75,6 @@ def _holds(text: str, wanted: list[str]) -> bool:
     lowered = text.lower()
     if not all(stem in lowered for stem in stems):
         return False
-    spaced = " ".join(["", *words.split(text), lowered])
-    return all(f" {stem}" in spaced for stem in stems)
+    unplaced = [stem for stem in stems if f" {stem}" not in lowered]
+    spaced = " ".join(["", *words.split(text)]) if unplaced else ""
+    return all(f" {stem}" in spaced or lowered.startswith(stem) for stem in unplaced)

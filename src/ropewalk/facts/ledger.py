@@ -1,6 +1,6 @@
 """Facts kept current: repeats are merged, and a later statement supersedes an earlier one."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from operator import attrgetter
 from typing import TypeVar
@@ -19,17 +19,15 @@ class Ledger:
     def __init__(self, settled: Iterable[Fact] = ()) -> None:
         self.facts: dict[str, Fact] = {}
         self._readings: dict[str, Reading] = {}
-        self._by_term: dict[str, list[str]] = {}
+        self._by_term: dict[str, list[str]] = defaultdict(list)
+        self._unread: list[tuple[Fact, Reading | None]] = []  # Indexed when first compared.
         for fact in settled:
             self.enter(fact)
 
     def enter(self, fact: Fact, reading: Reading | None = None) -> None:
         """Hold a fact as it is."""
-        if fact.id not in self._readings:
-            self._readings[fact.id] = reading = reading or Reading(fact.text)
-            for term in reading.terms:
-                self._by_term.setdefault(term, []).append(fact.id)
         self.facts[fact.id] = fact
+        self._unread.append((fact, reading))
 
     def find(self, id: str, text: str) -> list[Fact]:
         """The facts that have this wording, and then those that say the same."""
@@ -51,6 +49,7 @@ class Ledger:
         if twin:
             fact = self._merged(twin, fact, reading)
         self.enter(fact, reading if not twin else None)
+        self._index()
         for other in near:
             if other is not twin and fact.id in self.facts:
                 self._settle(*sorted((other, self.facts[fact.id]), key=attrgetter("last")))
@@ -60,7 +59,16 @@ class Ledger:
         self.facts[old.id] = old._replace(status="superseded", replaced_by=new.id)
         self.facts[new.id] = new._replace(replaces=_union(new.replaces, (old.id,)))
 
+    def _index(self) -> None:
+        for fact, known in self._unread:
+            if fact.id not in self._readings:
+                self._readings[fact.id] = reading = known or Reading(fact.text)
+                for term in reading.terms:
+                    self._by_term[term].append(fact.id)
+        self._unread.clear()
+
     def _near(self, reading: Reading) -> list[Fact]:
+        self._index()
         shared: Counter[str] = Counter()
         room = _POSTINGS
         for term in sorted(

@@ -79,13 +79,10 @@ def fact_id(text: str) -> str:
 
 def restored(row: list[Any]) -> Fact:
     """A fact that was stored as a JSON array."""
-    fact = Fact(*row)
-    return fact._replace(
-        tags=tuple(fact.tags),
-        files=tuple(fact.files),
-        anchors=tuple((file, symbol) for file, symbol in fact.anchors),
-        sources=tuple(Source(*source) for source in fact.sources),
-        replaces=tuple(fact.replaces),
+    *plain, tags, files, anchors, sources, replaces, replaced_by, details = row
+    nested = tuple(map(tuple, anchors)), tuple(map(Source._make, sources))
+    return Fact._make(
+        (*plain, tuple(tags), tuple(files), *nested, tuple(replaces), replaced_by, details)
     )
 
 

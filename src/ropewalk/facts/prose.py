@@ -95,7 +95,7 @@ def words(text: str) -> list[str]:
         text = f" {text.encode().translate(_SPACED).decode()} "
         return text.replace(" '", " ").replace("' ", " ").split()
     if max(text) >= "\u3040":
-        text = re.sub(f"[{_UNSPACED}]", r" \g<0> ", text)
+        return re.findall(rf"[{_UNSPACED}]|[^\W{_UNSPACED}]+(?:'[a-z]+)?", text)
     return re.findall(r"\w+(?:'\w+)?", text)
 
 
