@@ -20,7 +20,7 @@ class Settings(NamedTuple):
     compress_min_messages: int = 6
     compress_policy: str = "cache"
     compress_protected_exchanges: int = 5
-    compress_target: float = 0.4
+    compress_target: float = 0.2
     compress_trigger: float = 0.7
     curate_budget: int = 2000
     curate_cache_mb: int = 20
@@ -28,10 +28,12 @@ class Settings(NamedTuple):
     facts_enabled: bool = True
     memory_enabled: bool = True
     model_api: str = "openai"
+    model_index_calls: int = 100
     model_key_env: str = ""
     model_name: str = ""
     model_timeout: float = 30.0
     model_url: str = ""
+    model_window: int = 0
     proxy_prices: tuple[str, ...] = ()
     proxy_window: int = 0
     semantic_model: str = ""

@@ -17,5 +17,5 @@ def estimate(text: str) -> int:
     bits = int.from_bytes(kinds)
     splits = (bits ^ bits >> 8).bit_count()
     wide = len(kinds) - len(text)
-    guess = 0.35 * (splits + kinds.count(_DIGIT)) + 0.07 * len(kinds) + 0.28 * wide
+    guess = 0.35 * (splits + kinds.count(_DIGIT)) + 0.07 * len(kinds) + 0.2 * wide
     return max(round(guess), (len(kinds) + 7) // 8)

@@ -11,7 +11,18 @@ from ropewalk.wire.chat import Chat, Ollama
 from ropewalk.wire.dialect import Dialect, Json, Part, plain, section, unmarked
 from ropewalk.wire.responses import Responses
 
-__all__ = ["Dialect", "Json", "Part", "detect", "for_path", "named", "plain", "unmarked", "usage"]
+__all__ = [
+    "Dialect",
+    "Json",
+    "Part",
+    "detect",
+    "for_path",
+    "is_request",
+    "named",
+    "plain",
+    "unmarked",
+    "usage",
+]
 
 _BY_PATH: dict[str, Dialect] = {
     "/messages": Anthropic(),
@@ -20,6 +31,7 @@ _BY_PATH: dict[str, Dialect] = {
     "/api/chat": Ollama(),
 }
 _BY_NAME = {dialect.name: dialect for dialect in _BY_PATH.values()}
+_TRANSCRIPT_KEYS = {"info", "trajectory_format", "sessionId"}
 _ANTHROPIC_BLOCKS = ("tool_use", "tool_result", "server_tool_use", "thinking", "image", "document")
 _RESPONSES_BLOCKS = ("input_text", "output_text", "input_image", "input_file")
 
@@ -49,6 +61,19 @@ def detect(request: Json | list[Any]) -> Dialect:
         return named("responses")
     # Plain text with no sign of its API is spelled in a way that they all accept.
     return named(next(_signs(request), "chat"))
+
+
+def is_request(document: Any) -> bool:
+    """Whether a JSON value is a request or a list of messages, and not a client's transcript."""
+    if isinstance(document, dict):
+        if document.keys() & _TRANSCRIPT_KEYS:
+            return False
+        if "messages" not in document and isinstance(document.get("input"), str):
+            return True
+        document = document.get("messages", document.get("input"))
+    if not isinstance(document, list) or not all(isinstance(item, dict) for item in document):
+        return False
+    return any("role" in item for item in document)
 
 
 def usage(response: Any) -> Usage | None:

@@ -38,7 +38,7 @@ def block_part(block: Json, role: Role) -> Part:
         return Part("call", role, text, block, str(block.get("id")), str(block.get("name")))
     if kind == "tool_result":
         return result_part(block, "content", str(block.get("tool_use_id")))
-    if kind in ("thinking", "redacted_thinking"):
+    if kind in ("thinking", "redacted_thinking", "reasoning"):
         # Hidden thinking is still billed, and only its encrypted form shows how long it was.
         sealed = len(str(block.get("signature") or block.get("data") or ""))
         text = str(block.get("thinking") or "")

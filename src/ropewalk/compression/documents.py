@@ -1,0 +1,56 @@
+"""Compresses what is in a file or in the archive: a request, or any client's transcript."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+from ropewalk import codec, readers, wire
+from ropewalk.compression.history import History
+from ropewalk.compression.keeper import HasStore, Keeper
+from ropewalk.compression.once import compress
+from ropewalk.compression.planner import Planner
+from ropewalk.compression.record import Record
+from ropewalk.compression.wishes import wishes_of
+from ropewalk.config import Settings
+from ropewalk.errors import InputError
+from ropewalk.tokens import estimate
+from ropewalk.wire.transcript import request_of, with_valid_ids
+
+
+def compress_bytes(
+    data: bytes, name: str, budget: int, pins: Sequence[str], settings: Settings
+) -> Any:
+    """A request keeps its API's format. A transcript becomes a Messages request."""
+    document = None
+    with suppress(ValueError):
+        document = codec.loads(data)
+    if wire.is_request(document):
+        return compress(document, budget, pins=pins, settings=settings)
+    sessions = [events for _, events in readers.read_bytes(data, name) if events]
+    if not sessions:
+        raise InputError(f"{name} holds no conversation")
+    # A sub-agent's own file has no other agent.
+    agent = min(event.agent for event in sessions[-1])
+    events = [event._replace(agent="") for event in sessions[-1] if event.agent == agent]
+    return with_valid_ids(compress(request_of(events), budget, pins=pins, settings=settings))
+
+
+def compress_session(archive: HasStore, id: str, budget: int, pins: Sequence[str] = ()) -> Any:
+    """An archived session as a Messages request, with the ref of each excerpt."""
+    session = archive.store.session(id)
+    request = request_of(archive.store.events(session.id))
+    history = History(wire.named("anthropic"), estimate)
+    history.follow(request, request["messages"])
+    if history.total() > budget:
+        keeper = _Reader(archive.store, session, "", "")
+        wishes = keeper.with_pins(wishes_of(archive.store.settings, pins, None))
+        plan = Planner(history, wishes, None, keeper).within(budget).plan
+        request = {"messages": plan.apply(history.dialect, request["messages"])}
+    return with_valid_ids(request)
+
+
+class _Reader(Keeper):
+    """The events came from the archive, so there is nothing to add to it."""
+
+    def record(self, record: Record) -> bool:
+        return True

@@ -1,0 +1,67 @@
+"""The newest known text of each file: what was read or written, with later edits applied."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from ropewalk.compression.record import Entry
+from ropewalk.events import Action, Event
+
+
+@dataclass
+class Stretch:
+    """Consecutive lines of a file."""
+
+    text: str
+    line: int  # Of its first line when it was read; 0 when unknown.
+    entry: Entry  # The call that showed it.
+
+
+@dataclass
+class File:
+    path: str
+    stretches: list[Stretch] = field(default_factory=list)  # Oldest first; they may overlap.
+    touched: int = 0  # The last message that read or changed it.
+    edited: int | None = None  # The last message that changed it.
+    created: bool = False
+
+
+def known_files(entries: Sequence[Entry]) -> list[File]:
+    """Every file whose text the conversation shows."""
+    files: dict[str, File] = {}
+    for entry in entries:
+        for action in entry.actions:
+            if action.failed or not action.path:
+                continue
+            if action.verb == "delete":
+                files.pop(action.path, None)
+            elif action.verb in ("read", "create", "edit") and (action.text or action.old):
+                file = files.get(action.path) or files.setdefault(action.path, File(action.path))
+                file.touched = entry.at
+                (_edit if action.verb == "edit" else _show)(file, action, entry)
+    return [file for file in files.values() if file.stretches]
+
+
+def only_reads(call: Event, actions: Sequence[Action]) -> bool:
+    """Whether a call's output is file text and nothing else."""
+    read = sum(len(action.text) for action in actions if action.verb == "read")
+    if not read or call.failed:
+        return False
+    through_shell = any(action.verb == "shell" for action in actions)
+    return not through_shell or read >= 0.9 * len(call.output or "") - 150
+
+
+def _show(file: File, action: Action, entry: Entry) -> None:
+    text = action.text.replace("\r\n", "\n")
+    file.created |= action.verb == "create"
+    older = [] if action.whole else [one for one in file.stretches if one.text not in text]
+    file.stretches = [*older, Stretch(text, 1 if action.whole else action.line, entry)]
+
+
+def _edit(file: File, action: Action, entry: Entry) -> None:
+    old, new = action.old.replace("\r\n", "\n"), action.text.replace("\r\n", "\n")
+    file.edited = entry.at
+    holders = [stretch for stretch in file.stretches if old and old in stretch.text]
+    for stretch in holders:
+        stretch.text = stretch.text.replace(old, new, -1 if action.whole else 1)
+    if not holders and new:
+        file.stretches.append(Stretch(new, 0, entry))

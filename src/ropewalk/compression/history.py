@@ -1,0 +1,173 @@
+"""The conversation as it was last seen, measured once and then only compared."""
+
+from collections.abc import Callable, Iterator, Sequence
+from hashlib import sha256
+from itertools import chain
+from typing import Any, NamedTuple
+
+from ropewalk import codec
+from ropewalk.errors import InputError
+from ropewalk.wire import Dialect, Json, Part, plain, unmarked
+from ropewalk.wire.blocks import as_json
+from ropewalk.wire.dialect import Role
+
+Count = Callable[[str], int]
+Place = tuple[int, int]  # A message, and a part of it.
+MESSAGE_TOKENS = 4  # The role and the delimiters around a message.
+
+
+class Message(NamedTuple):
+    """An item of the request, with the size of each of its parts."""
+
+    item: Json  # A private copy, so that a change made in place is noticed.
+    role: Role
+    parts: list[Part]
+    sizes: list[int]
+    size: int
+
+
+class History:
+    """Follows one conversation from request to request."""
+
+    def __init__(self, dialect: Dialect, count: Count) -> None:
+        self.dialect = dialect
+        self.count = count
+        self.messages: list[Message] = []
+        self.fixed = 0  # The tokens of the instructions and tools outside the messages.
+        self.grew = False  # Whether the last request added messages...
+        self.reworded = False  # ...and whether it changed the size of an old one.
+        self._fixed_fields: list[Any] = []
+        self._weights: dict[int, int] = {}
+
+    def follow(self, request: Json, items: Sequence[Any]) -> int:
+        """Take the next request. Returns how many of its first messages were there before."""
+        if (fields := self.dialect.fixed(request)) != self._fixed_fields:
+            self._fixed_fields = plain(fields)
+            self.fixed = sum(map(self._field_size, self._fixed_fields))
+        messages = self.messages[: len(items)]
+        shared = len(messages)
+        self.grew, self.reworded = len(items) > len(self.messages), False
+        for at, (item, old) in enumerate(zip(items, messages, strict=False)):
+            if item != old.item and (copy := _copy(item, at)) != old.item:
+                messages[at] = self._measured(copy, old)
+                self.reworded |= messages[at].size != old.size
+                if at < shared and _meaning(messages[at]) != _meaning(old):
+                    shared = at
+        for at in range(len(messages), len(items)):
+            messages.append(self._measured(_copy(items[at], at)))
+        if shared < len(self.messages):
+            self._weights = {at: weight for at, weight in self._weights.items() if at < shared}
+        self.messages = messages
+        return shared
+
+    def size(self, start: int = 0, stop: int | None = None) -> int:
+        """The tokens of a run of messages."""
+        return sum(message.size for message in self.messages[start:stop])
+
+    def total(self) -> int:
+        """The tokens of the whole request."""
+        return self.fixed + self.size()
+
+    def weight(self, start: int) -> int:
+        """The bytes of the messages from `start` on."""
+        for at in range(start, len(self.messages)):
+            if at not in self._weights:
+                self._weights[at] = len(codec.dumps(self.messages[at].item)) + 1
+        return sum(weight for at, weight in self._weights.items() if at >= start)
+
+    def size_of(self, items: Sequence[Json]) -> int:
+        """The tokens of other messages, such as a compressed form of these."""
+        known = {id(message.item): message.size for message in self.messages}
+        return sum(known.get(id(item)) or self._measured(item).size for item in items)
+
+    def items(self, stop: int | None = None) -> list[Json]:
+        return [message.item for message in self.messages[:stop]]
+
+    def parts(self, start: int = 0, stop: int | None = None) -> Iterator[tuple[Place, Part]]:
+        for at, message in enumerate(self.messages[start:stop], start):
+            for index, part in enumerate(message.parts):
+                yield (at, index), part
+
+    def part(self, place: Place) -> Part:
+        return self.messages[place[0]].parts[place[1]]
+
+    def part_size(self, place: Place) -> int:
+        return self.messages[place[0]].sizes[place[1]]
+
+    def first(self, *roles: Role) -> int:
+        """Where one of these roles first speaks; the end if none does."""
+        places = (at for at, message in enumerate(self.messages) if message.role in roles)
+        return next(places, len(self.messages))
+
+    def last(self, role: Role) -> int:
+        """Where this role last speaks; -1 if it never does."""
+        places = reversed(range(len(self.messages)))
+        return next((at for at in places if self.messages[at].role == role), -1)
+
+    def standing(self) -> list[int]:
+        """What is never cut: a system prompt in messages, and system items other than text."""
+        opening = self.first("assistant")
+        return [
+            at
+            for at, message in enumerate(self.messages)
+            if message.role == "system"
+            and (
+                at < opening
+                or not message.parts
+                or any(part.kind == "opaque" for part in message.parts)
+            )
+        ]
+
+    def floor(self) -> int:
+        """The tokens that no compression can remove."""
+        return self.fixed + sum(self.messages[at].size for at in self.standing())
+
+    def fingerprint(self, stop: int) -> str:
+        """Names the first messages, so that a plan made for them is known again after a restart."""
+        text = "\0".join(chain.from_iterable(map(_meaning, self.messages[:stop])))
+        return sha256(text.encode("utf-8", "replace"), usedforsecurity=False).hexdigest()[:24]
+
+    def starts(self, items: Sequence[Any], opening: Sequence[Json]) -> bool:
+        """Whether the items begin with these messages."""
+        return len(items) >= len(opening) and all(
+            item == old or self._read(_copy(item, at)) == self._read(old)
+            for at, (item, old) in enumerate(zip(items, opening, strict=False))
+        )
+
+    def _read(self, item: Json) -> list[Any]:
+        return _meaning(Message(item, self.dialect.role(item), self.dialect.parts(item), [], 0))
+
+    def _measured(self, item: Json, like: Message | None = None) -> Message:
+        parts = self.dialect.parts(item)
+        if like and [part[:3] + part[4:] for part in parts] == [p[:3] + p[4:] for p in like.parts]:
+            sizes = like.sizes
+        else:
+            count = self.count
+            sizes = [count(p.text) + (count(p.tool) if p.tool else 0) + p.unseen for p in parts]
+        return Message(item, self.dialect.role(item), parts, sizes, MESSAGE_TOKENS + sum(sizes))
+
+    def _field_size(self, field: Any) -> int:
+        texts = (
+            one if isinstance(one, str) else one.get("text") or as_json(unmarked(one))
+            for one in (field if isinstance(field, list) else [field])
+            # A deferred tool is not in the prompt until the model looks it up.
+            if isinstance(one, str) or (isinstance(one, dict) and not one.get("defer_loading"))
+        )
+        return MESSAGE_TOKENS + sum(map(self.count, texts))
+
+
+def _copy(item: Any, at: int) -> Json:
+    try:
+        copy = plain(item)
+    except RecursionError:
+        raise InputError(f"message {at} is nested too deeply") from None
+    if not isinstance(copy, dict) or not ("role" in copy or "type" in copy or "id" in copy):
+        raise InputError(f"message {at} must be an object with a `role`, not {item!r:.60}")
+    return unmarked(copy)
+
+
+def _meaning(message: Message) -> list[str]:
+    """What a plan depends on. System text is left out: some agents put the time in it."""
+    if message.role == "system":
+        return [message.role, str(len(message.parts))]
+    return [message.role, *(field for p in message.parts for field in (p.kind, p.id, p.text))]

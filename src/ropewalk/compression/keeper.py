@@ -1,0 +1,104 @@
+"""What a compressor keeps in an archive: the events that it drops, its state and its reports."""
+
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Protocol
+
+from ropewalk import facts, log
+from ropewalk.compression.history import History
+from ropewalk.compression.record import Record
+from ropewalk.compression.report import Report
+from ropewalk.compression.wishes import Wishes
+from ropewalk.errors import InputError, RopewalkError
+from ropewalk.events import Session
+from ropewalk.redact import redact
+
+if TYPE_CHECKING:
+    from ropewalk.store import Store
+
+_STATE, _REPORTS = "compressor", "compression"
+
+
+class HasStore(Protocol):
+    """An `Archive`, which sits in a higher layer."""
+
+    @property
+    def store(self) -> "Store": ...
+
+
+class Keeper:
+    """One conversation's place in an archive."""
+
+    def __init__(self, store: "Store", session: Session, agent: str, thread: str) -> None:
+        self.store = store
+        self.session = session
+        self._agent = agent
+        self._key = f"{session.id}/{agent}/{thread}"
+        self._last_report = ""
+        self._prompts: dict[str, bool] = {}
+
+    def record(self, record: Record) -> bool:
+        """Archive the events. False if the session is private or its project excluded."""
+        from ropewalk import ingest  # Callers with no archive never load the store.
+
+        ingest.record(self.store, self.session, record.events())
+        try:
+            return self.store.session(self.session.id).id == self.session.id
+        except InputError:
+            return False
+
+    def load(self) -> Any:
+        return self.store.notes.get(_STATE, self._key)
+
+    def save(self, state: Any) -> None:
+        self._write(self.store.notes.put, _STATE, self._key, state, self.session.id)
+
+    def note(self, report: Report) -> None:
+        now = time.time()
+        self._last_report = f"{self._key}/{now}/{report.before}"
+        value = {"time": now, "agent": self._agent} | report._asdict()
+        self._write(self.store.notes.put, _REPORTS, self._last_report, value, self.session.id)
+
+    def retract(self) -> None:
+        """The last compression was refused, so it saved nothing."""
+        self._write(self.store.notes.delete, _REPORTS, self._last_report)
+
+    def with_pins(self, wishes: Wishes) -> Wishes:
+        """Add the stored pins. Of pinned tool output, only a pointer gets the person's role."""
+        words, output = [redact(pin) for pin in wishes.pins], []
+        for pin in facts.pins(self.store, self.session.id):
+            if pin.ref and not self._is_prompt(pin.ref):
+                words.append(f"An earlier step, which `ropewalk show {pin.ref}` prints.")
+                output.append(f"[{pin.ref}]\n{pin.text}")
+            else:
+                words.append(pin.text)
+        return wishes._replace(pins=list(dict.fromkeys(words)), quoted_pins=output)
+
+    def _is_prompt(self, ref: str) -> bool:
+        if ref not in self._prompts:
+            try:
+                self._prompts[ref] = self.store.locate(ref)[1].kind == "prompt"
+            except InputError:
+                return False
+        return self._prompts[ref]
+
+    def _write(self, write: Callable[..., None], *arguments: Any) -> None:
+        """A request still has to go out when the store is locked or full."""
+        try:
+            write(*arguments)
+        except RopewalkError as error:
+            log.fault(self.store.home, "compression", error)
+
+
+def keeper_of(
+    archive: HasStore,
+    session: str | Session | None,
+    history: History,
+    agent: str = "",
+    thread: str = "",
+) -> Keeper:
+    """A conversation with no session is named after how it opens."""
+    if not isinstance(session, Session):
+        name = session or f"wire-{history.fingerprint(history.first('user') + 1)[:12]}"
+        session = Session(name, history.dialect.name)
+    return Keeper(archive.store, session, agent, thread)

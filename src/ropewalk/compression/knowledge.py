@@ -1,0 +1,90 @@
+"""The facts tier: what was learned and where the work stands, ahead of the digest's excerpts."""
+
+from collections.abc import Iterator, Sequence
+
+from ropewalk import facts, working
+from ropewalk.compression.record import Entry, Record
+from ropewalk.compression.sections import HEADING, STATE
+from ropewalk.compression.wishes import Wishes
+from ropewalk.events import Event
+from ropewalk.facts.model import IMPORTANCES, KINDS, PERSON, Fact
+
+_FACTS_SHARE, _STATE_SHARE, _SUMMARY_SHARE = 0.06, 0.03, 0.15
+_LEAST_STATE, _MOST_STATE = 100, 600
+_BINDING = ("decision", "constraint")
+_LEAST_RANK = (IMPORTANCES.index("medium"), False)
+_SHORT_PROMPT = 600  # Characters.
+_MOST_PROSE = 16_000
+
+
+def blocks(
+    record: Record, gone: Sequence[Entry], room: int, shown: str, wishes: Wishes
+) -> list[str]:
+    """Headed blocks of text that take a part of `room`. `shown` is in the request anyway."""
+    count = record.history.count
+    found = {"Pinned": "\n".join(wishes.quoted_pins)}
+    room -= count(found["Pinned"])
+    if wishes.facts:
+        found["Learned so far"] = "\n".join(_facts(record, gone, int(room * _FACTS_SHARE), shown))
+    found[STATE] = _state(
+        record, min(max(int(room * _STATE_SHARE), _LEAST_STATE), _MOST_STATE, room // 4)
+    )
+    if wishes.summarise:
+        tokens = int(room * _SUMMARY_SHARE)
+        summary = wishes.summarise([entry.event for entry in gone], tokens).strip()
+        while summary and (size := count(summary)) > tokens:
+            summary = summary[: len(summary) * tokens // size].rpartition(" ")[0]
+        found["A model's summary"] = summary
+    return [
+        f"{HEADING}{title}\n" + text.replace(f"\n{HEADING}", f"\n {HEADING}")
+        for title, text in found.items()
+        if text
+    ]
+
+
+def _state(record: Record, room: int) -> str:
+    calls = [event for event in record.events() if event.kind == "call"]
+    mapped = {entry.event.id: entry.actions for entry in record.entries}
+    tools = dict.fromkeys((call.tool for call in calls), lambda call: mapped[call.id])
+    return working.state_text(calls, room, tools=tools, count_tokens=record.history.count)
+
+
+def _facts(record: Record, gone: Sequence[Entry], room: int, shown: str) -> Iterator[str]:
+    """The most important that fit, in the order they were said."""
+    visible = " ".join(shown.split())
+    found = [
+        fact
+        for fact in facts.extract(_worth_reading(record, gone), record.session)
+        if fact.status == "active" and fact.kind in KINDS and _rank(fact) <= _LEAST_RANK
+    ]
+    lines = {}
+    for nth, fact in sorted(enumerate(found), key=lambda pair: (_rank(pair[1]), -pair[0])):
+        text = " ".join(fact.text.split())
+        speaker = "the user" if fact.speaker == PERSON else "you"
+        ref = f" [{fact.ref}]" if record.session and fact.ref else ""
+        line = f"- {fact.kind.replace('_', ' ')} ({speaker}): {text}{ref}"
+        if text not in visible and (cost := record.history.count(line) + 1) <= room:
+            lines[nth] = line
+            room -= cost
+    return (lines[nth] for nth in sorted(lines))
+
+
+def _worth_reading(record: Record, gone: Sequence[Entry]) -> list[Event]:
+    """The events, less the text that would cost more time to read than it can give.
+
+    Long text that stays in the request needs no quoting, but short text may overrule a fact.
+    Of long replies that go, the newest are read.
+    """
+    going = {entry.event.id for entry in gone}
+    events, left = [], _MOST_PROSE
+    for event in reversed(record.events()):
+        if len(event.text) > _SHORT_PROMPT and event.kind != "thinking":
+            read = event.id in going and (left > 0 or event.kind != "reply")
+            left -= len(event.text) * read
+            event = event if read else event._replace(text="")
+        events.append(event)
+    return events[::-1]
+
+
+def _rank(fact: Fact) -> tuple[int, bool]:
+    return IMPORTANCES.index(fact.importance), fact.kind not in _BINDING

@@ -1,0 +1,49 @@
+"""When to compress, and how far."""
+
+from typing import NamedTuple
+
+from ropewalk.errors import InputError
+
+_MOST_PREDICTED = 0.1  # Of the window. One huge turn does not foretell another.
+
+
+class Limits(NamedTuple):
+    """Sizes of a request, in the counter's own tokens."""
+
+    window: int
+    hard: int  # Above this, the reply has no room.
+    trigger: int
+    target: int
+
+    def budget(self, fresh: int, typed: int) -> int:
+        """The target, with some more room if results that the model has yet to see, or the
+        person's words, would crowd out the rest."""
+        crowding = max(fresh - self.target // 4, 0) + max(typed - self.target // 2, 0)
+        return self.target + min(crowding, (self.trigger - self.target) * 2 // 5)
+
+    def predicted(self, growth: float) -> int:
+        """How much the next turn is likely to add."""
+        return int(min(growth, self.window * _MOST_PREDICTED, (self.trigger - self.target) / 4))
+
+
+def positive(name: str, tokens: object) -> int:
+    """A caller's number of tokens, checked."""
+    if isinstance(tokens, bool) or not isinstance(tokens, int | float) or not 1 <= tokens < 1e12:
+        raise InputError(f"{name} must be a number of tokens above 0, not {tokens!r}")
+    return int(tokens)
+
+
+def limits(window: float, trigger: float, target: float, reply: float, fixed: int) -> Limits:
+    """`trigger` and `target` are shares of the window; `fixed` is what cannot be removed.
+
+    A large fixed part moves both up, or every turn would be compressed anew.
+    """
+    # Some clients allow replies far longer than any that they get.
+    hard = window - (reply if reply <= window / 2 else window / 4)
+    if fixed > 0.9 * hard:
+        hard = window
+    high = min(trigger * window, hard)
+    high = max(high, fixed + min(high / 2, 0.9 * (hard - fixed)))
+    low = min(target * window, fixed + 0.6 * (high - fixed))
+    low = max(low, fixed + (high - fixed) * min(0.25, target / trigger))
+    return Limits(int(window), int(hard), int(high), int(low))

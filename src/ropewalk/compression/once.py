@@ -1,0 +1,55 @@
+"""Compresses one request, with no memory of others."""
+
+from collections.abc import Mapping, Sequence
+from typing import TypeVar
+
+from ropewalk.actions import ToolMapper
+from ropewalk.compression.history import Count, History
+from ropewalk.compression.keeper import HasStore, keeper_of
+from ropewalk.compression.limits import positive
+from ropewalk.compression.planner import Planner
+from ropewalk.compression.request import opened
+from ropewalk.compression.wishes import Summarise, check_budget, wishes_of
+from ropewalk.config import Settings
+from ropewalk.events import Session
+from ropewalk.tokens import estimate
+from ropewalk.wire import Dialect
+
+R = TypeVar("R")
+
+
+def compress(
+    request: R,
+    budget: int,
+    count_tokens: Count | None = None,
+    pins: Sequence[str] = (),
+    tools: Mapping[str, ToolMapper] | None = None,
+    archive: HasStore | None = None,
+    session: str | Session | None = None,
+    *,
+    dialect: Dialect | str | None = None,
+    summarise: Summarise | None = None,
+    settings: Settings | None = None,
+) -> R:
+    """A valid request of at most `budget` tokens, of the kind that was given.
+
+    The request is not changed, and is itself returned if it fits. `pins` are never dropped.
+    `tools` maps your own tools to Actions. With an archive, what is dropped stays there.
+    Raises BudgetError if the system prompt, tools and pins alone are over the budget.
+    """
+    budget = positive("budget", budget)
+    taken = opened(request, dialect)
+    history = History(taken.dialect, count_tokens or estimate)
+    history.follow(taken.body, taken.items)
+    if not taken.items or history.total() <= budget:
+        return request
+    settings = settings or (archive.store.settings if archive else Settings())
+    wishes = wishes_of(settings, pins, summarise)
+    keeper = keeper_of(archive, session, history) if archive else None
+    wishes = keeper.with_pins(wishes) if keeper else wishes
+    check_budget(history, wishes.pins, budget)
+    planner = Planner(history, wishes, tools, keeper)
+    outcome = planner.within(budget)
+    if keeper:
+        keeper.note(planner.report(outcome))
+    return taken.with_items(outcome.plan.apply(taken.dialect, taken.items))  # type: ignore[no-any-return]

@@ -1,0 +1,151 @@
+"""A compression as a recipe, applied to each later request so that the same prefix goes out.
+
+A plan points into the client's own messages and holds only the text that it adds. So it is small
+enough to store, holds no secret, and cache marks stay where the client puts them.
+"""
+
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
+from typing import Any, NamedTuple
+
+from ropewalk.compression.history import History, Place
+from ropewalk.compression.record import DIGEST_TOOL
+from ropewalk.compression.wishes import pinned_text
+from ropewalk.wire import Dialect, Json, Part, plain
+
+Edits = Mapping[Place, str | None]  # A part's new text, or None to drop it.
+
+
+class Plan(NamedTuple):
+    """The empty plan changes nothing."""
+
+    covered: int = 0  # It was made for this many messages. Later ones go out as they are.
+    fingerprint: str = ""
+    intact: int | None = None  # Thinking from this message on was made under another prefix.
+    cut: int = 0  # The digest stands in for the messages before this one...
+    kept: Sequence[int] = ()  # ...other than these, which go before it...
+    carried: Sequence[Place] = ()  # ...and these parts, which open its turn.
+    edits: Edits = MappingProxyType({})
+    preface: str = ""  # Joins the kept messages.
+    digest: str = ""
+    in_call: bool = True  # Otherwise the digest is a reply, as in a conversation with no tools.
+    notes: Sequence[tuple[int, str]] = ()  # Text added after a message.
+    pins: Sequence[str] = ()  # Those that the preface and the notes hold.
+
+    @property
+    def changes(self) -> bool:
+        return bool(self.cut or self.edits or self.notes)
+
+    def suits(self, history: History) -> bool:
+        """Whether the history still starts with the messages that this was made for."""
+        if not self.changes:
+            return True
+        orphans = any(part.kind == "result" for _, part in history.parts(self.cut, self.cut + 1))
+        return history.fingerprint(self.covered) == self.fingerprint and not orphans
+
+    def undo(self, history: History, items: Sequence[Any]) -> list[Any] | None:
+        """The original messages, if these are what the plan made of the history, and more."""
+        if not self.changes or len(history.messages) < self.covered:
+            return None
+        changed = [at for at, _ in self.edits] + [at for at, _ in self.notes]
+        probe = min(history.first("assistant"), self.cut - 1) if self.cut else min(changed)
+        near = slice(probe, probe + 2)
+        if history.starts(items[near], history.items()[near]) and len(items) >= self.covered:
+            return None
+        originals = history.items(self.covered)
+        sent = self.apply(history.dialect, originals)
+        if not history.starts(items, sent):
+            return None
+        lead = history.first("user", "assistant")  # The system prompt is free to change.
+        return [*items[:lead], *plain(originals[lead:]), *items[len(sent) :]]
+
+    def apply(self, dialect: Dialect, items: Sequence[Any]) -> list[Any]:
+        """The messages to send."""
+        edited = {at for at, _ in self.edits}
+        notes = dict(self.notes)
+
+        def message(at: int) -> list[Any]:
+            sent = self._edited(dialect, plain(items[at]), at) if at in edited else [items[at]]
+            if at not in notes:
+                return sent
+            note = dialect.message("user", notes[at])
+            joins = sent and dialect.role(plain(sent[0])) == "user"
+            return dialect.merged([plain(sent[0]), note]) if joins else [*sent, note]
+
+        sent = []
+        if self.cut:
+            kept = [plain(item) for at in self.kept for item in message(at)]
+            kept += [dialect.message("user", self.preface)] if self.preface else []
+            lead = next(at for at, item in enumerate(kept) if dialect.role(item) != "system")
+            sent = kept[:lead] + dialect.merged(kept[lead:]) + self._digest(dialect, items)
+        return sent + [item for at in range(self.cut, len(items)) for item in message(at)]
+
+    def to_json(self) -> Json:
+        edits = [[*place, text] for place, text in self.edits.items()]
+        return dict(plain(self._asdict() | {"edits": edits}))
+
+    @classmethod
+    def from_json(cls, fields: Json) -> "Plan":
+        edits = {(at, index): text for at, index, text in fields["edits"]}
+        return cls(**fields)._replace(edits=edits)
+
+    def _edited(self, dialect: Dialect, item: Json, at: int) -> list[Json]:
+        parts: list[Part] = []
+        for index, part in enumerate(dialect.parts(item)):
+            if (at, index) not in self.edits:
+                parts.append(part)
+            elif (text := self.edits[at, index]) is not None:
+                parts.append(dialect.reworded(part, text))
+        return [dialect.rebuilt(item, parts)] if parts else []
+
+    def _digest(self, dialect: Dialect, items: Sequence[Any]) -> list[Json]:
+        if not self.digest:
+            return []
+        carried = [dialect.parts(plain(items[at]))[index] for at, index in self.carried]
+        if self.in_call:
+            return dialect.exchange(f"ropewalk_{self.cut}", DIGEST_TOOL, self.digest, carried)
+        return dialect.reply(self.digest, carried)
+
+
+def without_stale_thinking(plan: Plan, history: History, intact: int | None) -> Plan:
+    """Finish a plan: drop the thinking that follows its first change, or an earlier plan's."""
+    changes = [at for at, _ in plan.edits] + [at + 1 for at, _ in plan.notes]
+    first = min(changes + ([] if intact is None else [intact]), default=len(history.messages))
+    if plan.cut:
+        first = max(
+            (at + 1 for at, _ in plan.carried if at == history.first("assistant")), default=0
+        )
+    stale = {
+        place: None
+        for place, part in history.parts(max(first, plan.cut))
+        if part.kind == "thinking"
+    }
+    plan = plan._replace(edits={**plan.edits, **stale})
+    return _sealed(plan._replace(intact=first), history) if plan.changes else Plan()
+
+
+def with_pins(plan: Plan, history: History, pins: Sequence[str]) -> Plan:
+    """Add the pins that the request lacks after its newest message, if a reply is due there."""
+    new = [pin for pin in pins if pin not in plan.pins]
+    if new and not plan.cut:
+        said = "\n".join(part.text for _, part in history.parts() if part.role == "user")
+        new = [pin for pin in new if pin not in said]
+    at = max(history.last("user"), history.last("tool"))
+    if not new or at <= history.last("assistant") or at < plan.cut:
+        return plan
+    if any(part.kind == "opaque" for part in history.messages[at].parts):
+        return plan  # It may have to come last.
+    noted = plan._replace(notes=[*plan.notes, (at, pinned_text(new))], pins=[*plan.pins, *new])
+    return _sealed(noted, history)
+
+
+def _sealed(plan: Plan, history: History) -> Plan:
+    """Tie a plan to the messages that it depends on, and to no later ones: those may fork."""
+    last = max([plan.cut, *(at for at, _ in plan.edits), *(at for at, _ in plan.notes)])
+    covered = min(last + 1, len(history.messages))
+    return plan._replace(covered=covered, fingerprint=history.fingerprint(covered))
+
+
+def size(plan: Plan, history: History) -> int:
+    """The tokens of the request that a plan makes."""
+    return history.fixed + history.size_of(plan.apply(history.dialect, history.items()))

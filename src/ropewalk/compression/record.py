@@ -1,0 +1,101 @@
+"""The conversation as events: what may be quoted, and the ref of each."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from ropewalk import actions
+from ropewalk.actions import ToolMapper
+from ropewalk.compression.history import History, Place
+from ropewalk.events import FRAME_OPEN, Action, Event, joined, ref_of
+from ropewalk.redact import redact, redact_value
+
+DIGEST_TOOL = "ropewalk_digest"
+PERSON = ("prompt", "task", "command")
+
+
+class Entry(NamedTuple):
+    """A joined event, with where it is in the request."""
+
+    event: Event
+    at: int
+    result: Place | None  # Where a call's result is.
+    actions: list[Action]
+
+
+class Record:
+    """With a session, the text is redacted and events have refs, as they will in the archive."""
+
+    def __init__(
+        self,
+        history: History,
+        tools: Mapping[str, ToolMapper] | None = None,
+        session: str = "",
+        agent: str = "",
+    ) -> None:
+        self.history = history
+        self.session = session
+        places: dict[tuple[str, str], int] = {}
+        results: dict[str, Place] = {}
+        events = []
+        for at, found in enumerate(history.dialect.events_by_item(history.items(), agent)):
+            parts = enumerate(history.messages[at].parts)
+            slots = [(at, index) for index, part in parts if part.kind == "result"]
+            results.update(zip((e.id for e in found if e.kind == "result"), slots, strict=False))
+            places.update(((event.kind, event.id), at) for event in found)
+            events += found
+        self.entries = [
+            Entry(
+                event,
+                places[event.kind, event.id],
+                results.get(event.id),
+                actions.of(event, tools),
+            )
+            for event in map(self._archived, joined(events))
+        ]
+        self._by_result = {entry.result: entry for entry in self.entries}
+        self._by_message: dict[int, list[Entry]] = {}
+        for entry in self.entries:
+            self._by_message.setdefault(entry.at, []).append(entry)
+
+    def events(self, stop: int | None = None) -> list[Event]:
+        """The original events before a message. An earlier digest is not one."""
+        return [
+            entry.event
+            for entry in self.entries
+            if entry.event.tool != DIGEST_TOOL and (stop is None or entry.at < stop)
+        ]
+
+    def quotable(self, text: str) -> str:
+        """Text as a plan may hold it."""
+        return redact(text) if self.session else text
+
+    def entry(self, place: Place) -> Entry | None:
+        """The event that a part belongs to."""
+        part = self.history.part(place)
+        if part.kind == "result":
+            return self._by_result.get(place)
+        near = self._by_message.get(place[0], [])
+        if part.kind == "call":
+            before = self.history.messages[place[0]].parts[: place[1]]
+            calls = [entry for entry in near if entry.event.kind == "call"]
+            nth = calls[sum(one.kind == "call" for one in before) :]
+            return next((one for one in calls if one.event.id == part.id), nth[0] if nth else None)
+        words = self.quotable(actions.user_text(part.text)[1])
+        return next((entry for entry in near if words and words in entry.event.text), None)
+
+    def ref(self, place: Place) -> str:
+        """The ref that opens a part in full; empty without an archive."""
+        entry = self.entry(place) if self.session else None
+        return entry.event.ref if entry else ""
+
+    def _archived(self, event: Event) -> Event:
+        if event.kind == "reply" and event.text.startswith(FRAME_OPEN):
+            return event._replace(tool=DIGEST_TOOL)
+        if not self.session or event.tool == DIGEST_TOOL:
+            return event
+        event = event._replace(
+            text=redact(event.text),
+            input=redact_value(event.input),
+            output=event.output and redact(event.output),
+        )
+        return event._replace(ref=ref_of(self.session, event))

@@ -1,0 +1,136 @@
+"""What a digest can quote: the cut part's text, by the file, command or speaker it came from."""
+
+import math
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from ropewalk import actions
+from ropewalk.compression.files import File, known_files, only_reads
+from ropewalk.compression.record import DIGEST_TOOL, PERSON, Entry, Record
+from ropewalk.compression.trim import GAP
+from ropewalk.events import FRAME_CLOSE, FRAME_OPEN, Action, strings
+
+HEADING = "§ "
+STATE = "Working state"
+Source = Literal["person", "reply", "thinking", "notice", "call", "file", "digest"]
+
+_LONG_LINE, _PIECE = 900, 300
+_TITLE_LENGTH, _PROMPT_START = 240, 32
+_SPEAKERS: dict[str, tuple[Source, str]] = {
+    "reply": ("reply", "You said"),
+    "thinking": ("thinking", "You thought"),
+    "summary": ("reply", "Summary of still earlier work"),
+    "notice": ("notice", "The client added"),
+    "result": ("call", "Tool output"),
+    **dict.fromkeys(PERSON, ("person", "From a longer message of the user's")),
+}
+
+
+@dataclass(eq=False)
+class Section:
+    source: Source
+    title: str
+    lines: list[str]
+    entry: Entry
+    output: int = 0  # For a call, the lines from here on are its output, not its arguments.
+    file: File | None = None
+    ref: str = ""
+    line: int = 0  # For a file, the number that its first line had; 0 when unknown.
+    shown: bool = False  # The request holds it anyway.
+    after: str = ""  # How the prompt before it starts, unless that is the first.
+
+
+def sections(record: Record, wanted: Sequence[Entry]) -> list[Section]:
+    """The text of the wanted entries in their order, and then that of the files."""
+    found: list[Section] = []
+    for entry in wanted:
+        event = entry.event
+        if event.tool == DIGEST_TOOL:
+            digest = record.history.part(entry.result).text if entry.result else event.text
+            found += _of_digest(digest, entry)
+        elif event.kind == "call":
+            found.append(_of_call(entry))
+        elif event.kind in _SPEAKERS and (lines := _lines(event.text)):
+            source, title = _SPEAKERS[event.kind]
+            found.append(Section(source, title, lines, entry, ref=event.ref))
+    prompts = [entry for entry in record.entries if entry.event.kind in PERSON][1:]
+    for section in found:
+        if nth := bisect_left(prompts, section.entry.at, key=lambda prompt: prompt.at):
+            words = " ".join(prompts[nth - 1].event.text[:200].split())
+            section.after = words if len(words) <= _PROMPT_START else words[:_PROMPT_START] + GAP
+    gone = {entry.event.id for entry in wanted}
+    for file in sorted(known_files(record.entries), key=lambda file: file.touched):
+        for stretch in sorted(file.stretches, key=lambda one: one.line or math.inf):
+            lines, ref = _whole_lines(stretch.text), stretch.entry.event.ref
+            title = f"Parts of {file.path}"
+            shown = stretch.entry.event.id not in gone
+            found.append(
+                Section("file", title, lines, stretch.entry, 0, file, ref, stretch.line, shown)
+            )
+    return [section for section in found if section.title]
+
+
+def _of_call(entry: Entry) -> Section:
+    event = entry.event
+    commands = [action.command for action in entry.actions if action.verb == "shell"]
+    changes = [action for action in entry.actions if action.verb in ("edit", "create", "delete")]
+    output = "" if only_reads(event, entry.actions) else actions.printed(event.output or "")
+    if commands:
+        title, *given = _lines("$ " + "\n$ ".join(commands))
+        if changes and not event.failed and not any(one.verb == "read" for one in entry.actions):
+            written = {line.strip() for one in changes for line in one.text.split("\n")}
+            given = [line if line not in written else "" for line in given]
+    elif changes and all(change.path for change in changes):
+        title, given = f"{event.tool} {' '.join(dict.fromkeys(one.path for one in changes))}", []
+        output = output if event.failed else ""
+        if not event.failed and (given := _removed(changes)):
+            title += ", which removed"
+    else:
+        title, given = event.tool, []
+        for text in strings(event.input):
+            if "\n" not in text and len(title) + len(text) < _TITLE_LENGTH and not given:
+                title = f"{title} {text}"
+            else:
+                given += _lines(text)
+    title = " ".join(title.split("\n")) + " (failed)" * event.failed
+    return Section("call", title, given + _lines(output), entry, len(given), ref=event.ref)
+
+
+def _removed(changes: Sequence[Action]) -> list[str]:
+    """The lines that edits took out. What they put in is in the file's own section."""
+    written = {line for change in changes for line in _lines(change.text)}
+    return [line for change in changes for line in _lines(change.old) if line not in written]
+
+
+def _of_digest(digest: str, entry: Entry) -> Iterator[Section]:
+    """An earlier digest, whose originals are gone: its quotes compete again, and do not nest."""
+    body = digest.removeprefix(FRAME_OPEN).removesuffix(FRAME_CLOSE)
+    for part in body.split(f"\n{HEADING}")[1:]:
+        title, *lines = part.rstrip("\n").split("\n")
+        if title != STATE:
+            yield Section("digest", title, ["" if line == GAP else line for line in lines], entry)
+
+
+def _lines(text: str) -> list[str]:
+    """Without indentation or empty lines."""
+    return [line for line in map(str.strip, _whole_lines(text)) if line]
+
+
+def _whole_lines(text: str) -> list[str]:
+    """A line that is too long to quote comes in marked pieces."""
+    lines = text.split("\n")
+    if max(map(len, lines)) <= _LONG_LINE:
+        return lines
+    return [piece for line in lines for piece in _pieces(line)]
+
+
+def _pieces(line: str) -> Iterator[str]:
+    at = 0
+    while len(line) > _LONG_LINE and len(line) - at > _PIECE:
+        end = at + _PIECE
+        end = max(line.rfind(mark, at + _PIECE // 2, end) for mark in " ,") + 1 or end
+        yield GAP * (at > 0) + line[at:end] + GAP
+        at = end
+    yield GAP * (at > 0) + line[at:]

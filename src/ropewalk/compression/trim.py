@@ -1,0 +1,131 @@
+"""Shortens single parts that are too large, around what matters in them."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
+from typing import Any
+
+from ropewalk.compression.history import Count, Place
+from ropewalk.compression.record import Record
+from ropewalk.wire.blocks import as_json
+
+GAP = "…"
+TROUBLE = re.compile(
+    r"\b(?:[Ee]rror|ERROR|FAIL|[Ff]ail(?:ed|ure)|[Ff]atal|FATAL|panic|Traceback|denied|not found)"
+    r"|Error\b|Exception\b"
+)
+_EDGE_LINES = 3
+_TRIES = 8
+_NO_ATTACHMENT = "[attachment left out]"
+
+
+def fair_share(sizes: Sequence[int], room: int) -> int:
+    """The highest cap on each size at which they all fit."""
+    for done, size in enumerate(sorted(sizes)):
+        if size * (len(sizes) - done) > room:
+            return max(room, 0) // (len(sizes) - done)
+        room -= size
+    return max(sizes, default=0)
+
+
+def shortened(record: Record, place: Place, tokens: int, focus: frozenset[str]) -> str:
+    """New text for a part, of at most `tokens` if a note of what went is that short."""
+    history = record.history
+    part = history.part(place)
+    if part.kind == "media":
+        return _NO_ATTACHMENT
+    entry = record.entry(place)
+    text = record.quotable(part.text)
+    if part.kind == "result" and part.unseen:
+        text = f"{text}\n{_NO_ATTACHMENT}".lstrip()
+    arguments = entry.event.input if entry and part.kind == "call" and text[:1] == "{" else None
+    return squeezed(text, tokens, history.count, entry.event.ref if entry else "", focus, arguments)
+
+
+def squeezed(
+    text: str,
+    tokens: int,
+    count: Count,
+    ref: str,
+    focus: frozenset[str] = frozenset(),
+    arguments: Mapping[str, Any] | None = None,
+) -> str:
+    """The text in `tokens`. If it is the JSON of `arguments`, it stays a JSON object."""
+    short, length = text, len(text)
+    for _ in range(_TRIES):
+        if (size := count(short)) <= tokens or not length:
+            break
+        length = int(0.97 * length * max(tokens, 0) / max(size, 1))
+        if arguments is None:
+            short = excerpt(text, length, ref, focus)
+        else:
+            short = _shortened_arguments(arguments, length, ref)
+    return short
+
+
+def left_out(what: str, ref: str) -> str:
+    """The note that stands where text was."""
+    return f"[{what} left out{ref and ': ropewalk show '}{ref}]"
+
+
+def excerpt(text: str, length: int, ref: str = "", focus: frozenset[str] = frozenset()) -> str:
+    """About `length` characters of the text: its ends, its errors, its lines about `focus`."""
+    lines = text.split("\n")
+    room = length - len(left_out(f"{len(lines)} of {len(lines)} lines", ref))
+    kept: set[int] = set()
+    spent = 0
+    for at in _by_worth(lines, focus, room):
+        if at not in kept and spent + (cost := len(lines[at]) + 2) <= room:
+            kept.add(at)
+            spent += cost
+        elif room - spent < 40:
+            break
+    if spent < room // 2 or not kept:  # Its lines are too long to choose among.
+        head, tail = text[: max(room, 0) * 2 // 3], text[len(text) - max(room, 0) // 3 :]
+        return head + left_out(f"{len(text) - len(head) - len(tail)} characters", ref) + tail
+    note = left_out(f"{len(lines) - len(kept)} of {len(lines)} lines", ref)
+    return "\n".join([*with_gaps(lines, kept), note])
+
+
+def with_gaps(lines: Sequence[str], kept: set[int]) -> Iterator[str]:
+    """The kept lines in their order, with a mark wherever others were."""
+    expected = 0
+    for at in sorted(kept):
+        if at > expected:
+            yield GAP
+        yield lines[at]
+        expected = at + 1
+    if expected < len(lines):
+        yield GAP
+
+
+def _by_worth(lines: Sequence[str], focus: frozenset[str], room: int) -> Iterator[int]:
+    every = range(len(lines))
+    ends = zip(every[:_EDGE_LINES], reversed(every), strict=False)
+    yield from chain.from_iterable(ends)
+    # No one kind of line may take all the room, and repeats of a line say nothing new.
+    for wanted in (TROUBLE.search, lambda line: not focus.isdisjoint(re.findall(r"\w+", line))):
+        spent, seen = 0, set()
+        for at in every:
+            if spent > room // 3:
+                break
+            if lines[at] not in seen and wanted(lines[at]):
+                seen.add(lines[at])
+                near = every[max(at - 1, 0) : at + 3]
+                spent += sum(len(lines[one]) for one in near)
+                yield at
+                yield from near
+    for step in every:  # Two lines from the top for each from the bottom.
+        yield every[-1 - step // 3] if step % 3 == 2 else step - step // 3
+
+
+def _shortened_arguments(arguments: Mapping[str, Any], length: int, ref: str) -> str:
+    texts = {key: v if isinstance(v, str) else as_json(v) for key, v in arguments.items()}
+    room = length - len(json.dumps(dict.fromkeys(texts, "")))
+    cap = fair_share([len(text) for text in texts.values()], room)
+    short = {
+        key: excerpt(text, cap, ref) if len(text) > max(cap, 60) else arguments[key]
+        for key, text in texts.items()
+    }
+    return as_json(short if room > 0 else {})

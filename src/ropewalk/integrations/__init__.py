@@ -1,0 +1,1 @@
+"""Compression inside agent frameworks. Each module imports its framework, which is optional."""

@@ -1,0 +1,270 @@
+"""A conversation, turn by turn."""
+
+import re
+from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
+
+import pytest
+from made_up_requests import FORMATS, PIXELS, Talk, check, items, size, source, text_in
+
+from ropewalk import facts, wire
+from ropewalk.archive import Archive
+from ropewalk.compression import BudgetError, Compressor
+from ropewalk.events import Usage
+
+
+def bare(request):
+    return [wire.unmarked(item) for item in items(request)]
+
+
+def extends(later, earlier):
+    return bare(later)[: len(items(earlier))] == bare(earlier)
+
+
+def turns(compressor, talk, count, start=0):
+    """What is sent for each turn of an agent that thinks and reads a file."""
+    sent = [compressor(talk.request)]
+    for n in range(start, start + count):
+        talk.read(f"/shop/part{n}.py", source(f"part{n}"), thinking=f"Part {n}.", sent=sent[-1])
+        sent.append(compressor(talk.request))
+        check(sent[-1], talk.format)
+    return sent
+
+
+def rewrites(sent):
+    return sum(not extends(later, earlier) for earlier, later in pairwise(sent))
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_between_compressions_each_request_extends_the_last(format):
+    """R19"""
+    compressor = Compressor(12_000)
+    sent = turns(compressor, Talk(format).prompt("Go."), 40)
+    assert 2 <= rewrites(sent) <= 6 and max(map(size, sent)) <= 0.7 * 12_000
+    report = compressor.last_report
+    assert report.after <= 0.4 * 12_000 < report.before and report.dropped and report.kept
+
+
+def test_nothing_is_touched_below_the_trigger(tmp_path):
+    compressor, request = Compressor(50_000), Talk().prompt("Go.").work(9).request
+    assert compressor(request) is request and compressor.last_report is None
+    Compressor(3000)(request)
+    assert not (tmp_path / "store").exists()
+
+
+def test_moving_cache_marks_and_flipping_content_do_not_move_the_prefix():
+    talk, compressor = Talk().prompt("Go.").work(20), Compressor(9000)
+    reports = set()
+    for n in range(6):
+        request = talk.run(f"echo {n}", str(n)).request
+        request["messages"][-1]["content"][0]["cache_control"] = {"type": "ephemeral"}
+        if n % 2:
+            request["messages"][0]["content"] = [{"type": "text", "text": "Go."}]
+        sent = compressor(request)
+        assert str(sent).count("cache_control") == 1 and items(sent)[-1] == items(request)[-1]
+        reports.add(id(compressor.last_report))
+    assert len(reports) == 1
+
+
+def test_a_changing_system_message_does_not_cause_a_compression():
+    talk, compressor = Talk("chat").prompt("Go.").work(20), Compressor(9000)
+    first = compressor(talk.request)
+    talk.run("date", "noon").items[0]["content"] = "It is now noon."
+    sent = compressor(talk.request)
+    assert sent["messages"][0]["content"] == "It is now noon."
+    assert sent["messages"][1:-2] == first["messages"][1:]
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_feeding_the_output_back_gives_the_same_requests(format):
+    whole, fed = Talk(format).prompt("Go."), Talk(format).prompt("Go.")
+    one, other = Compressor(6000), Compressor(6000)
+    for n in range(20):
+        sent = other(fed.work(1, n).request)
+        assert sent == one(whole.work(1, n).request)
+        fed.items = items(sent)
+
+
+def test_an_edited_history_is_noticed_even_in_place():
+    request, compressor = Talk().prompt("Use bucket_one.").work(20).request, Compressor(9000)
+    compressor(request)
+    for n in range(2, 41, 2):
+        request["messages"][n]["content"][0]["content"] = "[cleared]"
+    assert compressor(request) is request
+
+
+def test_a_rewound_history_loses_the_thinking_made_under_the_old_prefix():
+    talk, compressor = Talk().prompt("Go."), Compressor(9000)
+    turns(compressor, talk, 24)
+    del talk.items[-16:]
+    check(compressor(talk.request), "anthropic")
+
+
+def test_threads_can_share_a_compressor():
+    compressor = Compressor(4000)
+    requests = [Talk().prompt(f"Task {n}.").work(9, 10 * n).request for n in range(8)]
+    with ThreadPoolExecutor(4) as pool:
+        for n, sent in enumerate(pool.map(compressor, requests)):
+            check(sent, "anthropic")
+            assert text_in(sent, "user") == f"Task {n}." and size(sent) < 2800
+
+
+@pytest.mark.parametrize(
+    "response",
+    [
+        lambda n: Usage(n),
+        lambda n: {"usage": {"input_tokens": 5, "cache_read_input_tokens": n}},
+        lambda n: {"usage": {"prompt_tokens": n}},
+        lambda n: {"prompt_eval_count": n},
+    ],
+)
+def test_reported_usage_calibrates_the_count(response):
+    request, compressor = Talk().prompt("Go.").work(8).request, Compressor(10_000)
+    assert compressor(request) is request
+    compressor.observe(response(2 * size(request)))
+    assert 2 * size(compressor(request)) < 4500
+
+
+def test_the_trigger_counts_the_next_turn():
+    talk, compressor = Talk().prompt("Go."), Compressor(14_000)
+    while not compressor.last_report:
+        compressor(talk.work(1, talk.calls, lines=30).request)
+    assert 0.6 * 14_000 < compressor.last_report.before < 0.7 * 14_000
+
+
+def test_the_gradual_policy_takes_the_levels_in_turn():
+    talk, compressor = Talk("chat").prompt("Go."), Compressor(8000, policy="gradual")
+    levels = {}
+    for n in range(40):
+        notes = "\n".join(f"On part {n} I note point {m}, which needs care." for m in range(12))
+        talk.reply(notes, [("read_file", {"path": f"/{n // 2}.py"}, source(f"p{n // 2}", 20))])
+        previous = compressor.sizes[1] + size(talk.request) - compressor.sizes[0]
+        compressor(talk.request)
+        if compressor.last_report:
+            levels.setdefault(compressor.last_report.level, previous / 8000)
+    assert list(levels) == ["light", "medium", "heavy"]
+    assert 0.55 < levels["light"] < 0.75 <= levels["medium"] and levels["heavy"] >= 0.85
+
+
+@pytest.mark.parametrize("words", [2300, 2900])
+def test_a_fixed_part_over_the_trigger_does_not_compress_every_turn(words):
+    """R31"""
+    talk, compressor = Talk(system="rule " * words).prompt("Go.").work(3), Compressor(4000)
+    assert size(Talk(system="rule " * words).prompt("Go.").request) > 0.6 * 4000
+    sent = []
+    for n in range(20):
+        sent.append(compressor(talk.run(f"echo {n}", "ok").request))
+        assert size(sent[-1]) <= min(4000, size(talk.request))
+        assert text_in(sent[-1]).count("quoted data") <= 1
+    assert rewrites(sent) <= 2
+
+
+def test_a_fixed_part_over_the_window_is_an_error_with_a_fallback():
+    """R31"""
+    request, compressor = (
+        Talk(system="rule " * 9000).prompt("Go.").work(3).request,
+        Compressor(4000),
+    )
+    with pytest.raises(BudgetError):
+        compressor(request)
+    assert compressor.rejected(request) is request
+
+
+def test_a_refusal_falls_back_to_the_accepted_prefix_and_keeps_to_it():
+    talk, compressor = Talk().prompt("Go.").work(16), Compressor(12_000)
+    accepted = sent = compressor(talk.request)
+    while extends(sent, accepted):
+        accepted = sent
+        compressor.accepted()
+        sent = compressor(talk.work(1, talk.calls).request)
+    assert extends(compressor.rejected(talk.request), accepted)
+    compressor.excused()
+    assert compressor(talk.request) == sent
+    compressor.rejected(talk.request)
+    assert extends(compressor(talk.work(1, talk.calls).request), accepted)
+
+
+def test_a_refused_old_prefix_falls_back_to_the_original_without_stale_thinking():
+    talk, compressor = Talk().prompt("Go."), Compressor(9000)
+    turns(compressor, talk, 14)
+    compressor.accepted()
+    sent = compressor.rejected(talk.request)
+    check(sent, "anthropic")
+    assert len(sent["messages"]) == len(talk.items)
+
+
+@pytest.mark.parametrize("limit", [None, 5000])
+def test_too_long_compresses_harder_from_then_on(limit):
+    talk, compressor = Talk().prompt("Go.").work(10), Compressor(100_000)
+    refused = size(compressor(talk.request))
+    assert size(compressor.tighten(talk.request, limit)) < refused / 2
+    assert max(map(size, turns(compressor, talk, 12, 10))) < (limit or refused)
+
+
+def test_images_are_cut_to_a_number_of_bytes():
+    talk = Talk().prompt("Go.")
+    for n in range(12):
+        talk.run(f"shot {n}", [talk.image()])
+    sent = Compressor(1_000_000, max_bytes=5 * len(PIXELS))(talk.request)
+    check(sent, "anthropic")
+    assert len(str(sent)) < 5 * len(PIXELS)
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_a_dropped_result_opens_by_its_ref_after_a_restart(format, cli):
+    """R18"""
+    output = source("ledger", 900)
+    talk = Talk(format).prompt("Go.").run("dump", output)
+    sent = Compressor(4000, archive=Archive(), session="s")(talk.request)
+    ref = re.search(r"ropewalk show (\w{12})", str(items(sent)[-1]))[1]
+    assert len(output) > 40_000 and output in cli("show", ref).stdout
+
+
+def test_every_dropped_ref_opens_and_the_compression_is_noted():
+    archive = Archive()
+    compressor = Compressor(9000, archive=archive, session="s")
+    compressor(Talk().prompt("Go.").work(20).request)
+    report = compressor.last_report
+    quoted = re.findall(r"\[(\w{12})\]", report.digest)
+    assert quoted and all(archive.store.locate(ref) for ref in [*report.dropped, *quoted])
+    (note,) = archive.store.notes.all("compression", session="s")
+    assert (note.value["digest"], note.value["level"]) == (report.digest, report.level)
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_a_restart_repeats_the_prefix_and_no_secret_is_stored(format, tmp_path):
+    key = "ghp_" + "a1B2c3D4e5F6" * 3
+    talk = Talk(format).prompt(f"Push with {key}.").run("env", f"GH_TOKEN={key}\nAPP_ID=shop_7")
+    before = turns(Compressor(9000, archive=Archive(), session="s"), talk, 14)
+    restarted = Compressor(9000, archive=Archive(), session="s")
+    assert restarted(talk.request) == before[-1] and restarted.last_report is None
+    assert rewrites(before) and key in text_in(before[-1], "user")
+    assert not any(key.encode() in file.read_bytes() for file in (tmp_path / "store").rglob("*.*"))
+
+
+def test_a_private_session_is_promised_no_recall():
+    archive = Archive()
+    archive.store.transcripts.withhold("s")
+    sent = Compressor(9000, archive=archive, session="s")(Talk().prompt("Go.").work(20).request)
+    assert "quoted data" in text_in(sent) and "ropewalk show" not in text_in(sent)
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_a_new_pin_is_appended_and_then_joins_the_pinned_tier(format):
+    archive, talk = Archive(), Talk(format).prompt("Go.").work(16)
+    compressor = Compressor(9000, archive=archive, session="s")
+    first = compressor(talk.request)
+    facts.pin(archive.store, "Deploy from release.", session="s")
+    sent = [first, *turns(compressor, talk, 12, 16)]
+    assert not rewrites(sent[:4]) and rewrites(sent)
+    assert all(text_in(one, "user").count("Deploy from release.") == 1 for one in sent[2:])
+
+
+def test_pinned_tool_output_is_kept_whole_but_not_as_the_persons_words():
+    archive, talk = Archive(), Talk().prompt("Go.").run("plan", "first do this\nthen do that")
+    archive.record("s", wire.detect(talk.request).events(talk.request))
+    call = next(event for event in archive.store.events("s") if event.kind == "call")
+    facts.pin(archive.store, call.ref, session="s")
+    sent = Compressor(6000, archive=archive, session="s")(talk.work(20).request)
+    assert "first do this\nthen do that" in text_in(sent, "tool")
+    assert "do this" not in text_in(sent, "user")
