@@ -223,6 +223,8 @@ def test_a_change_can_be_taken_back(shop):
     shop.session(reply=SQLITE)
     (fact,) = shop.facts()
     facts.reject(shop.store, fact.id)
+    facts.remember(shop.store, SQLITE, "decision", shop.id, speaker="agent")
+    assert shop.facts() == []
     facts.remember(shop.store, SQLITE, "decision", shop.id)
     facts.correct(shop.store, fact.id, kind="architecture", importance="low")
     (fact,) = shop.facts()

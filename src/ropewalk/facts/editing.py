@@ -28,7 +28,8 @@ def remember(
 ) -> Fact:
     """Add a fact to a project (an id). It supersedes what it contradicts."""
     fact = _typed(text, kind, importance, speaker)._replace(project=project)
-    store.notes.delete(NOTES, _key("retired", fact))
+    if speaker == PERSON:  # An agent cannot undo a rejection.
+        store.notes.delete(NOTES, _key("retired", fact))
     _add(store, fact)
     return fact
 

@@ -101,7 +101,9 @@ class Ledger:
             lead = min(known, new, key=lambda fact: fact.time)
         # An agent that repeats an outdated fact does not bring it back.
         revived = new.last > known.last and (new.speaker == PERSON or known.speaker == AGENT)
-        revived = revived and (known.status == "superseded" or new.origin == "added")
+        revived = revived and (
+            known.status == "superseded" or (new.origin, new.speaker) == ("added", PERSON)
+        )
         if lead.id != known.id:
             del self.facts[known.id]
         return lead._replace(

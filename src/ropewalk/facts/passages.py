@@ -9,7 +9,17 @@ from ropewalk.facts.cues import DISQUALIFYING, cues_of
 MAX_CHARS = 400
 _SHORT = 130  # A shorter block seldom stands alone, so it takes its neighbour in.
 _CATCHING = DISQUALIFYING | {"probing"}  # They cast doubt on the rest of their block.
-_WEIGHED = ("option", "alternative", "open question", "suggestion", "next step", "idea")
+# Sections with these titles hold what might be done, or is still to be checked.
+_UNSETTLED = (
+    "option",
+    "alternative",
+    "open question",
+    "suggestion",
+    "next step",
+    "idea",
+    "verification",
+    "test plan",
+)
 
 
 class Passage(NamedTuple):
@@ -25,12 +35,12 @@ def passages(text: str, without: Container[str] = ()) -> list[Passage]:
     """The passages of a message, without its questions, guesses, options and narration."""
     found: list[Passage] = []
     heading = ""
-    adjacent = weighing = False
+    adjacent = unsettled = False
     for shape, line in prose.blocks(text):
         if shape == "heading":
             heading = line
-            weighing = line.lower().lstrip("*0123456789. ").startswith(_WEIGHED)
-        if weighing or shape == "code":
+            unsettled = line.lower().lstrip("*0123456789. ").startswith(_UNSETTLED)
+        if unsettled or shape == "code":
             adjacent = False
             continue
         for run in _runs(line, shape, heading, without):
