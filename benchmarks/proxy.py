@@ -81,7 +81,7 @@ async def post(
 
 
 async def first_byte(http: aiohttp.ClientSession, upstream: str) -> None:
-    for case, trigger in (("sent whole", 0.7), ("with a cut prefix", 0.1)):
+    for case, trigger in (("sent whole", 0.7), ("cut before", 0.1)):
         with proxy(upstream, compress_trigger=trigger, compress_target=0.05) as (url, _):
             for api in PATHS:
                 agent, added = of_500_kb(api, f"{api}-{trigger}"), []
@@ -91,7 +91,7 @@ async def first_byte(http: aiohttp.ClientSession, upstream: str) -> None:
                     added.append(through - (await post(http, upstream, agent))[0])
                     await asyncio.sleep(0.005)
                 figure = f"{statistics.median(added):.1f} ms (p90 {percentile(added, 0.9):.1f})"
-                row(f"delay before the first byte, 500 KB, {api}, {case}", figure, "10 ms median")
+                row(f"added to the first byte, 500 KB, {api}, {case}", figure, "10 ms median")
 
 
 async def streams(http: aiohttp.ClientSession, upstream: str) -> None:

@@ -2,7 +2,6 @@
 
 import json
 import re
-import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -303,8 +302,8 @@ def test_no_credential_is_logged_or_stored(upstream, small_window, monkeypatch):
             agent.send(url)
             assert send(url, headers={"x-api-key": "gingerbread" * 9000}).status == 400
         finally:
-            proxy.send_signal(signal.SIGTERM)
-        printed = proxy.stderr.read()
+            proxy.terminate()
+        printed = proxy.communicate(timeout=20)[1]
     assert proxy.returncode == 0
     assert b"12 requests, 1 compression: saved" in printed
     assert all(login.items() <= seen.headers.items() for seen in upstream.posts)

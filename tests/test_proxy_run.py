@@ -208,11 +208,13 @@ def test_the_terminals_keys_and_a_kill_reach_the_client_once(install, monkeypatc
             assert os.WIFSTOPPED(os.waitpid(run.pid, os.WUNTRACED)[1])
             run.send_signal(signal.SIGCONT)
             expect(b"<resumed>")
-        finally:
             run.terminate()
-        expect(b"0 requests")
-    for descriptor in (keyboard, terminal):
-        os.close(descriptor)
+            expect(b"0 requests")
+            run.wait(20)
+        finally:
+            run.kill()
+            os.close(keyboard)
+            os.close(terminal)
     assert (run.returncode, screen.count(b"<interrupt>")) == (128 + signal.SIGTERM, 1)
 
 

@@ -6,7 +6,7 @@ import threading
 import time
 from collections import OrderedDict
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import NamedTuple
 
 from ropewalk import codec, config, ingest, log
@@ -44,7 +44,7 @@ class Conversations:
         prices.parse_overrides(self._settings.proxy_prices)  # A slip shows now, not in a log.
         self.ledger = Ledger(self._store, shadow)
         self._held: OrderedDict[tuple[object, ...], Conversation] = OrderedDict()
-        self._lock = threading.Lock()
+        self._lock, self._cutting = threading.Lock(), threading.Lock()
         self._last_fault = ("", 0.0)
 
     def place(self, folder: str) -> Place:
@@ -78,25 +78,23 @@ class Conversations:
             return None
         return Call(dialect, headers, body, request, caller, opening, thread, model)
 
-    def needs_window(self, call: Call) -> bool:
-        """Whether it is worth asking the server for its window."""
-        return not (self._settings.proxy_window or traffic.chosen_window(call.request))
-
     def begin(self, call: Call, url: str, served: int, configured: int) -> Turn | None:
         """Compress a request for `url`, given the windows that the server and the client name."""
         try:
-            served = traffic.chosen_window(call.request) or served
             key = (call.caller, call.thread, url, call.model, served)
             with self._lock:
                 conversation = self._held.get(key)
             conversation = conversation or self._start(call, url, served, configured)
             if not conversation or self._is_private(call.caller.session):
                 return None
+            cutting = conversation.may_be_cut(len(call.body))
             turn = Turn(call, self._hold(key, conversation, len(call.body)), self.fault)
         except Exception as problem:
             self.fault(problem)
             return None
-        turn.prepare()
+        # Cuts at once would only starve each other, and the streams, of the interpreter's lock.
+        with self._cutting if cutting else nullcontext():
+            turn.prepare()
         return turn
 
     def finish(self, turn: Turn) -> None:
@@ -171,4 +169,4 @@ class Conversations:
             settings=settings,
             max_bytes=traffic.MAX_UPSTREAM_BYTES,
         )
-        return Conversation(compressor, model, place.project, self._shadow)
+        return Conversation(compressor, trigger * window, model, place.project, self._shadow)

@@ -1,10 +1,10 @@
 """Runs the proxy: alone, or for as long as one client runs."""
 
 import asyncio
+import gc
 import os
 import shutil
 import signal
-import subprocess
 import sys
 import tempfile
 import threading
@@ -13,12 +13,15 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from importlib import import_module
 
+from ropewalk import codec
 from ropewalk.archive import Archive
 from ropewalk.errors import InputError, RopewalkError
 from ropewalk.proxy import clients
 from ropewalk.proxy.clients import Launch, UnroutableError
+from ropewalk.proxy.foreground import run_in_foreground
 from ropewalk.proxy.server import Proxy
 from ropewalk.proxy.upstream import Upstream
+from ropewalk.stats import prices
 
 _DEPTH, _MAX_DEPTH = "ROPEWALK_RUN_DEPTH", 4
 Say = Callable[[str], None]
@@ -48,8 +51,9 @@ def serve(upstream: Upstream, port: int, shadow: bool, say: Say) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt), running(proxy) as listen:
         say(f"listening on {listen(upstream, port)} for {upstream.base().origin()}")
+        _tune()
         while True:
-            time.sleep(3600)
+            time.sleep(0.2)  # A signal that lands on another thread does not end a sleep.
     say(proxy.conversations.ledger.total.describe(shadow))
 
 
@@ -84,10 +88,24 @@ def run(client: str, arguments: list[str], shadow: bool, say: Say) -> int:
         except (RopewalkError, OSError) as reason:
             stack.close()
             say(f"running {name} without the proxy: {reason}")
-            return _wait([program, *arguments], environment)
-        code = _wait([program, *launch.arguments], launch.environment)
+            return run_in_foreground([program, *arguments], environment)
+        _tune()
+        code = run_in_foreground([program, *launch.arguments], launch.environment)
     say(proxy.conversations.ledger.total.describe(shadow))
     return code
+
+
+def _tune() -> None:
+    """Set the process up for short delays, while the client is still starting."""
+
+    def warm_up() -> None:
+        prices.lookup("")
+        gc.freeze()  # Or each full collection would stop the streams to walk the price list.
+
+    codec.speed_up()
+    # While a worker compresses, each step of every other stream waits this long for its turn.
+    sys.setswitchinterval(0.0005)
+    threading.Thread(target=warm_up, daemon=True).start()
 
 
 def _with_loopback_direct(environment: dict[str, str]) -> dict[str, str]:
@@ -97,36 +115,3 @@ def _with_loopback_direct(environment: dict[str, str]) -> dict[str, str]:
     if skipped == "*" or not lowered.keys() & {"http_proxy", "https_proxy", "all_proxy"}:
         return dict(environment)
     return environment | dict.fromkeys(("no_proxy", "NO_PROXY"), f"{skipped},127.0.0.1".strip(","))
-
-
-def _wait(command: list[str], environment: dict[str, str]) -> int:
-    """Run a program as if the shell had: it gets the terminal, the signals and the last word."""
-    child = subprocess.Popen(command, env=environment, close_fds=False)
-    if sys.platform == "win32":
-        signal.signal(signal.SIGINT, signal.SIG_IGN)
-        return child.wait()
-
-    from_terminal = (signal.SIGINT, signal.SIGQUIT, signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU)
-
-    def pass_on(number: int, _: object) -> None:
-        if number not in from_terminal or not _has_terminal():  # Else the child got it too.
-            with suppress(ProcessLookupError):
-                os.kill(child.pid, number)
-
-    numbers = (signal.SIGHUP, signal.SIGTERM, *from_terminal)
-    before = {number: signal.signal(number, pass_on) for number in numbers}
-    while os.WIFSTOPPED(status := os.waitpid(child.pid, os.WUNTRACED)[1]):
-        if _has_terminal():  # The shell waits for us, so we stop and resume with the client.
-            os.kill(os.getpid(), signal.SIGSTOP)
-            os.kill(child.pid, signal.SIGCONT)
-    for number, handler in before.items():
-        signal.signal(number, handler)
-    code = child.returncode = os.waitstatus_to_exitcode(status)
-    return code if code >= 0 else 128 - code
-
-
-def _has_terminal() -> bool:
-    """Whether this is a shell's job, or in the foreground of a terminal."""
-    with suppress(OSError), open("/dev/tty", "rb", buffering=0) as terminal:
-        return os.getpgrp() in (os.getpid(), os.tcgetpgrp(terminal.fileno()))
-    return False

@@ -4,7 +4,6 @@ import asyncio
 import io
 import logging
 import os
-import sys
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -16,7 +15,7 @@ from aiohttp import web
 from multidict import CIMultiDict
 from yarl import URL
 
-from ropewalk import codec, wire
+from ropewalk import wire
 from ropewalk.archive import Archive
 from ropewalk.errors import InputError, RopewalkError
 from ropewalk.proxy.conversations import Conversations
@@ -65,15 +64,11 @@ class Proxy:
         self._store, self._compact_bytes = archive.store, compact_bytes
         self._name = os.urandom(6).hex()
         self._runners: list[web.ServerRunner] = []
-        self._workers = ThreadPoolExecutor(8, "ropewalk")
+        self._workers = ThreadPoolExecutor(64, "ropewalk")
 
     async def __aenter__(self) -> Self:
-        codec.speed_up()
-        # While a worker compresses, each step of every other stream waits this long for its turn.
-        sys.setswitchinterval(0.0005)
         self._http = open_session()
         self._windows = Windows(self._http)
-        self._workers.submit(prices.lookup, "")  # Loads the price list before the first request.
         self._flusher = asyncio.create_task(self._keep_flushing())
         return self
 
@@ -156,20 +151,23 @@ class Proxy:
         return None
 
     async def _begin(self, call: Call, upstream: Upstream, target: URL) -> Turn | None:
-        served = 0
-        if self.conversations.needs_window(call) and not await self._is_hosted(target):
+        url = f"{target.origin()}{target.raw_path}"  # The rest can hold a credential.
+        configured, served = (
+            upstream.windows.get(call.model, 0),
+            traffic.chosen_window(call.request),
+        )
+        hosted = target.scheme == "https" and (
+            configured or call.caller.subscription or await self._work(prices.is_hosted, url)
+        )
+        if not (hosted or served or self._store.settings.proxy_window):
             served = await self._windows.of(target, call.model, call.headers)
-        configured = upstream.windows.get(call.model, 0)
-        return await self._work(self.conversations.begin, call, _public(target), served, configured)
-
-    async def _is_hosted(self, target: URL) -> bool:
-        return target.scheme == "https" and await self._work(prices.is_hosted, _public(target))
+        return await self._work(self.conversations.begin, call, url, served, configured)
 
     async def _forward(
         self, request: web.BaseRequest, target: URL, body: bytes, turn: Turn | None, overstate: bool
     ) -> web.StreamResponse:
         headers = _end_to_end(request.headers)
-        if not await self._is_hosted(target):
+        if target.scheme == "http":  # Only that can lead to a ropewalk.
             headers[_VIA] = f"{headers.get(_VIA, '')} {self._name}".strip()
         try:
             for retries_left in range(_MAX_RETRIES, -1, -1):
@@ -237,11 +235,6 @@ def _end_to_end(headers: Mapping[str, str]) -> CIMultiDict[str]:
     named = {name.strip() for name in headers.get("connection", "").lower().split(",")}
     ending = _PER_HOP | named
     return CIMultiDict(pair for pair in headers.items() if pair[0].lower() not in ending)
-
-
-def _public(url: URL) -> str:
-    """A URL without the parts that can hold a credential."""
-    return f"{url.origin()}{url.raw_path}"
 
 
 def _error(status: int, message: str) -> web.Response:

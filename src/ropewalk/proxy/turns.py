@@ -31,8 +31,11 @@ class Call(NamedTuple):
 class Conversation:
     """What lasts from one request to the next. `lock` guards all of it."""
 
-    def __init__(self, compressor: Compressor, model: Model, project: str, shadow: bool) -> None:
-        self.compressor, self.model, self.project, self.shadow = compressor, model, project, shadow
+    def __init__(
+        self, compressor: Compressor, cut_at: float, model: Model, project: str, shadow: bool
+    ) -> None:
+        self.compressor, self._cut_at = compressor, cut_at
+        self.model, self.project, self.shadow = model, project, shadow
         self.lock = threading.Lock()
         self.meter = Meter()
         self.size = 0  # Of the newest request, in bytes.
@@ -40,6 +43,11 @@ class Conversation:
         self.counted: Report | None = None  # The newest compression that was paid for.
         self.overflowed = False
         self.asked_to_compact = False
+
+    def may_be_cut(self, size: int) -> bool:
+        """A guess, from its bytes, at whether the next request will take real work."""
+        expected = self.compressor.sizes[1] + (size - self.size) / 3
+        return not self.shadow and expected > 0.9 * self._cut_at
 
 
 class Turn:

@@ -57,7 +57,7 @@ def _upstream(launch: Launch, configured: str | None, models: list[Json]) -> Ups
 
 
 def _ask(launch: Launch, *words: str) -> bytes:
-    # Through a pipe, opencode exits before it has written everything.
+    # A file, since a JavaScript program can exit before it has drained a pipe.
     path = os.path.join(launch.scratch, "answer")
     with open(path, "w+b") as answer:
         subprocess.run(
@@ -65,7 +65,7 @@ def _ask(launch: Launch, *words: str) -> bytes:
             stdin=subprocess.DEVNULL,
             stdout=answer,
             stderr=subprocess.DEVNULL,
-            env=launch.environment,
+            env={_INLINE: "{}"} | launch.environment,  # Without it, a config file is made.
             cwd=_folder(launch),
             timeout=60,
             check=True,
