@@ -1,8 +1,8 @@
 """Times each `ropewalk work` command with 1,000 issues, apart from `gh`'s own time.
 
 `gh` is a script that prints prepared answers; its calls are run again alone, and that time is
-subtracted. The project has 2,000 files, 200 finished pieces of work and a session that no hook has
-archived, which grows before each save.
+subtracted. The project has 2,000 files, 1,000 finished pieces of work and a session that no hook
+has archived, which grows before each save.
 """
 
 import json
@@ -21,7 +21,7 @@ from ropewalk import tokens
 from ropewalk.workflow import prompts
 from tests.made_up import Transcript
 
-ISSUES, FILES, FINISHED, RUNS = 1000, 2000, 200, 9
+ISSUES, FILES, FINISHED, RUNS = 1000, 2000, 1000, 9
 URL = "https://github.com/dev/project/issues"
 WORDS = "the upload fails when a large file is sent and retry does not help so we should look"
 GH = """#!/bin/sh

@@ -29,6 +29,20 @@ def test_only_lasting_facts_that_the_folder_lacks_are_proposed(project):
     assert project.work("grow", "src/api", "--write")["diff"] == ""
 
 
+def test_reports_of_the_moment_are_not_instructions(project):
+    lasting = ["Amounts are in cents because floats drift.", "The queue silently drops big jobs."]
+    passing = [
+        "I’m staging only six files because the rest is local.",
+        "Renamed the flag because it confused people.",
+        "The build was red because the cache had expired.",
+        "Only this page must say so.",
+        "The handler returns a list of orders.",
+    ]
+    project.work("start", "--title", "Totals")
+    project.work("save", *(f"--learning={text}" for text in passing + lasting))
+    assert project.work("grow")["changes"][0]["added"] == lasting
+
+
 def test_lines_go_to_the_file_that_holds_the_text(project):
     project.write("AGENTS.md", "# Shop\r\n")
     project.write("GEMINI.md", "@./AGENTS.md\n")

@@ -60,6 +60,12 @@ class Checkout:
         inside = real[len(top) : -1].replace(os.sep, "/")
         return None if ".git" in inside.lower().split("/") else inside
 
+    def portable(self, text: str) -> str:
+        """Text to share, without this machine's paths to the worktree and the home folder."""
+        text = text.replace(os.path.join(self.root, ""), "")
+        home = os.path.expanduser("~").rstrip(os.sep)
+        return text.replace(home + os.sep, "~" + os.sep) if home else text
+
     def exists(self, relative: str) -> bool:
         """Whether there is such a file."""
         return os.path.isfile(self.path(relative))

@@ -1,38 +1,24 @@
 """`work grow`: lasting facts, proposed as lines for a folder's instruction file."""
 
 import os
-import posixpath
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from ropewalk import facts, working
 from ropewalk.errors import InputError
 from ropewalk.facts.claims import Reading
 from ropewalk.redact import redact
-from ropewalk.workflow import instructions, pruning
-from ropewalk.workflow.checkout import is_ours, lineage
+from ropewalk.workflow import instructions, lasting, pruning
+from ropewalk.workflow.checkout import is_ours
 from ropewalk.workflow.markdown import Document, bullets, one_line
-from ropewalk.workflow.workfile import DECISIONS, LEARNINGS, commonest_folder, without_ref
 from ropewalk.workflow.workspace import Workspace
 
 ROOT_CAP, FOLDER_CAP, CROWDED = 200, 150, 0.8
 
 _SECTION = "Learned"
-_MOST_LINES, _ENOUGH, _MAX_CHARS, _RECENT_WORK, _MOST_FACTS = 10, 3, 300, 20, 400
+_MOST_LINES, _ENOUGH = 10, 3
 _SAID = 0.8  # A line that has this share of a fact's terms already says it.
-# Words that tie a sentence to its moment, or to the sentences around it.
-_PASSING = (
-    r"(?i)\b(?:for now|right now|today|tomorrow|yesterday|currently|yet|temporar\w+|wip|todo"
-    r"|this (?:time|pr|branch|issue|session|task|commit)|i(?:'ll|'m|'ve| will)|let me|let's)\b"
-    r"|^(?:no|ok|it|its|this|that|these|they|so|but|actually|now|then|done|fixed|added)\b|[?:…]$"
-)
-# What reading the code would not tell: a reason, a rule or a trap.
-_NOT_OBVIOUS = (
-    r"(?i)\b(?:because|since|otherwise|so that|to avoid|must|never|always|only|unless|instead"
-    r"|rather than|cannot|not|silently|requires?|before|beware|breaks?)\b|n't\b|, so\b"
-)
 
 
 class Change(NamedTuple):
@@ -69,13 +55,13 @@ def grow(
     inside = space.checkout.relative(os.path.abspath(folder))
     if inside is None or is_ours(f"{inside}/") or not os.path.isdir(folder):
         raise InputError(f"{folder} is not one of the project's folders")
-    if any(len(text) > _MAX_CHARS for text in add):
-        raise InputError(f"a line can have at most {_MAX_CHARS} characters")
+    if any(len(text) > lasting.MAX_CHARS for text in add):
+        raise InputError(f"a line can have at most {lasting.MAX_CHARS} characters")
     if not all(text.strip() for text in drop):
         raise InputError("--drop needs some of the line's text")
     space.refresh()
     drafted = [one_line(redact(text)).removeprefix("- ") for text in add if text.strip()]
-    known = list(dict.fromkeys(_lasting(space, inside)))
+    known = list(dict.fromkeys(lasting.known_about(space, inside)))
     gone = pruning.gone_from(space.checkout, inside, known)
     known = [text for text in known if text not in gone]
     lines = [_inert(text) for text in (*drafted, *known) if not _holds(text, drop)]
@@ -142,60 +128,6 @@ def _change(
         cap=cap,
     )
     return change, str(document)
-
-
-def _lasting(space: Workspace, folder: str) -> Iterator[str]:
-    """What the archive and the work files know about a folder, best first."""
-    checkout = space.checkout
-    homes: dict[str, str] = {}
-
-    def belongs(text: str, otherwise: str) -> bool:
-        """Whether this folder's file is the nearest to what the text is about."""
-        named = [posixpath.dirname(path) for path in checkout.named(text)]
-        above = lineage(posixpath.commonpath(named) if named else otherwise)
-        below = above[len(lineage(folder)) :]
-        return folder in above and not any(instructions.present(checkout, one) for one in below)
-
-    def home_of(session: str) -> str:
-        if session not in homes:
-            changed = working.tracker(space.store, session).changed if session else []
-            homes[session] = commonest_folder(
-                filter(None, (checkout.relative(f.path) for f in changed))
-            )
-        return homes[session]
-
-    known = facts.facts(space.store, space.project, branch=checkout.branch, history=True)
-    for fact in known[:_MOST_FACTS]:
-        text = one_line(fact.text).replace(os.path.join(checkout.root, ""), "")
-        if fact.status == "active" and _is_lasting(fact, text):
-            # A person's rule that names no place is for the whole project.
-            general = fact.kind == "constraint" or checkout.named(text)
-            if belongs(text, "" if general else home_of(fact.session)):
-                yield text
-    for work in space.recent(_RECENT_WORK):
-        for text in (*work.current(DECISIONS), *work.current(LEARNINGS)):
-            # One with a ref is a fact, and was judged above if this archive has it.
-            judged = any(fact.ref and f"(ref {fact.ref})" in text for fact in known)
-            text = redact(without_ref(text))
-            if not judged and _reads_well(text) and belongs(text, work.main_folder()):
-                yield text
-
-
-def _is_lasting(fact: "facts.Fact", text: str) -> bool:
-    if fact.origin == "added":
-        return len(text) <= _MAX_CHARS
-    repeated = len({source.session for source in fact.sources}) > 1
-    if fact.importance == "low" or (fact.kind == "error_solution" and not repeated):
-        # A bug that was fixed once is history, unless it left a rule behind.
-        return _reads_well(text) and bool(re.search(r"(?i)\b(?:must|never|always)\b", text))
-    return _reads_well(text, needs_cue=not repeated and fact.kind != "constraint")
-
-
-def _reads_well(text: str, needs_cue: bool = True) -> bool:
-    """Whether a sentence will still be true, clear and worth reading in half a year."""
-    if not 12 <= len(text) <= _MAX_CHARS or "[REDACTED" in text or re.search(_PASSING, text):
-        return False
-    return not needs_cue or bool(re.search(_NOT_OBVIOUS, text))
 
 
 def _unsaid(lines: list[str], documents: list[Document]) -> list[str]:

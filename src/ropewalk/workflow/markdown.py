@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-_ITEM = r"(?:[-*+]|\d{1,3}[.)])[ \t]+(?:\[([ xX])\][ \t]+)?(?=\S)"
+_ITEM = r"(?:[-*+]|\d{1,3}[.)])\s+(?:\[([\sxX])\]\s+)?(?=\S)"
 _CONTROLS = dict.fromkeys({*range(32), *range(127, 160)} - {9, 10})
 
 
@@ -23,7 +23,7 @@ class Document:
 
     def __init__(self, text: str) -> None:
         self._newline = "\r\n" if "\r\n" in text else "\n"
-        self.lines = text.replace("\r\n", "\n").removesuffix("\n").split("\n") if text else []
+        self.lines = [line.decode() for line in text.encode("utf-8", "replace").splitlines()]
 
     def __str__(self) -> str:
         return "".join(line + self._newline for line in self.lines)
@@ -44,7 +44,7 @@ class Document:
         """The line, level and text of each heading."""
         fenced = self.fenced()
         marked = ((at, line) for at, line in enumerate(self.lines) if line[:1] == "#")
-        found = ((at, re.match(r"(#{1,6})[ \t]+(.*)", line)) for at, line in marked)
+        found = ((at, re.match(r"(#{1,6})\s+(.*)", line)) for at, line in marked)
         return [(at, len(m[1]), m[2].strip()) for at, m in found if m and at not in fenced]
 
     def spans(self, name: str) -> list[range]:
@@ -52,14 +52,16 @@ class Document:
         headings = self.headings()
         found = []
         for at, level, text in headings:
-            if level > 1 and text.strip(" \t:*_#").casefold() == name.casefold():
+            if level > 1 and one_line(text).strip(" :*_#").casefold() == name.casefold():
                 ends = (line for line, depth, _ in headings if line > at and depth <= level)
                 found.append((level, range(at + 1, next(ends, len(self.lines)))))
         return [span for level, span in found if level == min(depth for depth, _ in found)]
 
     def text(self, name: str) -> str:
         """What a section holds."""
-        return "\n".join(self.lines[at] for span in self.spans(name) for at in span).strip()
+        return "\n".join(
+            self.lines[at].rstrip() for span in self.spans(name) for at in span
+        ).strip()
 
     def items(self, name: str) -> list[Item]:
         """The items of a section."""
@@ -69,7 +71,7 @@ class Document:
         """The items in these lines, each on one line and without its marker."""
         found: list[Item] = []
         for at in span:
-            line = self.lines[at].strip()
+            line = one_line(self.lines[at])
             if not line.strip("-=*_") or re.match(r"#+ |<!--|```|~~~", line):
                 continue
             if found and found[-1].end == at and self.lines[at][0] in " \t":

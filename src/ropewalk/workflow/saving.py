@@ -1,6 +1,5 @@
 """`work save`: what happened since last time, from git, the tracker and the facts."""
 
-import os
 import posixpath
 import time
 from collections import Counter
@@ -10,7 +9,7 @@ from typing import NamedTuple
 from ropewalk import facts, working
 from ropewalk.errors import InputError
 from ropewalk.events import Session
-from ropewalk.facts.model import TRUNKS
+from ropewalk.facts.model import PERSON, TRUNKS
 from ropewalk.redact import redact
 from ropewalk.workflow import dates, posts
 from ropewalk.workflow.github import GitHub
@@ -188,7 +187,7 @@ class _News:
                 command.line + command.error
             )
             if is_news and self._space.store.locate(command.ref)[1].time >= since:
-                line = self._relative(f"Failing: `{command.line}` {command.error}")
+                line = checkout.portable(f"Failing: `{command.line}` {command.error}")
                 self._events.append(f"{line} (ref {command.ref})")
 
     def from_facts(self, sessions: list[Session]) -> None:
@@ -206,10 +205,10 @@ class _News:
             found += [fact for fact in known if not fact.session and fact.time >= since]
         for fact in sorted(found, key=lambda fact: fact.time):
             decided = fact.kind in ("decision", "constraint")
-            text = self._relative(fact.text)
+            text = space.checkout.portable(fact.text)
             if fact.status in ("superseded", "rejected"):
                 self._work.rewrite(DECISIONS if decided else LEARNINGS, text, "- ~~{}~~ (replaced)")
-            elif fact.importance != "low" and self._is_new(*fact.ids):
+            elif _matters(fact) and self._is_new(*fact.ids):
                 item = text + f" (ref {fact.ref})" * bool(fact.ref)
                 (self.decisions if decided else self.learnings).append(item)
 
@@ -222,9 +221,10 @@ class _News:
         self.seen |= keys
         return is_new
 
-    def _relative(self, text: str) -> str:
-        """Work files are shared, and this machine's paths mean nothing elsewhere."""
-        return one_line(text).replace(os.path.join(self._space.checkout.root, ""), "")
+
+def _matters(fact: "facts.Fact") -> bool:
+    """The agent's lesser remarks would bury the rest; the archive still has them."""
+    return fact.speaker == PERSON or fact.importance in ("critical", "high")
 
 
 def _plan(work: WorkFile, own: list[str], given: Sequence[str], todos: list[str]) -> list[str]:

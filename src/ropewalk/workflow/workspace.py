@@ -13,7 +13,7 @@ from ropewalk.errors import InputError
 from ropewalk.events import Session, Todo
 from ropewalk.redact import redact
 from ropewalk.store import Store, StoreError
-from ropewalk.workflow import dates, workfile
+from ropewalk.workflow import workfile
 from ropewalk.workflow.checkout import FOLDER, LOCAL, Checkout
 from ropewalk.workflow.markdown import Document
 from ropewalk.workflow.workfile import FINISHED, OPEN, STEPS, WorkFile, fingerprint
@@ -25,6 +25,7 @@ _ACTIVE, _TIES = "work", "work-session"  # Topics of notes that the brief and ho
 _PLACE = f"{LOCAL}/place.json"
 _HEAD_BYTES = 1500
 _RECENT, _DAY = 10, 86400
+_FINISHED_AT = re.compile(rb"[Ff]inished\W{1,6}(\d.*)")  # ISO dates sort as text.
 _DERIVED = r"- \[.*\]\((?:work|archive)/|(?:<{7}|>{7}|\|{7}) |={7}$"
 
 
@@ -190,19 +191,16 @@ class Workspace:
 
     def heads(self, folder: str) -> list[WorkFile]:
         """Just the title and fields of each file in a folder, which is quick for thousands."""
-        full, found = self.checkout.path(folder), []
-        for name in self.names(folder):
-            with open(f"{full}/{name}.md", "rb", buffering=0) as file:
-                head = file.read(_HEAD_BYTES).partition(b"\n##")[0]
-            found.append(WorkFile(f"{folder}/{name}.md", head.decode("utf-8-sig", "replace")))
-        return found
+        return [_head(path, data) for path, data in self._openings(folder).items()]
 
     def recently_finished(self) -> list[WorkFile]:
         """The heads of the work that was finished last, newest first."""
         if self._finished is None:
-            heads = self.heads(FINISHED)[::-1]
-            self._finished = sorted(heads, key=lambda head: -dates.parsed(head.field("Finished")))
-        return self._finished[:_RECENT]
+            openings = self._openings(FINISHED)
+            dated = {path: _FINISHED_AT.search(data) for path, data in openings.items()}
+            order = sorted(dated, key=lambda path: found[1] if (found := dated[path]) else b"")
+            self._finished = [_head(path, openings[path]) for path in order[::-1][:_RECENT]]
+        return self._finished
 
     def recent(self, count: int) -> list[WorkFile]:
         """The active work, then what was finished last, then other open work; to read only."""
@@ -222,6 +220,16 @@ class Workspace:
         notes = self.store.notes.all(_ACTIVE, project=self.project)
         others = (note for note in notes if note.key != self.checkout.root)
         return {str(note.value["issue"]): note.key for note in others if os.path.isdir(note.key)}
+
+    def _openings(self, folder: str) -> dict[str, bytes]:
+        full, found = self.checkout.path(folder), {}
+        for name in self.names(folder):
+            file = os.open(f"{full}/{name}.md", os.O_RDONLY)  # Half the time of `open`.
+            try:
+                found[f"{folder}/{name}.md"] = os.read(file, _HEAD_BYTES).partition(b"\n##")[0]
+            finally:
+                os.close(file)
+        return found
 
     def _has_files_to_import(self) -> bool:
         theirs = (
@@ -275,6 +283,10 @@ class Workspace:
 def todo_key(todo: Todo) -> str:
     """A todo is news twice: when it is planned, and when it is completed."""
     return f"{todo.status == 'completed'} {todo.text}"
+
+
+def _head(path: str, opening: bytes) -> WorkFile:
+    return WorkFile(path, opening.decode("utf-8-sig", "replace"))
 
 
 def _row(head: WorkFile, detail: str) -> str:
