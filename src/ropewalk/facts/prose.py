@@ -8,7 +8,7 @@ _UNSPACED = "\u3040-\u30ff\u4e00-\u9fff"
 _SPACED = bytes(code if chr(code).isalnum() or chr(code) in "_'" else 32 for code in range(256))
 _MARKER = re.compile(r"(?:[-*+•]|\d{1,3}[.)])\s+(?:\[[ xX]\]\s+)?")
 # Code spans are matched only to be stepped over.
-_BREAK = re.compile(r"`[^`]{1,300}`|([.!?][\"')*_]{0,3} |[。！？])")
+_BREAK = re.compile(r"[`.!?。！？](?:(?<=`)[^`]{1,300}`|((?<=[.!?])[\"')*_]{0,3} |(?<=[。！？])))")
 _ABBREVIATIONS = ("e.g. ", "i.e. ", "vs. ", "etc. ", ".. ", "cf. ", "incl. ")
 _FOLDED = 55
 _CODE = re.compile(r"`([^`\n]{1,200})`")
@@ -80,7 +80,7 @@ def _split(line: str) -> list[str]:
     found, start = [], 0
     for match in _BREAK.finditer(line):
         end = match.end()
-        if match[1] and end - start > 6 and not line.endswith(_ABBREVIATIONS, 0, end):
+        if match[1] is not None and end - start > 6 and not line.endswith(_ABBREVIATIONS, 0, end):
             found.append(line[start:end].strip())
             start = end
     return [*found, rest] if (rest := line[start:].strip()) else found

@@ -4,7 +4,7 @@ import math
 import os
 import re
 from collections.abc import Mapping
-from functools import cache
+from functools import cache, lru_cache
 
 from ropewalk.facts import prose
 from ropewalk.facts.passages import Passage
@@ -38,10 +38,15 @@ def features(passage: Passage, said: Statement) -> dict[str, float]:
     found["unfinished"] = float(text.rstrip("*").endswith(":"))
     if said.origin == "prompt":
         found["typed" if len(said.text) < 600 else "pasted"] = 1.0
-    heading = passage.heading.lower()
-    for name, stems in _HEADINGS.items() if heading else ():
-        found[name] = float(any(stem in heading for stem in stems.split()))
-    return found
+    return found | _under(passage.heading)
+
+
+@lru_cache(maxsize=1)  # Passages come a section at a time.
+def _under(heading: str) -> dict[str, float]:
+    title = heading.lower()
+    return {
+        name: 1.0 for name, stems in _HEADINGS.items() if any(s in title for s in stems.split())
+    }
 
 
 def probability(measures: Mapping[str, float], weights: Weights) -> float:
