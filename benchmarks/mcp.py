@@ -64,8 +64,7 @@ def tokens_added(before, after):
 
 def requests_of(client, *words, script=None):
     seen = len(client.requests())
-    env = {"ENABLE_TOOL_SEARCH": "false", "ROPEWALK_MEMORY_ENABLED": "0"}  # All tools, no brief.
-    client.run(*words, script=script, env=env)
+    client.run(*words, script=script, env={"ROPEWALK_MEMORY_ENABLED": "0"})  # So, no brief.
     bodies = [request["body"] or {} for request in client.requests()[seen:]]
     return [body for body in bodies if "tools" in body or "input" in body]
 
@@ -88,8 +87,6 @@ def measure_client(name):
         body = requests_of(client, "41")[0]
     assert any(set(command.agent_prompt.splitlines()) - {""} <= set(found) for found in later)
     tools = count_tokens(compact(our_tools(body))) if our_tools(body) else 0
-    if name == "gemini":
-        print(compact(our_tools(body)[0]))
     everything = tokens_added(bare, lines(client, body)) + tools
     one_command = tokens_added(workflow, invoked) + count_tokens(command.agent_prompt)
     row(f"{name}: workflow, always loaded", f"{tokens_added(bare, workflow)} tokens", "170")

@@ -106,7 +106,7 @@ def test_fix_rebuilds_a_damaged_index_from_the_archive(offset, store):
         file.seek(offset)
         file.write(b"\xff" * 30_000)
 
-    assert troubles().keys() & {"index", "backlog"}
+    assert troubles()["index"] == "fail"
     assert troubles(fix=True) == {"clients": "warn"}
     assert len(Archive().search("quokka")) == 1
 
@@ -118,6 +118,16 @@ def test_a_damaged_archive_is_reported_and_never_touched(store):
     assert "backup" in checks(fix=True)["archive"].fix
     with open(store.database.archive_path, "rb") as file:
         assert file.read() == b"not a database" * 99
+
+
+def test_damage_inside_an_archived_frame_is_found(store):
+    store.database.rows("UPDATE frames SET data=substr(data, 1, 40)")
+    assert troubles()["archive"] == "fail"
+
+
+def test_a_store_from_a_newer_version_is_named(store):
+    store.database.rows("PRAGMA user_version=999")
+    assert "newer ropewalk" in checks(fix=True)["store"].detail
 
 
 def test_faults_and_the_backlog_are_shown_until_they_are_fixed(store, home):

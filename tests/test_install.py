@@ -240,6 +240,15 @@ def test_uninstall_knows_its_hooks_even_without_the_receipt(cli, home):
     assert b"ropewalk" not in b"".join(filter(None, snapshot(home).values()))
 
 
+def test_settings_opt_into_hooks_and_cannot_block_an_uninstall(home, tmp_path):
+    settings = write(tmp_path / "store" / "config.toml", "[curate]\nhook = true\n")
+    install("claude")
+    assert "PostToolUse" in values(home / ".claude" / "settings.json")["hooks"]
+    write(settings, "[curate")
+    uninstall("claude")
+    assert snapshot(home) == {}
+
+
 def test_a_dry_run_shows_our_entries_and_writes_nothing(cli, home, tmp_path):
     write(home / ".gemini" / "settings.json", json.dumps({"key": SECRET}))
     before = snapshot(tmp_path)

@@ -1,7 +1,9 @@
 """Each real client, from `install` to `uninstall`, against a scripted model."""
 
 import json
+import os
 import re
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -136,7 +138,7 @@ def test_the_marketplace_is_valid_and_doubles_nothing_beside_install(real, cli):
     cli("pin", RULE, cwd=client.project)
 
     def counts():
-        client.run("Hello.", env={"ENABLE_TOOL_SEARCH": "false"})
+        client.run("Hello.")
         body = client.requests()[-1]["body"]
         searches = [tool for tool in body["tools"] if tool["name"].endswith("ropewalk__search")]
         return text_of(body).count(RULE), len(searches), text_of(body).count("ropewalk:start:")
@@ -188,6 +190,12 @@ def test_the_inspect_command_shows_the_current_session(real, cli):
     client.run(PROMPT)
     assert "ropewalk:inspect" not in text_of(client.requests()[-1]["body"])
 
-    client.run(*UNASKED["claude"], "-c", "/ropewalk:inspect", raw=True)
+    without_ropewalk = os.pathsep.join(
+        [str(Path(shutil.which("node")).parent), os.defpath, "/usr/sbin", "/sbin"]
+    )
+    env = {"PATH": without_ropewalk, "ROPEWALK_HOME": ""}
+    client.run(*UNASKED["claude"], "-c", "/ropewalk:inspect", env=env, raw=True)
 
-    assert any("prompt" in text and "%" in text for text in records(client.requests()[-1]["body"]))
+    assert any(
+        "In the window" in text and RULE in text for text in records(client.requests()[-1]["body"])
+    )

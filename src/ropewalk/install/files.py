@@ -79,7 +79,9 @@ def replace(path: Path, before: str | None, after: str | None) -> None:
             file.write(after.encode())
             file.flush()
             os.fsync(handle)
-        if before is not None:
+        if before is None:
+            os.chmod(draft, 0o700 if after.startswith("#!") else 0o600)
+        else:
             old = target.stat()
             os.chmod(draft, stat.S_IMODE(old.st_mode))
             with suppress(AttributeError, PermissionError):  # Not on Windows, and only for root.

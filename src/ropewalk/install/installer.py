@@ -12,6 +12,9 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import msgspec
+
+from ropewalk import config
 from ropewalk.errors import InputError
 from ropewalk.install import entries, files, toml_table
 from ropewalk.install.clients import Client, Options, Wiring
@@ -37,7 +40,7 @@ class Receipt:
 
     options: dict[str, bool] = field(default_factory=dict)
     digests: dict[str, str] = field(default_factory=dict)  # Of the files that are wholly ours.
-    trails: dict[str, Any] = field(default_factory=dict)
+    trails: dict[str, Trail] = field(default_factory=dict)
     created: list[str] = field(default_factory=list)  # Folders and settings files.
 
     @classmethod
@@ -45,8 +48,8 @@ class Receipt:
         """The client's receipt; an empty one if there is none."""
         path = client.folder() / RECEIPT
         try:
-            return cls(**json.loads(files.read(path) or "{}"))
-        except (ValueError, TypeError):
+            return msgspec.json.decode((files.read(path) or "{}").lstrip("\ufeff"), type=cls)
+        except (ValueError, msgspec.DecodeError):
             raise InputError(f"{path} is damaged; delete it and run this again") from None
 
 
@@ -66,8 +69,14 @@ class Plan:
         self._folder = client.folder()
         self._remove = remove
         self._old = Receipt.of(client)
-        self.options = Options(**self._old.options | options)
-        self._new = Receipt(self.options._asdict(), created=list(self._old.created))
+        self._new = Receipt(self._old.options | options, created=list(self._old.created))
+        # No project has a say in the user's hooks, and broken settings never block an uninstall.
+        settings = config.Settings() if remove else config.load(cwd=config.default_home())
+        self.options = Options(
+            allow=self._new.options.get("allow", False),
+            statusline=self._new.options.get("statusline", False),
+            settings=settings,
+        )
         self._plan(client.wiring(launcher, self.options))
 
     def apply(self) -> None:
@@ -96,7 +105,7 @@ class Plan:
     def _plan_settings(self, name: str, wanted: Sequence[Entry]) -> None:
         path = self._path(name)
         before = files.read(path)
-        old_trail, trail = Trail(*self._old.trails.get(name, ())), Trail()
+        old_trail, trail = self._old.trails.get(name, Trail()), Trail()
         with files.refusing(path):
             had = entries.present(before or "", old_trail)
             text = entries.removed(before or "", old_trail)

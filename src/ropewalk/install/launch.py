@@ -51,15 +51,21 @@ class Launcher(NamedTuple):
 
     def quiet(self, words: str, shell: Shell) -> str:
         """A command line that exits 0 and says nothing, even once Python or the package is gone."""
-        arguments = " ".join(self.argv(words)[1:])
         if shell == "sh":
-            python = self.python.replace("\\", "/") if self.windows else self.python
-            env = "".join(f"{name}={shlex.quote(value)} " for name, value in self.env.items())
-            return f"{env}{shlex.quote(python)} {arguments} 2>/dev/null || true"
+            return f"{self._for_sh()} {words} 2>/dev/null || true"
         # Gemini CLI expands $env in its settings wherever a variable is named ENV.
         env = "".join(f"Set-Item Env:{name} {_literal(text)}; " for name, text in self.env.items())
-        call = f"& {_literal(self.python)} {arguments} 2>$null"
+        call = f"& {_literal(self.python)} {' '.join(self.argv(words)[1:])} 2>$null"
         return f"{env}try {{ {call} }} catch {{}}; exit 0"
+
+    def script(self) -> str:
+        """A shell script that does what `ropewalk` does."""
+        return f'#!/bin/sh\n{self._for_sh()} "$@"\n'
+
+    def _for_sh(self) -> str:
+        python, *arguments = self.argv()
+        env = "".join(f"{name}={shlex.quote(value)} " for name, value in self.env.items())
+        return env + shlex.join([python.replace("\\", "/") if self.windows else python, *arguments])
 
 
 def _literal(text: str) -> str:

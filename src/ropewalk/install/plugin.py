@@ -30,8 +30,9 @@ def marketplace() -> dict[str, str]:
     manifest = claude_code.MANIFEST
     handler = {"command": 'sh "${CLAUDE_PLUGIN_ROOT}/hooks/run.sh"'}
     groups = {hook.event: [hook_group(hook, handler)] for hook in hooks.EVENTS[claude_code.NAME]}
-    server = {"command": "ropewalk", "args": ["mcp", "--plugin"]}
+    server = {"command": "ropewalk", "args": ["mcp", "--plugin"]} | claude_code.ALWAYS_LOAD
     plugin = claude_code.prompt_files() | {
+        ".gitattributes": "*.sh eol=lf\n",
         ".mcp.json": _json({"mcpServers": {"ropewalk": server}}),
         "hooks/hooks.json": _json({"hooks": groups}),
         "hooks/run.sh": _RUN,

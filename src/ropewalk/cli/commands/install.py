@@ -40,19 +40,19 @@ def run(args: Namespace) -> int:
     if not chosen:
         raise RopewalkError(f"no client was found; name one of {', '.join(clients.NAMES)}")
     if args.allow is None and not args.dry_run and _can_ask(chosen):
-        args.allow = input("Let the read-only tools run without a prompt? [y/N] ")[:1] in ("y", "Y")
-    options = {name: getattr(args, name) for name in clients.Options._fields}
-    plans, code = carry_out(
-        chosen, args.dry_run, **{k: v for k, v in options.items() if v is not None}
-    )
+        print("Let the read-only tools run without a prompt? [y/N] ", end="", flush=True)
+        args.allow = sys.stdin.readline().strip().lower() in ("y", "yes")
+    given = {"allow": args.allow, "statusline": args.statusline}
+    options = {name: value for name, value in given.items() if value is not None}
+    plans, code = carry_out(chosen, args.dry_run, **options)
     if args.dry_run or not plans:
         return code
     if not args.no_index:
-        archive = Archive()
-        with progress_bar() as progress:
-            for problem in archive.index(progress=progress).problems:
-                warn(problem)
-        print(f"\nSessions in the archive: {len(archive.sessions()):,} ({archive.store.home})")
+        try:
+            _index()
+        except (RopewalkError, OSError) as error:
+            warn(f"the history was not archived: {error}")
+            code = code or 1
     print(styled("\nStill to do", "bold"))
     for step in report.next_steps(plans):
         print(styled(f"  - {step}"))
@@ -80,6 +80,15 @@ def carry_out(
     if dry_run:
         print("Nothing was changed: this is a dry run.")
     return plans, code
+
+
+def _index() -> None:
+    archive = Archive()
+    with progress_bar() as progress:
+        problems = archive.index(progress=progress).problems
+    for problem in problems:
+        warn(problem)
+    print(f"\nSessions in the archive: {len(archive.sessions()):,} ({archive.store.home})")
 
 
 def _can_ask(chosen: list[clients.Client]) -> bool:

@@ -5,6 +5,7 @@ example:
 """
 
 import os
+import signal
 from argparse import SUPPRESS, ArgumentParser, Namespace
 
 
@@ -15,6 +16,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> None:
     from ropewalk.mcp import Service, serve
 
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # How Claude Code ends it. SQLite can take that.
     offered = True
     if args.plugin:
         from ropewalk.install.plugin import is_redundant

@@ -6,7 +6,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol, cast
 
-from ropewalk import config, hooks
+from ropewalk import hooks
+from ropewalk.config import Settings
 from ropewalk.errors import InputError
 from ropewalk.install.entries import Entry
 from ropewalk.install.launch import Launcher
@@ -16,10 +17,11 @@ _ALIASES = {"claude": "claude-code", "gemini-cli": "gemini"}
 
 
 class Options(NamedTuple):
-    """What the user can opt into."""
+    """What the user has opted into."""
 
     allow: bool = False  # Rules that let the read-only tools run unasked.
     statusline: bool = False
+    settings: Settings = Settings()  # Some of these need a hook more.
 
 
 class Wiring(NamedTuple):
@@ -68,12 +70,13 @@ def is_present(client: Client) -> bool:
     return client.folder().is_dir() or bool(shutil.which(client.PROGRAM))
 
 
-def hook_entries(client: str, handler: Mapping[str, str], per_second: int = 1) -> list[Entry]:
+def hook_entries(
+    client: str, options: Options, handler: Mapping[str, str], per_second: int = 1
+) -> list[Entry]:
     """A client's hooks, in the nesting that Claude Code, Codex and Gemini CLI share."""
-    settings = config.load(cwd=config.default_home())  # No project has a say in the user's hooks.
     return [
         Entry(("hooks", hook.event), hook_group(hook, handler, per_second), listed=True)
-        for hook in hooks.events_for(client, settings)
+        for hook in hooks.events_for(client, options.settings)
     ]
 
 

@@ -23,6 +23,7 @@ MANIFEST = {
     "author": {"name": "ropewalk"},
     "license": "MIT",
 }
+ALWAYS_LOAD = {"alwaysLoad": True}  # Or else a recall would first take a search for the tool.
 _TOOLS: dict[Verb, tuple[str, ...]] = {
     "shell": ("Bash",),
     "read": ("Read",),
@@ -40,16 +41,17 @@ def wiring(launcher: Launcher, options: Options) -> Wiring:
         not launcher.windows or os.environ.get("CLAUDE_CODE_GIT_BASH_PATH") or shutil.which("git")
     )
     handler = {"command": launcher.quiet(f"hook {NAME}", "sh" if bash else "powershell")}
-    settings = hook_entries(NAME, handler if bash else handler | {"shell": "powershell"})
+    settings = hook_entries(NAME, options, handler if bash else handler | {"shell": "powershell"})
     if options.allow:
         rules = (f"mcp__ropewalk__{tool}" for tool in READ_ONLY)
         settings += [Entry(("permissions", "allow"), rule, listed=True) for rule in rules]
     if options.statusline:
         command = launcher.quiet("statusline", "sh" if bash else "powershell")
         settings.append(Entry(("statusLine",), {"type": "command", "command": command}))
-    server = Entry(("mcpServers", "ropewalk"), {"type": "stdio"} | launcher.server())
+    server = Entry(("mcpServers", "ropewalk"), launcher.server() | ALWAYS_LOAD)
     # A plugin in the skills folder loads with no marketplace, and gives the /ropewalk: prefix.
     plugin = {f"skills/ropewalk/{name}": text for name, text in prompt_files().items()}
+    plugin["skills/ropewalk/bin/ropewalk"] = launcher.script()  # On the agent's PATH.
     return Wiring({"settings.json": settings, state_file(): [server]}, plugin)
 
 

@@ -26,7 +26,7 @@ def folder() -> Path:
 
 
 def wiring(launcher: Launcher, options: Options) -> Wiring:
-    hooks = hook_entries(NAME, {"command": launcher.quiet(f"hook {NAME}", launcher.shell)})
+    hooks = hook_entries(NAME, options, {"command": launcher.quiet(f"hook {NAME}", launcher.shell)})
     made = prompts.skill_files()
     for command in prompts.commands():
         name = f"ropewalk-{command.name}"

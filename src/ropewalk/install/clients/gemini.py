@@ -25,7 +25,7 @@ def folder() -> Path:
 
 def wiring(launcher: Launcher, options: Options) -> Wiring:
     handler = {"name": "ropewalk", "command": launcher.quiet(f"hook {NAME}", launcher.shell)}
-    settings = hook_entries(NAME, handler, per_second=1000)
+    settings = hook_entries(NAME, options, handler, per_second=1000)
     settings.append(Entry(("mcpServers", "ropewalk"), launcher.server()))
     made = prompts.skill_files()
     for command in prompts.commands():

@@ -1,0 +1,109 @@
+"""Doctor's checks of the store: both databases, the backlog and the fault log."""
+
+import os
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import closing
+from typing import Literal, NamedTuple
+
+import apsw
+
+from ropewalk import ingest, log
+from ropewalk.codec import zstd
+from ropewalk.errors import RopewalkError
+from ropewalk.ingest.backlog import changed
+from ropewalk.store import BusyError, Store
+
+_LOW_DISK = 100_000_000
+_FIX = "run `ropewalk doctor --fix`"
+
+
+class Check(NamedTuple):
+    """`fail` is for what is broken, and `warn` for what works less well than it could."""
+
+    name: str
+    status: Literal["ok", "warn", "fail"]
+    detail: str
+    fix: str = ""
+
+
+def store_checks(store: Store, fix: bool) -> Iterator[Check]:
+    """A check is left out where an earlier failure makes it pointless."""
+    try:
+        yield from _databases(store, fix)
+    except BusyError as error:
+        yield Check("store", "fail", str(error), "let that process end, or stop it")
+    except (RopewalkError, OSError) as error:
+        advice = "check the folder's permissions and ropewalk's version, or set ROPEWALK_HOME"
+        yield Check("store", "fail", str(error), advice)
+    yield _faults(store.home, fix)
+
+
+def _databases(store: Store, fix: bool) -> Iterator[Check]:
+    archive, index = store.database.archive_path, store.database.index_path
+    if not os.path.exists(archive) and not fix:
+        yield Check("archive", "warn", f"none yet in {store.home}", "run `ropewalk index`")
+        return
+    if damage := _damage(archive, "frames"):
+        advice = "restore it from a backup, or move the folder away and run `ropewalk index`"
+        yield Check("archive", "fail", f"{archive}: {damage}", advice)
+        return
+    if (damage := _damage(index, "blocks")) and not fix:
+        yield Check("index", "fail", f"{index}: {damage}", _FIX)
+        return
+    if damage:
+        ingest.rebuild(store)
+    with store.database.writing():  # Raises if hooks could not write either.
+        pass
+    if (free := shutil.disk_usage(store.home).free) < _LOW_DISK:
+        yield Check("archive", "warn", f"only {free // 10**6} MB of disk are free", "make room")
+    else:
+        yield Check("archive", "ok", f"{os.path.getsize(archive) / 1e6:,.1f} MB in {store.home}")
+    yield Check("index", "ok", f"sessions: {len(store.sessions()):,}" + " (rebuilt)" * bool(damage))
+    yield _backlog(store, fix)
+
+
+def _damage(path: str, packed: str) -> str:
+    """The first thing wrong with a file's pages, its full-text index or a table of zstd data."""
+    if not os.path.exists(path):
+        return ""
+    try:
+        with closing(apsw.Connection(path, apsw.SQLITE_OPEN_READWRITE)) as connection:
+            connection.set_busy_timeout(5000)
+            finding = str(connection.execute("PRAGMA integrity_check(1)").get)
+            if finding == "ok" and connection.table_exists("main", packed):
+                for (data,) in connection.execute(f"SELECT data FROM {packed}"):
+                    zstd.decompress(data)
+    except (apsw.BusyError, apsw.CantOpenError, apsw.ReadOnlyError):
+        return ""  # That is no damage, and opening the store will name it.
+    except (apsw.Error, zstd.ZstdError) as error:
+        return str(error)
+    return "" if finding == "ok" else " ".join(finding.split())
+
+
+def _backlog(store: Store, fix: bool) -> Check:
+    if fix:
+        ingest.index(store)
+    if store.indexer.progress() != store.transcripts.last_frame():
+        return Check("backlog", "warn", "the index is behind the archive", _FIX)
+    if count := len(changed(store, None)):
+        return Check("backlog", "warn", f"transcripts with lines not yet archived: {count}", _FIX)
+    marks = map(store.transcripts.bookmark, filter(os.path.exists, store.transcripts.stamps()))
+    if problems := [mark.problem for mark in marks if mark.problem]:
+        detail = f"files that could not be read: {len(problems)}; {problems[0]}"
+        return Check("backlog", "warn", detail, "if that is a transcript, upgrade ropewalk")
+    return Check("backlog", "ok", "all history is archived")
+
+
+def _faults(home: str, fix: bool) -> Check:
+    faults = log.faults(home)
+    if not faults:
+        return Check("faults", "ok", "none logged")
+    last = faults[-1]
+    when = time.strftime("%Y-%m-%d %H:%M", time.localtime(last.time))
+    detail = f"{len(faults)} logged; the last on {when} in {last.where}: {last.message}"
+    if fix:
+        log.clear(home)
+        return Check("faults", "ok", f"cleared: {detail}")
+    return Check("faults", "warn", detail, f"read {log.path(home)}, then {_FIX} to clear it")
