@@ -5,7 +5,8 @@ from typing import Literal, NamedTuple
 
 from ropewalk.events import Event
 from ropewalk.stats.replies import replies
-from ropewalk.store import Store
+from ropewalk.store import Note, Store
+from ropewalk.tokens import estimate
 
 TOPIC = "compression"
 _CLOCK_SLACK = 5.0
@@ -14,6 +15,7 @@ _CLOCK_SLACK = 5.0
 class Cut(NamedTuple):
     """`kept` and `dropped` are places in one agent's events. A size of 0 is unknown."""
 
+    id: str  # Unique among one agent's cuts.
     by: Literal["ropewalk", "client"]
     at: int  # The first event that came after it; for a compaction, its summary.
     time: float
@@ -48,7 +50,8 @@ def cuts(store: Store | None, session: str, events: Sequence[Event], agent: str 
         seen = [at for at in seen if at >= start or events[at].ref not in since]
         found.append(
             Cut(
-                *("ropewalk", seen[-1] + 1, value["time"], value["before"], value["after"]),
+                *(id_of(note), "ropewalk", seen[-1] + 1),
+                *(value["time"], value["before"], value["after"]),
                 level=value["level"],
                 kept=[at for at in seen if events[at].ref in kept],
                 dropped=[at for at in seen if events[at].ref in dropped],
@@ -58,17 +61,38 @@ def cuts(store: Store | None, session: str, events: Sequence[Event], agent: str 
     return sorted(found, key=lambda cut: (cut.at, cut.by == "client"))
 
 
+def id_of(note: Note) -> str:
+    """The id of the cut that a compression's note tells of."""
+    return f"{note.value['time']:.6f}"
+
+
+def sizes(events: Sequence[Event], made: Sequence[Cut]) -> tuple[list[tuple[int, int]], bool]:
+    """The window's size by place, and whether the provider counted it or it is an estimate."""
+    if counted := _counted(events):
+        return counted, True
+    left = {cut.at: cut.after if cut.by == "ropewalk" else 0 for cut in made}
+    found, size = [], 0
+    for at, event in enumerate(events):
+        size = left.get(at, size) + estimate(event.content)
+        found.append((at, size))
+    return found, False
+
+
+def _counted(events: Sequence[Event]) -> list[tuple[int, int]]:
+    return [(reply.at, reply.usage.prompt) for reply in replies(events) if reply.usage.prompt]
+
+
 def _compactions(events: Sequence[Event]) -> list[Cut]:
-    sizes = [(reply.at, reply.usage.prompt) for reply in replies(events) if reply.usage.prompt]
+    counted = _counted(events)
     places = [at for at, event in enumerate(events) if event.kind == "summary"]
     found = []
     for start, at, end in zip([0, *places], places, [*places[1:], len(events)], strict=False):
-        before = [size for place, size in sizes if start <= place < at]
-        after = [size for place, size in sizes if at < place < end]
+        before = [size for place, size in counted if start <= place < at]
+        after = [size for place, size in counted if at < place < end]
         gone = [place for place in range(start, at) if events[place].kind != "usage"]
         found.append(
             Cut(
-                *("client", at, events[at].time, sum(before[-1:]), sum(after[:1])),
+                *(str(at), "client", at, events[at].time, sum(before[-1:]), sum(after[:1])),
                 level="compaction",
                 kept=[],
                 dropped=gone,

@@ -1,11 +1,14 @@
 """An event in a few words, and what kind of thing it is in a window."""
 
+import re
 from collections.abc import Sequence
+from itertools import islice
 
 from ropewalk import actions
 from ropewalk.events import Action, Event, strings, unframed
 
 _WIDTH = 200
+_LEADING_CD = re.compile(r"\Acd \S+ && ")
 _OF_EVENT = {
     **dict.fromkeys(("prompt", "command", "interrupt", "task"), "prompts"),
     "reply": "replies",
@@ -35,10 +38,11 @@ def kind_of(event: Event, done: Sequence[Action]) -> str:
 
 def label_of(event: Event, done: Sequence[Action]) -> str:
     """One line: what was said, or what a call was about."""
-    about = [action.command for action in done if action.command]
+    about = [_LEADING_CD.sub("", action.command) for action in done if action.command]
     about = about or [short_path(action.path, event.cwd) for action in done if action.path]
     about = about or [todo.text for action in done for todo in action.todos if todo.text][:1]
-    text = ", ".join(dict.fromkeys(about)) or next(strings(event.input), "") or unframed(event.text)
+    about = about or list(islice(strings(event.input), 2))
+    text = ", ".join(dict.fromkeys(about)) or unframed(event.text)
     line = " ".join(text[: 4 * _WIDTH].split())
     return line if len(line) <= _WIDTH else f"{line[: _WIDTH - 1]}…"
 

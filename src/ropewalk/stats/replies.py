@@ -13,10 +13,10 @@ class Reply(NamedTuple):
     """One response. Its prompt held the events before `at`."""
 
     at: int
-    agent: str
     time: float
     model: str
     usage: Usage
+    hour_cache: bool
     name: str  # The same in a resumed or forked copy of the session; empty if that cannot be told.
 
 
@@ -44,5 +44,5 @@ def replies(events: Sequence[Event]) -> list[Reply]:
         else:  # A fork gives the reports that it replays new times, but its calls keep their ids.
             name = last_call and f"{last_call} {event.usage.prompt} {event.usage.output}"
         start = starts.get(key, began)
-        found[key] = Reply(start, event.agent, event.time, event.model, event.usage, name)
+        found[key] = Reply(start, event.time, event.model, event.usage, event.hour_cache, name)
     return list(found.values())

@@ -100,14 +100,14 @@ def _transcript_uses(store: Store, scope: _Scope) -> Iterator[Use]:
         if not kept or kept["version"] != version:
             kept = {"version": version, "replies": _rows(store, session)}
             store.cache.put(_CACHE, session.id, kept, session=session.id)
-        found: dict[tuple[str, str], list[Usage]] = defaultdict(list)
-        for name, when, model, *usage in kept["replies"]:
+        found: dict[tuple[str, str, bool], list[Usage]] = defaultdict(list)
+        for name, when, model, hour_cache, *usage in kept["replies"]:
             if not (name and name in counted) and scope.has(session.id, when):
-                found[_day(when), model].append(Usage(*usage))
+                found[_day(when), model, hour_cache].append(Usage(*usage))
             counted.add(name)
-        for (day, model), usages in found.items():
+        for (day, model, hour_cache), usages in found.items():
             about = (session.id, day, session.project, session.client, model)
-            yield Use(*about, len(usages), _sum(usages), _cost(store, model, usages))
+            yield Use(*about, len(usages), _sum(usages), _cost(store, model, usages, hour_cache))
 
 
 def _rows(store: Store, session: Session) -> list[list[Any]]:
@@ -115,7 +115,13 @@ def _rows(store: Store, session: Session) -> list[list[Any]]:
         return name and sha1(codec.dumps(name), usedforsecurity=False).hexdigest()[:16]
 
     return [
-        [short(reply.name), reply.time or session.ended, reply.model, *reply.usage]
+        [
+            short(reply.name),
+            reply.time or session.ended,
+            reply.model,
+            reply.hour_cache,
+            *reply.usage,
+        ]
         for reply in replies(store.events(session.id))
     ]
 
@@ -142,7 +148,11 @@ def _own_uses(store: Store, scope: _Scope) -> Iterator[Use]:
 def _compressions(store: Store, scope: _Scope) -> list[dict[str, Any]]:
     """Newest first."""
     return [
-        {"session": note.session, "title": scope.sessions[note.session].title}
+        {
+            "id": cuts.id_of(note),
+            "session": note.session,
+            "title": scope.sessions[note.session].title,
+        }
         | {key: note.value[key] for key in ("time", "agent", "level", "before", "after")}
         | {key: len(note.value[key]) for key in ("kept", "dropped")}
         for note in reversed(store.notes.all(cuts.TOPIC))
@@ -179,8 +189,10 @@ def _sum(usages: Sequence[Usage]) -> Usage:
     return Usage(*map(sum, zip(*usages, strict=True)))
 
 
-def _cost(store: Store, model: str, usages: Sequence[Usage]) -> float | None:
-    priced = prices.lookup(model, overrides=store.settings.proxy_prices)
+def _cost(
+    store: Store, model: str, usages: Sequence[Usage], hour_cache: bool = False
+) -> float | None:
+    priced = prices.lookup(model, "", store.settings.proxy_prices, hour_cache)
     return sum(priced.cost(usage) or 0.0 for usage in usages) if priced.tiers else None
 
 

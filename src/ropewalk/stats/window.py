@@ -149,7 +149,7 @@ def _inspect(
         by_kind[item.kind] += item.tokens
     tokens = by_kind.total()
 
-    priced = prices.lookup(model, overrides=settings.proxy_prices)
+    priced = prices.lookup(model, "", settings.proxy_prices, any(one.hour_cache for one in recent))
     # A request larger than the listed window shows that this one has another.
     window = wanted.window or settings.proxy_window or priced.window * (priced.window >= tokens)
     limits = outlook.limits(settings, priced, window, fixed)

@@ -1,0 +1,1 @@
+"""The web viewer: a JSON API on loopback, and the static page that shows it."""

@@ -1,0 +1,193 @@
+"""What the page can ask. Each public method takes strings, and answers with JSON."""
+
+import time
+from collections import Counter
+from functools import lru_cache
+from itertools import pairwise
+from typing import Any
+
+from ropewalk import facts, ingest, search
+from ropewalk.archive import Archive, has_team, span
+from ropewalk.errors import InputError
+from ropewalk.events import FRAME_CLOSE, FRAME_OPEN
+from ropewalk.stats import cuts, spending, window
+from ropewalk.tokens import estimate
+from ropewalk.web.reading import Json, Reading
+
+READS = (
+    *("overview", "sessions", "search", "session", "rows", "body", "cut", "inspect"),
+    *("facts", "brief", "stats"),
+)
+WRITES = ("pin", "unpin", "correct", "reject", "restore")
+_HITS, _PAGE, _MOST_ROWS = 12, 50, 200
+_REFRESH_SECONDS, _TEAM_SECONDS = 3, 60
+
+
+class Api:
+    """Unless `live`, the clients' histories are not looked at."""
+
+    def __init__(self, archive: Archive, live: bool) -> None:
+        self._archive, self._store, self._live = archive, archive.store, live
+        self._next_refresh = 0.0
+        self._backlog = 0
+        self._laid_out = lru_cache(maxsize=3)(self._lay_out)
+
+    def overview(self) -> Json:
+        """What the filters offer. Every page asks for it, so this picks up what is new."""
+        if self._live and time.monotonic() >= self._next_refresh:
+            self._backlog = ingest.refresh(self._store)
+            self._next_refresh = time.monotonic() + _REFRESH_SECONDS
+        sessions = self._store.sessions()
+        projects = {one.project_id: one.project for one in sessions if one.project_id}
+        return {
+            "sessions": len(sessions),
+            "projects": list(projects.items()),
+            "clients": [client for client, _ in Counter(s.client for s in sessions).most_common()],
+            "kinds": list(search.KINDS),
+            "fact_kinds": facts.KINDS,
+            "importances": facts.IMPORTANCES,
+            "backlog": self._backlog,
+            "demo": not self._live,
+            "team": self._live and has_team(),
+        }
+
+    def sessions(self, project: str = "", start: str = "0", **filters: str) -> Json:
+        """A page of sessions, newest first."""
+        first = _number(start)
+        chosen = _given(filters, "client", "branch", "since", "until")
+        chosen |= _switches(filters, "team")
+        found = self._archive.sessions(project or None, limit=first + _PAGE + 1, **chosen)[first:]
+        rows = [one._asdict() | {"counts": self._counts(one.id)} for one in found[:_PAGE]]
+        return {"sessions": rows, "more": len(found) > _PAGE}
+
+    def search(self, q: str, kind: str = "", limit: str = str(_HITS), **filters: str) -> Json:
+        """Hits whose snippets come in pieces, of which every other one matches."""
+        count = min(_number(limit), _MOST_ROWS)
+        chosen = _given(filters, "project", "client", "branch", "since", "until", "file")
+        switches = _switches(filters, "exact", "team")
+        hits = self._archive.search(q, count, kinds=kind.split(), **chosen, **switches)
+        rows = []
+        for hit in hits:
+            edges = [0, *(edge for match in hit.highlights for edge in match), len(hit.snippet)]
+            rows.append(hit._asdict() | {"pieces": [hit.snippet[a:b] for a, b in pairwise(edges)]})
+        return {"hits": rows, "more": len(hits) == count < _MOST_ROWS}
+
+    def session(self, id: str = "", ref: str = "") -> Json:
+        """A session's outline, given its id or the ref of one of its events."""
+        if ref:
+            session, (event, *_) = self._archive.find(ref)
+            id, ref = session.id, event.ref
+        reading = self._reading(id)
+        counts = self._counts(reading.session.id)
+        return reading.outline() | {"counts": counts, "path": reading.path_to(ref) if ref else []}
+
+    def rows(self, session: str, start: str, count: str, agent: str = "") -> list[Json]:
+        """Some rows of a session."""
+        return self._reading(session).rows(agent, _number(start), min(_number(count), _MOST_ROWS))
+
+    def body(self, session: str, at: str, agent: str = "", whole: str = "") -> Json:
+        """An event, unfolded."""
+        return self._reading(session).body(agent, _number(at), bool(whole))
+
+    def cut(self, session: str, id: str, agent: str = "") -> Json:
+        """What a compression kept and dropped."""
+        return self._reading(session).cut(agent, id)
+
+    def inspect(self, session: str) -> Json:
+        """What fills a session's window."""
+        return window.inspect(self._store, session).as_json()
+
+    def facts(
+        self, project: str = "", session: str = "", kind: str = "", retired: str = ""
+    ) -> Json:
+        """Facts, or else those that were rejected or replaced, and the pins."""
+        id = self._archive.project_id(project or None)
+        found = facts.facts(self._store, id, session or None, kind.split(), history=bool(retired))
+        wanted = [f for f in found if (f.status in ("rejected", "superseded")) == bool(retired)]
+        pins = facts.pins(self._store, session or None, id)
+        return {"facts": [f.as_json() for f in wanted], "pins": [pin._asdict() for pin in pins]}
+
+    def brief(self, project: str = "", session: str = "") -> Json:
+        """The brief of a session, by default the newest, and of a new one beside it; the work."""
+        id = self._archive.project_id(project or None)
+        chosen = [self._store.session(session)] if session else self._store.sessions(id, limit=1)
+        tied = self._store.notes.all("work-session")
+        work = [
+            note.value
+            | {"root": note.key, "project": note.project}
+            | {
+                "sessions": [
+                    one.session
+                    for one in tied
+                    if (one.project, one.value["issue"]) == (note.project, note.value["issue"])
+                ]
+            }
+            for note in self._store.notes.all("work", project=id)
+        ]
+        if not chosen:
+            return {"work": work, "session": None}
+        return {
+            "work": work,
+            "session": chosen[0]._asdict(),
+            "own": _unframed(self._archive.brief(chosen[0].id)),
+            "fresh": _unframed(chosen[0].cwd and self._archive.brief(cwd=chosen[0].cwd)),
+        }
+
+    def stats(self, project: str = "", client: str = "", since: str = "") -> Json:
+        """What was used and saved."""
+        id, (start, _) = self._archive.project_id(project or None), span(since or None, None)
+        return spending.stats(self._store, id, client=client or None, since=start)
+
+    def pin(self, text: str, project: str = "") -> Json:
+        """Pin text or a ref in a project, given by its id."""
+        return facts.pin(self._store, text, project=project)._asdict()
+
+    def unpin(self, id: str) -> list[Json]:
+        """Remove a pin."""
+        return [pin._asdict() for pin in facts.unpin(self._store, id)]
+
+    def correct(self, id: str, text: str, kind: str, importance: str) -> Json:
+        """Change a fact."""
+        return facts.correct(self._store, id, text, kind, importance).as_json()
+
+    def reject(self, id: str) -> Json:
+        """Mark a fact as wrong."""
+        return facts.reject(self._store, id).as_json()
+
+    def restore(self, text: str, kind: str, importance: str, project: str = "") -> Json:
+        """Take back a rejection."""
+        return facts.remember(self._store, text, kind, project, importance).as_json()
+
+    def _counts(self, id: str) -> Json | None:
+        """None for a session that only the team archive has."""
+        return self._store.counts(id)._asdict() if self._store.version(id) != "0" else None
+
+    def _reading(self, id: str) -> Reading:
+        try:
+            id = self._store.session(id).id
+        except InputError:  # It may be the team's, whose changes are not seen from here.
+            return self._laid_out(id, time.monotonic() // _TEAM_SECONDS)
+        notes = len(self._store.notes.all(cuts.TOPIC, session=id))
+        return self._laid_out(id, self._store.version(id), notes)
+
+    def _lay_out(self, id: str, *_version: object) -> Reading:
+        return Reading(self._store, *self._archive.find(id))
+
+
+def _given(filters: dict[str, str], *names: str) -> dict[str, Any]:
+    return {name: filters[name] for name in names if filters.get(name)}
+
+
+def _switches(filters: dict[str, str], *names: str) -> dict[str, Any]:
+    return dict.fromkeys(_given(filters, *names), True)
+
+
+def _number(text: str) -> int:
+    if not (text.isdecimal() and len(text) < 10):
+        raise InputError(f"{text[:20]!r} is not a whole number")
+    return int(text)
+
+
+def _unframed(brief: str) -> Json:
+    text = brief.removeprefix(FRAME_OPEN).removesuffix(FRAME_CLOSE).strip()
+    return {"text": text, "tokens": estimate(brief)}

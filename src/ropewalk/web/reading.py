@@ -1,0 +1,169 @@
+"""A session laid out as rows, which the page asks for a few at a time."""
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple
+
+from ropewalk.errors import InputError
+from ropewalk.events import Event, Session
+from ropewalk.stats import cuts
+from ropewalk.stats.labels import done_by, kind_of, label_of
+from ropewalk.store import Store
+from ropewalk.tokens import estimate
+from ropewalk.web import markup
+from ropewalk.web.bodies import body
+
+Json = dict[str, Any]
+_UNFOLDED = ("prompt", "task", "reply")
+_UNFOLDED_DIFF_LINES = 24
+
+
+class Row(NamedTuple):
+    """It stands at an event's place. `which` is a cut's number or a sub-agent's name."""
+
+    at: int
+    kind: Literal["cut", "event", "subagent"]  # At one place, they sort in this order.
+    which: Any = 0
+
+
+class Reading:
+    """Sub-agents have rows of their own, folded into the main agent's where they were asked."""
+
+    def __init__(self, store: Store, session: Session, events: Sequence[Event]) -> None:
+        self.session = session
+        self._events: dict[str, list[Event]] = defaultdict(list, {"": []})
+        for event in events:
+            self._events[event.agent].append(event)
+        self._cuts = {
+            agent: cuts.cuts(store, session.id, own, agent) for agent, own in self._events.items()
+        }
+        self._rows = {agent: self._laid_out(agent) for agent in self._events}
+
+    def outline(self) -> Json:
+        """What the page needs before any row: the chart, the cuts and the prompts."""
+        events, rows = self._events[""], self._rows[""]
+        points, measured = cuts.sizes(events, self._cuts[""])
+        return {
+            "session": self.session._asdict(),
+            "rows": len(rows),
+            "points": [(self._row_of("", at), size) for at, size in points],
+            "measured": measured,
+            "cuts": [
+                self._row("", row) | {"row": number}
+                for number, row in enumerate(rows)
+                if row.kind == "cut"
+            ],
+            "prompts": [
+                {"row": number, "label": label_of(events[row.at], ()), "ref": events[row.at].ref}
+                for number, row in enumerate(rows)
+                if row.kind == "event" and events[row.at].kind == "prompt"
+            ],
+        }
+
+    def path_to(self, ref: str) -> list[int]:
+        """An event's row; for a sub-agent's event, that agent's row and then its own."""
+        for agent, events in self._events.items():
+            for at, event in enumerate(events):
+                if event.ref == ref:
+                    main = enumerate(self._rows[""])
+                    fold = [n for n, row in main if row.kind == "subagent" and row.which == agent]
+                    return [*fold, self._row_of(agent, at)]
+        return []
+
+    def rows(self, agent: str, start: int, count: int) -> list[Json]:
+        """Some of an agent's rows."""
+        return [self._row(agent, row) for row in self._rows.get(agent, [])[start : start + count]]
+
+    def body(self, agent: str, at: int, whole: bool) -> Json:
+        """An event, unfolded."""
+        if at >= len(self._events.get(agent, [])):
+            raise InputError(f"this session has no event number {at}")
+        return body(self._events[agent][at], whole)._asdict()
+
+    def cut(self, agent: str, id: str) -> Json:
+        """A cut, with what became of each event."""
+        ids = [cut.id for cut in self._cuts.get(agent, [])]
+        if id not in ids:
+            raise InputError("this session has no such compression")
+        number = ids.index(id)
+        cut = self._cuts[agent][number]
+        kept, events = set(cut.kept), self._events[agent]
+
+        def fate(at: int) -> str:
+            return "kept" if at in kept else "quoted" if events[at].ref in cut.text else "dropped"
+
+        places = [at for at in sorted(cut.kept + cut.dropped) if _shows(events[at])]
+        show = markup.code if cut.by == "ropewalk" else markup.markdown
+        return self._row(agent, Row(cut.at, "cut", number)) | {
+            "session": self.session._asdict(),
+            "events": [_heading(events[at], at) | {"fate": fate(at)} for at in places],
+            "html": show(cut.text) if cut.text else "",
+            "tokens": estimate(cut.text),
+        }
+
+    def _laid_out(self, agent: str) -> list[Row]:
+        events = self._events[agent]
+        rows = [Row(cut.at, "cut", number) for number, cut in enumerate(self._cuts[agent])]
+        rows += [
+            Row(at, "event")
+            for at, event in enumerate(events)
+            if _shows(event) and event.kind != "summary"
+        ]
+        if not agent and len(self._events) > 1:
+            asked = {
+                action.text.strip(): at
+                for at, event in enumerate(events)
+                for action in done_by(event)
+                if action.verb == "delegate" and action.text
+            }
+            rows += [
+                Row(asked.get(_task(own).text.strip(), _last_before(events, own)), "subagent", name)
+                for name, own in self._events.items()
+                if name
+            ]
+        return sorted(rows)
+
+    def _row_of(self, agent: str, at: int) -> int:
+        rows, is_cut = self._rows[agent], self._events[agent][at].kind == "summary"
+        number = bisect_left(rows, Row(at, "event")) - is_cut
+        return max(min(number, len(rows) - 1), 0)
+
+    def _row(self, agent: str, row: Row) -> Json:
+        if row.kind == "subagent":
+            label, rows = label_of(_task(self._events[row.which]), ()), len(self._rows[row.which])
+            return {"kind": "subagent", "agent": row.which, "label": label, "rows": rows}
+        if row.kind == "cut":
+            cut = self._cuts[agent][row.which]
+            about = {key: getattr(cut, key) for key in ("by", "time", "before", "after", "level")}
+            return about | {"kind": "cut", "agent": agent, "id": cut.id}
+        event = self._events[agent][row.at]
+        shown = _heading(event, row.at)
+        if event.kind in _UNFOLDED:
+            shown["body"] = body(event)._asdict()
+        elif shown["group"] == "edits":
+            change = body(event)
+            shown |= {"added": change.added, "removed": change.removed}
+            if 0 < change.added + change.removed <= _UNFOLDED_DIFF_LINES and not event.failed:
+                shown["body"] = change._asdict()
+        return shown
+
+
+def _heading(event: Event, at: int) -> Json:
+    done = done_by(event)
+    about = {key: getattr(event, key) for key in ("kind", "agent", "ref", "time", "tool", "failed")}
+    labels = {"group": kind_of(event, done), "label": label_of(event, done)}
+    return about | labels | {"at": at, "tokens": estimate(event.content)}
+
+
+def _shows(event: Event) -> bool:
+    return event.kind in ("call", "prompt", "interrupt") or bool(event.text.strip())
+
+
+def _task(events: Sequence[Event]) -> Event:
+    return next((event for event in events if event.kind == "task"), events[0])
+
+
+def _last_before(events: Sequence[Event], others: Sequence[Event]) -> int:
+    earlier = (at for at, event in enumerate(events) if 0 < event.time <= others[0].time)
+    return max(earlier, default=len(events))
