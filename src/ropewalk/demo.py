@@ -8,24 +8,28 @@ from typing import Any
 
 from ropewalk import tokens, wire
 from ropewalk.archive import Archive
+from ropewalk.compression import compress
 from ropewalk.compression.documents import compress_session
 from ropewalk.config import Settings
 from ropewalk.events import Event, Kind, Session, Usage
+from ropewalk.wire.transcript import request_of
 
 LONG_SESSION = "c41d7e02-checkout"
 _FOLDER = "/home/dev/shop"
-_SHOWN_LINES = 16
-_FIXED_TOKENS = 9000  # What a client's instructions and tools take.
+_SHOWN_LINES, _BUDGET = 16, 1500
+_FIXED_TEXT = "A client's instructions and tools. " * 200
+_FIXED_TOKENS = tokens.estimate(_FIXED_TEXT)
 _TIMEOUT = "OperationalError: connection timeout after 30s (pool size 5, 5 in use)"
 
 
 class _Script:
     """Collects one session's events, with times and token use that add up."""
 
-    def __init__(self, days_ago: float, model: str) -> None:
+    def __init__(self, archive: Archive, session: Session, days_ago: float) -> None:
+        self._archive, self._session = archive, session
         self.events: list[Event] = []
         self._start = time.time() - days_ago * 86_400
-        self._model = model
+        self._model = _MODELS[session.client]
         self._window = self._cached = _FIXED_TOKENS
 
     def say(self, kind: Kind, text: str) -> None:
@@ -42,6 +46,13 @@ class _Script:
 
     def test(self, output: str) -> None:
         self.call("bash", output, failed="FAILED" in output, command="pytest -q")
+
+    def compress(self, budget: int) -> None:
+        """A real compression of the events so far, as the proxy would make it."""
+        self._archive.record(self._session, self.events)
+        request = request_of(self.events) | {"system": _FIXED_TEXT}
+        compress(request, budget, archive=self._archive, session=self._session)
+        self._window, self._cached = budget, _FIXED_TOKENS
 
     def _add(self, event: Event) -> None:
         id = f"e{len(self.events)}"
@@ -136,6 +147,7 @@ def _checkout(script: _Script) -> None:
         header = f"def price_{name}(db: Database, {name}_id: int"
         script.edit(name, header, f"{header}, coupon: Coupon | None = None")
     script.say("prompt", "No, a coupon applies before tax, and only once for each customer.")
+    script.compress(_FIXED_TOKENS + _BUDGET)
     for name in ("coupon", "tax", "discount", "receipt", "report", "stock"):
         script.read(name)
     script.edit("tax", "taxed = subtotal", "taxed = subtotal - coupon.cents")
@@ -159,9 +171,13 @@ _MODELS = {"claude-code": "claude-sonnet-4-6", "codex": "gpt-5", "gemini": "gemi
 def fill(archive: Archive) -> None:
     """Record the made-up sessions."""
     for id, client, title, days_ago, play in _SESSIONS:
-        script = _Script(days_ago, _MODELS[client])
+        session = Session(id, client, title, cwd=_FOLDER, branch="main")
+        script = _Script(archive, session, days_ago)
         play(script)
-        archive.record(Session(id, client, title, cwd=_FOLDER, branch="main"), script.events)
+        archive.record(session, script.events)
+    work: dict[str, Any] = {"issue": 12, "title": "Coupons", "file": ".ropewalk/work/12.md"}
+    work["next_steps"] = ["Add a unique index on the coupon and the customer"]
+    archive.store.notes.put("work", _FOLDER, work, project=archive.sessions()[0].project_id)
 
 
 @contextmanager
@@ -184,6 +200,6 @@ def compression_told(archive: Archive, budget: int) -> str:
         for request in requests
     )
     before, after = (sum(map(tokens.estimate, texts)) for texts in (whole, short))
-    lines = "\n".join(short).splitlines()
+    lines = [line for text in short if text != "{}" for line in text.splitlines()]
     shown = (f"  {line[:110]}" for line in lines[:_SHOWN_LINES])
     return "\n".join((f"{before:,} tokens became {after:,}. It begins:", *shown, "  …"))

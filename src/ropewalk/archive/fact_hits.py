@@ -13,7 +13,8 @@ def with_facts(
     store: Store, query: str, project: str | None, hits: list[Hit], limit: int
 ) -> list[Hit]:
     """Mark the hits that state a superseded fact, and lead with facts that the user added."""
-    found = facts.matching(store, query, project, limit)
+    said = [hit.session for hit in hits if hit.kind in ("prompt", "reply", "command")]
+    found = facts.matching(store, query, project, limit, among=said)
     outdated = {s.ref for fact in found if fact.status == "superseded" for s in fact.sources}
     added = [_hit(store, query, fact) for fact in found if not fact.session]
     marked = [_marked(hit) if hit.ref in outdated else hit for hit in hits]

@@ -17,13 +17,19 @@ _COMMANDS = os.path.join(os.path.dirname(__file__), "commands")
 
 
 def main(argv: list[str] | None = None) -> int:
-    """Run one command, and turn any error into one message and an exit code."""
+    """Run one command, and return its exit code."""
     # Start-up and indexing make many objects and next to no cycles, so look for those rarely.
     gc.set_threshold(200_000)
     words = sys.argv[1:] if argv is None else argv
-    if words[:1] == ["hook"] and not {"-h", "--help"}.intersection(words):
-        # Exit 2 from a usage error would block the host, so hooks read their own arguments.
-        return int(command("hook").run_raw(words[1:]))
+    # Exit 2 from a usage error would block the host, so hooks read their own arguments.
+    is_hook = words[:1] == ["hook"] and not {"-h", "--help"}.intersection(words)
+    code = int(command("hook").run_raw(words[1:])) if is_hook else _explaining(words)
+    gc.freeze()  # Spares the collection at exit.
+    return code
+
+
+def _explaining(words: list[str]) -> int:
+    """Turn any error into one message and an exit code."""
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
     try:

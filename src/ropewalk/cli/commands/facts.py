@@ -11,7 +11,7 @@ example:
 from argparse import ArgumentParser, Namespace
 
 from ropewalk import facts
-from ropewalk.cli.arguments import add_listing, add_project
+from ropewalk.cli.arguments import add_listing, add_project, add_team
 from ropewalk.cli.terminal import day, print_json, styled, warn
 from ropewalk.errors import InputError
 
@@ -40,17 +40,21 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="list only facts of at least this importance, or give it to a fact",
     )
     parser.add_argument("--all", action="store_true", help="list rejected facts too")
+    add_team(parser)
     add_listing(parser, None)
 
 
 def run(args: Namespace) -> None:
     from ropewalk.cli.opening import fresh_archive
 
-    store = fresh_archive().store
+    archive = fresh_archive()
+    store = archive.store
     kinds = [
         k.strip().lower().replace("-", "_") for given in args.kind or () for k in given.split(",")
     ]
-    project = store.project(args.project).id if args.project else None
+    if args.team and args.change:
+        raise InputError("change a fact in your own archive; the next sync takes it to the team")
+    project = archive.project_id(args.project, args.team)
     if args.change:
         verb, *operands = args.change
         kind = kinds[-1] if kinds else ""
@@ -73,9 +77,13 @@ def run(args: Namespace) -> None:
         print_json(fact.as_json()) if args.json else _print(fact)
         return
     least = facts.IMPORTANCES.index(args.importance or "low")
+    if args.team:
+        listed = archive.facts(project, args.session, kinds, team=True)
+    else:
+        listed = facts.facts(store, project, args.session, kinds, history=True)
     found = [
         fact
-        for fact in facts.facts(store, project, args.session, kinds, history=True)
+        for fact in listed
         if (args.all or fact.status != "rejected")
         and facts.IMPORTANCES.index(fact.importance) <= least
     ][: args.limit]
