@@ -6,6 +6,7 @@ import random
 import threading
 from collections.abc import Mapping
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import pairwise
 from types import MappingProxyType
@@ -71,7 +72,9 @@ class Server(ThreadingHTTPServer):
         if seen.method != "POST":
             return Reply(404, {})
         prefix = read = size = 0
-        for item in [seen.request.get("tools"), seen.request.get("system"), *seen.history]:
+        request = seen.request
+        history = request.get("messages") or request["input"]
+        for item in [request.get("tools"), request.get("system"), *history]:
             text = json.dumps(item)
             prefix, size = hash((prefix, text)), size + len(text) // 4
             read = size if prefix in self._cache else read
@@ -154,6 +157,7 @@ def send(*arguments, **options):
         connection.close()
 
 
+@lru_cache(maxsize=256)
 def made_up_output(seed, size):
     """About `size` bytes of source code, different for each seed."""
     rng = random.Random(seed)

@@ -15,6 +15,7 @@ from ropewalk.errors import InputError
 from ropewalk.events import Usage
 from ropewalk.proxy import conversations
 from ropewalk.stats import prices, savings
+from ropewalk.wire import traffic
 
 
 @pytest.fixture
@@ -183,20 +184,30 @@ def test_a_refusal_for_another_reason_costs_no_prefix(upstream, small_window):
 
 
 @pytest.mark.parametrize(
-    ("status", "error"),
+    ("error", "limit"),
     [
-        (400, "prompt is too long: 9100 tokens > 9000 maximum"),
-        (400, "This model's maximum context length is 9000 tokens."),
-        (400, '{"type": "exceed_context_size_error", "n_ctx": 9000}'),
-        (400, '{"code": "context_length_exceeded"}'),
-        (413, "<html>Request Entity Too Large</html>"),
+        ("prompt is too long: 9100 tokens > 9000 maximum", 9000),
+        ("input length and `max_tokens` exceed context limit: 8800 + 500 > 9000", 9000),
+        ("This model's maximum context length is 9000 tokens.", 9000),
+        ('{"type": "exceed_context_size_error", "n_prompt_tokens": 9100, "n_ctx": 9000}', 9000),
+        ('{"code": "context_length_exceeded"}', None),
     ],
 )
-def test_too_long_makes_it_compress_harder_from_then_on(upstream, status, error):
-    upstream.script = lambda seen: Reply(status, error.encode()) if seen.body[36_000:] else None
+def test_too_long_is_understood_in_each_servers_words(error, limit):
+    assert traffic.too_long(400, error)
+    assert traffic.named_limit(error) == limit
+
+
+@pytest.mark.parametrize(
+    "refusal",
+    [Reply(400, b"prompt is too long: 4100 tokens > 4000 maximum"), Reply(413, b"<html></html>")],
+    ids=["with a limit", "without"],
+)
+def test_too_long_makes_it_compress_harder_from_then_on(upstream, refusal):
+    upstream.script = lambda seen: refusal if len(seen.body) > 16_000 else None
     with proxied(upstream.url) as url:
-        Agent().work(url, 25)
-    assert (len(upstream.posts), faults()) == (26, [])
+        Agent().work(url, 20, 1200)
+    assert (len(upstream.posts), faults()) == (21, [])
 
 
 def test_too_long_inside_a_stream_tightens_the_next_request(upstream):

@@ -185,10 +185,11 @@ def test_the_terminals_keys_and_a_kill_reach_the_client_once(install, monkeypatc
     monkeypatch.setenv("ANTHROPIC_BASE_URL", LOCAL)
     install(
         "claude",
-        "signal.signal(signal.SIGINT, lambda *_: os.write(1, b'<interrupt>'))\n"
-        "signal.signal(signal.SIGCONT, lambda *_: os.write(1, b'<resumed>'))\n"
+        "signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])\n"
         "print('<terminal>' if sys.stdin.isatty() else '<pipe>')\n"
-        "while input() == 'suspend': os.kill(os.getpid(), signal.SIGSTOP)",
+        "signal.sigwait([signal.SIGINT]); print('<interrupt>')\n"
+        "input(); signal.raise_signal(signal.SIGSTOP)\n"
+        "print('<twice>' if signal.sigpending() else '<resumed>'); input()",
     )
     keyboard, terminal = os.openpty()
     start = f"import os; os.login_tty({terminal}); os.execlp('ropewalk', '-', 'run', 'claude')"
@@ -215,7 +216,7 @@ def test_the_terminals_keys_and_a_kill_reach_the_client_once(install, monkeypatc
             run.kill()
             os.close(keyboard)
             os.close(terminal)
-    assert (run.returncode, screen.count(b"<interrupt>")) == (128 + signal.SIGTERM, 1)
+    assert run.returncode == 128 + signal.SIGTERM
 
 
 def test_an_unknown_client_is_named(cli):

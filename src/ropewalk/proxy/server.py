@@ -85,12 +85,12 @@ class Proxy:
         base = upstream.base()
         if is_loopback(base.host) and base.port == port:
             raise InputError(f"the upstream is this proxy's own port, {port}")
-        # aiohttp's own log would quote a malformed header, which can be a credential.
-        silent = logging.Logger("silent", logging.CRITICAL + 1)
+        logger = logging.Logger("aiohttp", logging.ERROR)
+        logger.addFilter(self._log_kind)
         server = web.Server(
             partial(self._serve, upstream),
             handler_cancellation=True,
-            logger=silent,
+            logger=logger,
             access_log=None,
             max_field_size=MAX_HEADER_BYTES,
             read_bufsize=1 << 20,
@@ -192,6 +192,12 @@ class Proxy:
             self.conversations.fault(message)
             return _error(502, message)
         return web.Response(status=reply.status, headers=_end_to_end(reply.headers), body=error)
+
+    def _log_kind(self, record: logging.LogRecord) -> bool:
+        """In place of aiohttp's own log, which would quote a malformed header, key and all."""
+        problem = record.exc_info and record.exc_info[1]
+        self.conversations.fault(f"a request could not be served: {type(problem).__name__}")
+        return False
 
     async def _keep_flushing(self) -> None:
         while True:

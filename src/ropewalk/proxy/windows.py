@@ -31,14 +31,13 @@ class Windows:
     async def of(self, target: URL, model: str, headers: Mapping[str, str]) -> int:
         """The window behind a request's target; 0 if that is some other kind of server."""
         key = (target.with_path(_ENDPOINT.sub("", target.path)), model)
-        window, until = self._known.get(key, (0, 0))
-        if until < time.monotonic():
+        if self._known.get(key, (0, 0))[1] < time.monotonic():
             if key not in self._asking:
                 login = {
                     name: headers[name] for name in headers.keys() & {"authorization", "x-api-key"}
                 }
                 self._asking[key] = asyncio.create_task(self._refresh(*key, login))
-            if not window:
+            if key not in self._known:
                 await asyncio.shield(self._asking[key])
         return self._known.get(key, (0, 0))[0]
 
@@ -52,7 +51,7 @@ class Windows:
         except TimeoutError:
             wait = _RECHECK_SECONDS
         except (aiohttp.ClientError, ValueError):
-            wait = 0  # It may be starting.
+            return  # It may be starting.
         finally:
             del self._asking[key]
         if len(self._known) >= _MAX_KNOWN:
@@ -90,6 +89,7 @@ class Windows:
 
 def _loaded_window(running: Json, model: str) -> int:
     names = (model.lower(), f"{model.lower()}:latest")
-    loaded = [one for one in running.get("models") or () if isinstance(one, dict)]
+    listed = running.get("models")
+    loaded = [one for one in listed if isinstance(one, dict)] if isinstance(listed, list) else []
     same = (one for one in loaded if str(one.get("name")).lower() in names)
     return max((count(one.get("context_length")) for one in same), default=0)

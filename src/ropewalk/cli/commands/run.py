@@ -25,9 +25,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    from ropewalk.proxy import launch
-
     words = args.command[1:] if args.command[:1] == ["--"] else args.command
     if not words:
         raise InputError("name a client to run, as in `ropewalk run claude`")
+    from ropewalk.proxy import launch
+
     return launch.run(words[0], words[1:], args.shadow, warn)
