@@ -2,6 +2,7 @@
 # ruff: noqa: E402
 
 import copy
+import gc
 import json
 import statistics
 import sys
@@ -114,6 +115,7 @@ def one_compression(cases: list[corpus.Case]) -> None:
 def main() -> None:
     with scratch():
         cases = corpus.load(TRANSCRIPTS)
+        gc.freeze()  # Or the collector's walks over the corpus would be timed too.
         facts_kept()
         one_compression(cases)
         quiet_turn(cases)

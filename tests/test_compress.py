@@ -1,6 +1,7 @@
 """What one compression keeps."""
 
 import json
+import re
 
 import pytest
 from made_up import Transcript
@@ -52,7 +53,7 @@ def test_a_chat_with_no_tools_gets_no_call_and_its_roles_alternate(format):
 def test_the_digest_holds_a_files_newest_text_in_order():
     talk = Talk().prompt("Fix tax_rate in cart.py.")
     talk.read("/shop/cart.py", "def total(cart):\n    tax_rate = 0.1\n    return cart * tax_rate")
-    change = {"path": "/shop/cart.py", "old_string": "0.1", "new_string": "0.2"}
+    change = {"path": "cart.py", "old_string": "0.1", "new_string": "0.2"}
     talk.reply(calls=[("edit", change, "ok")]).work(20)
     digest = text_in(compress(talk.request, 3000), "tool")
     assert "Parts of /shop/cart.py\ndef total(cart):\n    tax_rate = 0.2\n    return" in digest
@@ -84,6 +85,13 @@ def test_a_huge_result_is_trimmed_around_its_error(format):
     sent = compress(Talk(format).prompt("Build.").run("make", "\n".join(log)).request, 1500)
     result = str(items(sent)[-1])
     assert all(line in result for line in (log[0], log[5000], log[-1], "lines left out"))
+
+
+def test_more_parallel_calls_than_can_be_trimmed_go_into_the_digest():
+    calls = [("probe", {"n": n}, f"host_{n} is up\n" * 30) for n in range(100)]
+    sent = compress(Talk().prompt("Probe all.").reply(calls=calls).request, 900)
+    check(sent, "anthropic")
+    assert len(re.findall(r"host_\d+ is up", text_in(sent, "tool"))) > 20
 
 
 def test_when_prompts_overflow_the_longest_shrinks_first():
@@ -168,6 +176,16 @@ def test_a_compaction_item_is_kept_and_its_trigger_stays_last():
     talk.prompt("Go on.").work(20, 1).items.append({"type": "compaction_trigger"})
     sent = compress(talk.request, 2000)["input"]
     assert compaction in sent and sent[-1] == {"type": "compaction_trigger"}
+
+
+def test_a_loop_of_built_in_tools_keeps_its_last_step():
+    talk = Talk("responses").prompt("Click through.")
+    for n in range(12):
+        shot = {"type": "computer_screenshot", "image_url": f"data:image/png;base64,{PIXELS * 50}"}
+        talk.items.append({"type": "computer_call", "call_id": f"c{n}", "action": {"x": n}})
+        talk.items.append({"type": "computer_call_output", "call_id": f"c{n}", "output": shot})
+    sent = compress(talk.request, 6000)["input"]
+    assert sent[-2:] == talk.items[-2:] and len(sent) < 12
 
 
 def test_a_history_that_the_provider_holds_is_passed_through():

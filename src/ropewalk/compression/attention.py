@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import pairwise, repeat
 
 from ropewalk.compression.names import Lexicon
@@ -19,7 +19,7 @@ _CITATION = re.compile(
 
 
 class Attention:
-    def __init__(self, record: Record) -> None:
+    def __init__(self, record: Record, gone: Sequence[Entry]) -> None:
         self.lexicon = Lexicon()
         self.ages = _ages(record)  # For each message, the agent's turns since.
         self.weights: dict[bytes, float] = defaultdict(float)  # The worth of keeping a name.
@@ -32,9 +32,11 @@ class Attention:
             if reply.kind == "reply" and then.kind in PERSON
         }
         self._task: set[bytes] = set()
+        going = {entry.event.id for entry in gone}
         for entry in record.entries:
             for text, how in _mentions(entry):
-                self._note(text, how, self.ages[entry.at])
+                if how != "read" or entry.event.id in going:  # Else its names stay anyway.
+                    self._note(text, how, self.ages[entry.at])
         for name in self._task:  # The request in hand does not age.
             self.focus[name] = max(self.focus[name], _TASK_FOCUS)
         for name, weight in self.weights.items():

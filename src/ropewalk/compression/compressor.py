@@ -25,6 +25,7 @@ from ropewalk.compression.wishes import (
 from ropewalk.config import Settings
 from ropewalk.errors import InputError
 from ropewalk.events import Session, Usage
+from ropewalk.llm.summary import summariser
 from ropewalk.tokens import estimate
 from ropewalk.wire import Dialect
 
@@ -32,7 +33,7 @@ R = TypeVar("R")
 
 _SCALES = (0.5, 3.0)  # A server that truncates or searches reports sizes far from the request's.
 _STEADYING_TOKENS = 300  # Keeps a provider's own overhead on a tiny request from setting the scale.
-_TIGHTENING = 0.8
+_TIGHTENING, _LEAST_ROOM = 0.8, 500
 
 
 class Compressor:
@@ -77,7 +78,10 @@ class Compressor:
         self.pins = [pins] if isinstance(pins, str) else list(pins)
         self.last_report: Report | None = None
         self.sizes = (0, 0)  # Of the last request, and of what was returned for it.
-        self._agent, self._tools, self._summarise = agent, tools, summarise
+        self._agent, self._tools = agent, tools
+        self._summarise = summarise or summariser(
+            settings, archive.store if archive else None, session
+        )
         self._max_bytes = max_bytes
         self._dialect = dialect
         keeper_for = (
@@ -190,7 +194,7 @@ class Compressor:
         if limit:  # The request was over it, whatever the counter says.
             room = limit - min(request.dialect.reply_tokens(request.body), limit // 4)
             scale = max(scale, min(room / current, _SCALES[1]))
-        ceiling = limit or int(scale * (planner.least + _TIGHTENING * movable)) + 1
+        ceiling = limit or int(scale * (planner.least + max(_TIGHTENING * movable, _LEAST_ROOM)))
         conversation.update(scale=scale, ceiling=ceiling)
         budget = min(self._limits(request).target, planner.least + movable // 2)
         self._adopt(planner, planner.within(max(budget, planner.least), self._max_bytes))

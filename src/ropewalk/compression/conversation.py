@@ -81,7 +81,7 @@ class Conversation:
 
     def outgoing(self, request: Request) -> Any:
         """The last request under the plan."""
-        if self.state.plan == self._held:
+        if self.state.plan == self._held or not (self.state.plan.changes or self._held.changes):
             return request.given
         return request.with_items(self.state.plan.apply(request.dialect, self._originals))
 

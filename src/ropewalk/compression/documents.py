@@ -11,28 +11,29 @@ from ropewalk.compression.once import compress
 from ropewalk.compression.planner import Planner
 from ropewalk.compression.record import Record
 from ropewalk.compression.wishes import wishes_of
-from ropewalk.config import Settings
 from ropewalk.errors import InputError
+from ropewalk.llm.summary import summariser
 from ropewalk.tokens import estimate
 from ropewalk.wire.transcript import request_of, with_valid_ids
 
 
-def compress_bytes(
-    data: bytes, name: str, budget: int, pins: Sequence[str], settings: Settings
-) -> Any:
-    """A request keeps its API's format. A transcript becomes a Messages request."""
+def compress_bytes(data: bytes, name: str, budget: int, **options: Any) -> Any:
+    """A request keeps its API's format. A transcript becomes a Messages request.
+
+    The options are those of `compress`.
+    """
     document = None
     with suppress(ValueError):
         document = codec.loads(data)
     if wire.is_request(document):
-        return compress(document, budget, pins=pins, settings=settings)
+        return compress(document, budget, **options)
     sessions = [events for _, events in readers.read_bytes(data, name) if events]
     if not sessions:
         raise InputError(f"{name} holds no conversation")
     # A sub-agent's own file has no other agent.
     agent = min(event.agent for event in sessions[-1])
     events = [event._replace(agent="") for event in sessions[-1] if event.agent == agent]
-    return with_valid_ids(compress(request_of(events), budget, pins=pins, settings=settings))
+    return with_valid_ids(compress(request_of(events), budget, **options))
 
 
 def compress_session(archive: HasStore, id: str, budget: int, pins: Sequence[str] = ()) -> Any:
@@ -43,7 +44,10 @@ def compress_session(archive: HasStore, id: str, budget: int, pins: Sequence[str
     history.follow(request, request["messages"])
     if history.total() > budget:
         keeper = _Reader(archive.store, session, "", "")
-        wishes = keeper.with_pins(wishes_of(archive.store.settings, pins, None))
+        settings = archive.store.settings
+        wishes = keeper.with_pins(
+            wishes_of(settings, pins, summariser(settings, archive.store, session))
+        )
         plan = Planner(history, wishes, None, keeper).within(budget).plan
         request = {"messages": plan.apply(history.dialect, request["messages"])}
     return with_valid_ids(request)

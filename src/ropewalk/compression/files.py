@@ -28,14 +28,16 @@ class File:
 def known_files(entries: Sequence[Entry]) -> list[File]:
     """Every file whose text the conversation shows."""
     files: dict[str, File] = {}
+    full = _full_paths({action.path for entry in entries for action in entry.actions})
     for entry in entries:
         for action in entry.actions:
+            path = full.get(action.path, action.path)
             if action.failed or not action.path:
                 continue
             if action.verb == "delete":
-                files.pop(action.path, None)
+                files.pop(path, None)
             elif action.verb in ("read", "create", "edit") and (action.text or action.old):
-                file = files.get(action.path) or files.setdefault(action.path, File(action.path))
+                file = files.get(path) or files.setdefault(path, File(path))
                 file.touched = entry.at
                 (_edit if action.verb == "edit" else _show)(file, action, entry)
     return [file for file in files.values() if file.stretches]
@@ -48,6 +50,17 @@ def only_reads(call: Event, actions: Sequence[Action]) -> bool:
         return False
     through_shell = any(action.verb == "shell" for action in actions)
     return not through_shell or read >= 0.9 * len(call.output or "") - 150
+
+
+def _full_paths(paths: set[str]) -> dict[str, str]:
+    """Requests do not say where the agent is, so a relative path is matched by how it ends."""
+    endings: dict[str, list[str]] = {}
+    for path in paths:
+        if path[:1] == "/" or path[1:3] == ":/":
+            steps = path.split("/")
+            for depth in range(1, len(steps)):
+                endings.setdefault("/".join(steps[depth:]), []).append(path)
+    return {path: endings[path][0] for path in paths if len(endings.get(path, ())) == 1}
 
 
 def _show(file: File, action: Action, entry: Entry) -> None:

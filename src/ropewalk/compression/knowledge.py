@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from ropewalk import facts, working
+from ropewalk import actions, facts, working
 from ropewalk.compression.record import Entry, Record
 from ropewalk.compression.sections import HEADING, STATE
 from ropewalk.compression.wishes import Wishes
@@ -13,8 +13,9 @@ _FACTS_SHARE, _STATE_SHARE, _SUMMARY_SHARE = 0.06, 0.03, 0.15
 _LEAST_STATE, _MOST_STATE = 100, 600
 _BINDING = ("decision", "constraint")
 _LEAST_RANK = (IMPORTANCES.index("medium"), False)
-_SHORT_PROMPT = 600  # Characters.
-_MOST_PROSE = 16_000
+_SHORT_TEXT, _LEAST_PROSE, _PROSE_PER_TOKEN = 600, 10_000, 4  # Characters.
+_MOST_COMMANDS = 40
+_LASTING = ("edit", "create", "delete", "todo")
 
 
 def blocks(
@@ -43,7 +44,17 @@ def blocks(
 
 
 def _state(record: Record, room: int) -> str:
-    calls = [event for event in record.events() if event.kind == "call"]
+    ran = [entry for entry in record.entries if any(one.verb == "shell" for one in entry.actions)]
+    lately = ran[-_MOST_COMMANDS:][0].at if ran else 0
+    calls = [
+        entry.event
+        for entry in record.entries
+        if any(
+            one.verb in _LASTING or (one.verb == "shell" and entry.at >= lately)
+            for one in entry.actions
+        )
+        or (actions.approved_plan(entry.event) and entry.event.kind == "call")
+    ]
     mapped = {entry.event.id: entry.actions for entry in record.entries}
     tools = dict.fromkeys((call.tool for call in calls), lambda call: mapped[call.id])
     return working.state_text(calls, room, tools=tools, count_tokens=record.history.count)
@@ -54,7 +65,7 @@ def _facts(record: Record, gone: Sequence[Entry], room: int, shown: str) -> Iter
     visible = " ".join(shown.split())
     found = [
         fact
-        for fact in facts.extract(_worth_reading(record, gone), record.session)
+        for fact in facts.extract(_worth_reading(record, gone, room), record.session)
         if fact.status == "active" and fact.kind in KINDS and _rank(fact) <= _LEAST_RANK
     ]
     lines = {}
@@ -69,19 +80,23 @@ def _facts(record: Record, gone: Sequence[Entry], room: int, shown: str) -> Iter
     return (lines[nth] for nth in sorted(lines))
 
 
-def _worth_reading(record: Record, gone: Sequence[Entry]) -> list[Event]:
+def _worth_reading(record: Record, gone: Sequence[Entry], room: int) -> list[Event]:
     """The events, less the text that would cost more time to read than it can give.
 
     Long text that stays in the request needs no quoting, but short text may overrule a fact.
-    Of long replies that go, the newest are read.
+    Of long texts that go, the newest are read.
     """
     going = {entry.event.id for entry in gone}
-    events, left = [], _MOST_PROSE
+    events, left = [], max(_LEAST_PROSE, _PROSE_PER_TOKEN * room)
     for event in reversed(record.events()):
-        if len(event.text) > _SHORT_PROMPT and event.kind != "thinking":
-            read = event.id in going and (left > 0 or event.kind != "reply")
-            left -= len(event.text) * read
-            event = event if read else event._replace(text="")
+        if len(event.text) > _SHORT_TEXT and event.kind != "thinking":
+            read = left if event.id in going else 0
+            text = event.text if len(event.text) <= read else event.text[:read].rpartition("\n")[0]
+            event, left = event._replace(text=text), left - len(text)
+        elif (
+            event.kind == "reply" and event.text.endswith(":") and ". " not in event.text
+        ):  # It only announces the next call.
+            event = event._replace(text="")
         events.append(event)
     return events[::-1]
 

@@ -12,6 +12,7 @@ from ropewalk.compression.request import opened
 from ropewalk.compression.wishes import Summarise, check_budget, wishes_of
 from ropewalk.config import Settings
 from ropewalk.events import Session
+from ropewalk.llm.summary import summariser
 from ropewalk.tokens import estimate
 from ropewalk.wire import Dialect
 
@@ -44,6 +45,7 @@ def compress(
     if not taken.items or history.total() <= budget:
         return request
     settings = settings or (archive.store.settings if archive else Settings())
+    summarise = summarise or summariser(settings, archive.store if archive else None, session)
     wishes = wishes_of(settings, pins, summarise)
     keeper = keeper_of(archive, session, history) if archive else None
     wishes = keeper.with_pins(wishes) if keeper else wishes

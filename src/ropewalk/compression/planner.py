@@ -74,8 +74,9 @@ class Planner:
         return outcome if current - outcome.size >= window * _LEAST_SAVING else None
 
     def typed(self) -> int:
-        """The tokens of the person's words."""
-        return sum(map(self._history.part_size, said(self._record).typed))
+        """The tokens of the person's words and the project's instructions."""
+        spoken = said(self._record)
+        return sum(map(self._history.part_size, [*spoken.typed, *spoken.opening]))
 
     def report(self, outcome: Outcome, scale: float = 1.0) -> Report:
         before = round(scale * self._history.total())

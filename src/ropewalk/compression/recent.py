@@ -82,7 +82,7 @@ def fit_recent(
         edits = {
             p: shortened(record, p, cap, focus) for p in large if sizes[p] > cap or p in barred
         }
-        size = rest + sum(min(sizes[place], cap) for place in large)
+        size = rest + sum(history.count(edits[p]) if p in edits else sizes[p] for p in large)
         best = Recent(cut, best.edits | edits, best.size + size)
     return best
 

@@ -6,6 +6,7 @@ from ropewalk.compression.plan import Plan
 from ropewalk.compression.record import DIGEST_TOOL, Entry, Record
 
 Level = Literal["light", "medium", "heavy", "emergency"]
+_AGENTS = ("call", "reply", "thinking")
 
 
 class Report(NamedTuple):
@@ -32,7 +33,7 @@ def report(record: Record, plan: Plan, level: Level, before: int, after: int) ->
 def is_whole(entry: Entry, plan: Plan, record: Record) -> bool:
     """Whether a plan sends all of an event."""
     event = entry.event
-    if entry.at < plan.cut and entry.at not in plan.kept:
+    if entry.at < plan.cut and (event.kind in _AGENTS or entry.at not in plan.kept):
         return False
     if entry.result in plan.edits:
         return False

@@ -34,7 +34,7 @@ def tiered(record: Record, budget: int, wishes: Wishes) -> tuple[Plan, Level]:
 def _shared(record: Record, room: int, budget: int, wishes: Wishes) -> tuple[Plan | None, Level]:
     """The plan for one guess at the room. The digest gets whatever the budget then has left."""
     history = record.history
-    in_call = any(part.kind == "call" for _, part in history.parts())
+    in_call = any(part.kind == "call" or part.role == "tool" for _, part in history.parts())
     starts = cuts(history, in_call)[-max(wishes.exchanges, 1) :]
     if not starts and not in_call and history.messages[-1].role == "assistant":
         return None, "emergency"

@@ -35,6 +35,12 @@ def verbatim(
         spare = max(room - max(recent.size, share), 0) * 9 // 10
         wider = fit_recent(record, starts, share + spare, most + spare, prompts.texts, media)
         recent = wider if wider.cut == recent.cut and wider.size <= room else recent
+    if (
+        recent.size > room
+        and history.messages[last:]
+        and history.messages[last].role == "assistant"
+    ):
+        recent = Recent(end, {}, 0)  # It cannot be trimmed enough, so the digest quotes it.
     room -= recent.size
     earlier = [
         place

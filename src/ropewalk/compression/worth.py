@@ -34,7 +34,7 @@ class Worth:
         self.attention = attention
         self._keep_replies = keep_replies
         # A large digest can hold nearly every name, which is worth more than one more block.
-        self._edit = 8.0 * (4000 / min(max(room, 3000), 16_000)) ** 0.7
+        self._edit = 8.5 * (4000 / min(max(room, 3000), 16_000)) ** 0.7
 
     def of_title(self, section: Section) -> float:
         """The worth of knowing that a call was made, apart from the names in it."""

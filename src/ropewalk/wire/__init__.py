@@ -7,6 +7,7 @@ from ropewalk.actions import usage_of
 from ropewalk.errors import InputError
 from ropewalk.events import Usage
 from ropewalk.wire.anthropic import Anthropic
+from ropewalk.wire.blocks import blocks
 from ropewalk.wire.chat import Chat, Ollama
 from ropewalk.wire.dialect import Dialect, Json, Part, plain, section, unmarked
 from ropewalk.wire.responses import Responses
@@ -54,13 +55,13 @@ def named(name: str) -> Dialect:
 def detect(request: Json | list[Any]) -> Dialect:
     """The API of a request, or of a bare list of messages."""
     if isinstance(request, list):
-        request = {"messages": request}
-    elif "messages" not in request:
+        return named(next(_signs({"messages": request}), "chat"))
+    if "messages" not in request:
         if "input" not in request:
             raise InputError("a request must have `messages` or `input`")
         return named("responses")
     # Plain text with no sign of its API is spelled in a way that they all accept.
-    return named(next(_signs(request), "chat"))
+    return named(next((name for name in _signs(request) if name != "responses"), "chat"))
 
 
 def is_request(document: Any) -> bool:
@@ -93,7 +94,7 @@ def _signs(request: Json) -> Iterator[str]:
             continue
         if "role" not in item and "type" in item:
             yield "responses"
-        for call in item.get("tool_calls") or ():
+        for call in blocks(item.get("tool_calls")):
             as_object = isinstance(section(call, "function").get("arguments"), dict)
             yield "ollama" if as_object and not call.get("id") else "chat"
         content = item.get("content")

@@ -3,11 +3,15 @@
 import json
 from typing import Any
 
+from ropewalk.actions import arguments
+from ropewalk.events import strings
 from ropewalk.wire.dialect import Json, Part, Role
 
 _TEXTS = ("text", "input_text", "output_text")
 _MEDIA = ("image", "image_url", "input_image", "input_audio", "document", "file", "input_file")
 IMAGE_TOKENS = 1600  # Providers scale an image down to about this.
+_LONGEST_WORD = 200
+_IMAGE_DATA = ("data:image/", "iVBORw0KGgo", "/9j/")
 _DOCUMENT_BYTES_PER_TOKEN = 50
 
 
@@ -40,18 +44,28 @@ def block_part(block: Json, role: Role) -> Part:
         return result_part(block, "content", str(block.get("tool_use_id")))
     if kind in ("thinking", "redacted_thinking", "reasoning"):
         # Hidden thinking is still billed, and only its encrypted form shows how long it was.
-        sealed = len(str(block.get("signature") or block.get("data") or ""))
+        sealed = sealed_tokens(block.get("signature") or block.get("data"))
         text = str(block.get("thinking") or "")
-        return Part("thinking", role, text, block, unseen=0 if text else sealed // 6)
+        return Part("thinking", role, text, block, unseen=0 if text else sealed)
     if kind in _MEDIA:
         return Part("media", role, "", block, unseen=_media_tokens(block))
     return opaque_part(block, role, block.get("tool_use_id") or block.get("id"))
 
 
 def opaque_part(raw: Json, role: Role, id: object) -> Part:
-    shown = {key: value for key, value in raw.items() if key != "cache_control"}
-    sealed = len(str(shown.pop("encrypted_content", "")))
-    return Part("opaque", role, as_json(shown), raw, str(id or ""), unseen=sealed // 6)
+    """Encoded data in it, such as a screenshot, costs far fewer tokens than it would as text."""
+    text = as_json({key: value for key, value in raw.items() if key != "cache_control"})
+    unseen = 0
+    for blob in strings(raw):
+        if len(blob) > _LONGEST_WORD and " " not in blob and blob in text:
+            text = text.replace(blob, str(len(blob)), 1)
+            unseen += IMAGE_TOKENS if blob.startswith(_IMAGE_DATA) else sealed_tokens(blob)
+    return Part("opaque", role, text, raw, str(id or ""), unseen=unseen)
+
+
+def sealed_tokens(encrypted: object) -> int:
+    """A guess at the tokens inside encrypted content."""
+    return len(str(encrypted or "")) // 6
 
 
 def result_part(holder: Json, key: str, id: str) -> Part:
@@ -77,7 +91,7 @@ def reworded_block(part: Part, text: str) -> Json:
     if part.kind == "result":
         return reworded_result(block, "content", text)
     if part.kind == "call":
-        return block | {"input": json.loads(text)}
+        return block | {"input": arguments(text)}
     # Citations point into the old text.
     kept = {key: block[key] for key in ("type", "cache_control") if key in block}
     if part.kind == "media":

@@ -1,9 +1,8 @@
 """OpenAI's Chat Completions API, and Ollama's native chat, which is nearly the same."""
 
-import json
 from collections.abc import Sequence
 
-from ropewalk.actions import chat_events
+from ropewalk.actions import arguments, chat_events
 from ropewalk.actions.messages import count
 from ropewalk.events import Event, Usage
 from ropewalk.wire.blocks import (
@@ -48,7 +47,7 @@ class Chat(Dialect):
         elif part.field == "tool_calls":
             kind, key = _call_keys(part.raw)
             as_text = isinstance(part.raw[kind].get(key), str)
-            raw = part.raw | {kind: part.raw[kind] | {key: text if as_text else json.loads(text)}}
+            raw = part.raw | {kind: part.raw[kind] | {key: text if as_text else arguments(text)}}
         elif part.field == "images":
             return self.parts(self.message(part.role, text))[0]
         else:
@@ -65,7 +64,10 @@ class Chat(Dialect):
         message = item | {key: "" for key in _REASONING if isinstance(item.get(key), str)}
         message = {key: value for key, value in message.items() if key not in _LISTS}
         content = fields.pop("content", [])
-        if content and any(block.keys() - {"type", "text"} for block in content):
+        if any(
+            block.keys() - {"type", "text"} or type(block.get("text")) is not str
+            for block in content
+        ):
             message["content"] = content
         elif content or item.get("content"):
             message["content"] = "\n\n".join(block.get("text", "") for block in content)
@@ -106,7 +108,7 @@ def _call_keys(call: Json) -> tuple[str, str]:
 
 def _call_part(call: Json) -> Part:
     kind, key = _call_keys(call)
-    name, arguments = section(call, kind).get("name"), section(call, kind).get(key, "")
-    text = arguments if isinstance(arguments, str) else as_json(arguments)
+    name, given = section(call, kind).get("name"), section(call, kind).get(key, "")
+    text = given if isinstance(given, str) else as_json(given)
     id = str(call.get("id") or "")
     return Part("call", "assistant", text, call, id, str(name), field="tool_calls")

@@ -12,6 +12,7 @@ from ropewalk.wire.blocks import (
     result_part,
     reworded_block,
     reworded_result,
+    sealed_tokens,
 )
 from ropewalk.wire.dialect import Dialect, Json, Part, Role
 
@@ -51,8 +52,15 @@ class Responses(Dialect):
         if kind == "reasoning":
             shown = blocks(item.get("summary")) + blocks(item.get("content"))
             text = "\n".join(str(block.get("text", "")) for block in shown)
-            sealed = len(item.get("encrypted_content") or "")
-            return [Part("reasoning", role, text, item, unseen=sealed // 6)]
+            return [
+                Part(
+                    "reasoning",
+                    role,
+                    text,
+                    item,
+                    unseen=sealed_tokens(item.get("encrypted_content")),
+                )
+            ]
         return [opaque_part(item, role, id)]
 
     def item_events(self, item: Json, base: Event) -> list[Event]:

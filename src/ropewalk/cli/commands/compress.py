@@ -11,11 +11,11 @@ import os
 import sys
 from argparse import ArgumentParser, Namespace
 
-from ropewalk import config
 from ropewalk.cli.arguments import positive
 from ropewalk.cli.opening import fresh_archive
 from ropewalk.cli.terminal import print_json
 from ropewalk.errors import InputError
+from ropewalk.store import Store
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -32,6 +32,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> None:
     # Not at the top, because `ropewalk --help` imports every command.
     from ropewalk.compression.documents import compress_bytes, compress_session
+    from ropewalk.llm.summary import summariser
 
     if args.what == "-":
         data, name = sys.stdin.buffer.read(), "standard input"
@@ -48,4 +49,6 @@ def run(args: Namespace) -> None:
             raise InputError(f"{args.what} is not a file, and {error}") from None
         print_json(compress_session(archive, session.id, args.budget, args.pin))
         return
-    print_json(compress_bytes(data, name, args.budget, args.pin, config.load()))
+    store = Store()  # It opens nothing unless a model is set, whose calls it then records.
+    options = {"settings": store.settings, "summarise": summariser(store.settings, store)}
+    print_json(compress_bytes(data, name, args.budget, pins=args.pin, **options))
