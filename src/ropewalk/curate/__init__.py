@@ -2,8 +2,10 @@
 
 import os
 import stat
+from contextlib import suppress
 from typing import NamedTuple
 
+from ropewalk import llm
 from ropewalk.curate import cache, focus
 from ropewalk.curate.layout import Choice, Range, rendered
 from ropewalk.errors import InputError
@@ -35,15 +37,30 @@ def read(
     """Curate a file. With no `about`, the focus is `session`, or this project's newest.
 
     `within` is a folder that the path starts from and, symlinks resolved, must stay inside.
+    If the store's settings name a model, that is asked for the lines.
     """
     text = _text_of(os.fspath(path), within)
     if not (about and about.strip()) and store:
         about = focus.of_session(store, session, os.fspath(within or "."))
+    model = llm.configured(store.settings, store) if store and about else None
+    if model:
+        with suppress(llm.ModelError):
+            return excerpt(text, os.fspath(path), about or "", budget, store, model)
     return excerpt(text, os.fspath(path), about or "", budget, store)
 
 
-def excerpt(text: str, name: str, about: str, budget: int, store: Store | None = None) -> Excerpt:
-    """Curate text to `budget` tokens. `name` tells the language; a store brings its cache."""
+def excerpt(
+    text: str,
+    name: str,
+    about: str,
+    budget: int,
+    store: Store | None = None,
+    model: llm.Model | None = None,
+) -> Excerpt:
+    """Curate text to `budget` tokens. `name` tells the language; a store brings its cache.
+
+    With a model, raises ModelError if that gives no good answer.
+    """
     if budget < 1:
         raise InputError(f"the budget must be above 0, not {budget}")
     name = os.path.basename(name)
@@ -54,11 +71,16 @@ def excerpt(text: str, name: str, about: str, budget: int, store: Store | None =
         lines.pop()
 
     def choose() -> Choice:
+        if model:
+            from ropewalk.curate.asking import asked
+
+            return asked(model, lines, name, redact(about), budget)
         from ropewalk.curate.choosing import chosen
 
         return chosen(lines, name, about, budget)
 
-    choice, cached = cache.through(store, (text, name, about, str(budget)), choose)
+    chooser = (model.settings.model_url, model.settings.model_name) if model else ()
+    choice, cached = cache.through(store, (text, name, about, str(budget), *chooser), choose)
     return Excerpt(choice.ranges, rendered(lines, choice), len(lines), cached)
 
 

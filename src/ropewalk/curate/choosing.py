@@ -13,8 +13,13 @@ _SECTION_SHARE = 0.5  # Of the budget. A definition that is larger is shown in p
 _OUTLINE_SHARE = 0.1
 
 
-def chosen(lines: Sequence[str], name: str, about: str, budget: int) -> Choice:
-    """A choice whose rendering is within `budget` tokens: the whole file, if that fits."""
+def chosen(
+    lines: Sequence[str], name: str, about: str, budget: int, wanted: Sequence[Range] = ()
+) -> Choice:
+    """A choice whose rendering is within `budget` tokens: the whole file, if that fits.
+
+    Sections that reach into a `wanted` range go first, in the order of those ranges.
+    """
     if not lines:
         return Choice([], [])
     costs = [tokens.estimate(numbered(at, line) + "\n") for at, line in enumerate(lines, 1)]
@@ -26,6 +31,7 @@ def chosen(lines: Sequence[str], name: str, about: str, budget: int) -> Choice:
     parts = sections(lines, name, lambda start, end: sums[end] - sums[start] <= largest)
     scores = relevance.scores(lines, parts, name, about)
     ranked = [parts[at] for at in sorted(range(len(parts)), key=lambda at: -scores[at])]
+    ranked.sort(key=lambda part: _first_reached(part, wanted))
     room = budget
     while True:
         choice = _filled(lines, ranked, sums, room)
@@ -36,6 +42,11 @@ def chosen(lines: Sequence[str], name: str, about: str, budget: int) -> Choice:
         if room <= 0:
             raise InputError(f"a budget of {budget} tokens is too small to show anything")
         room -= max(excess, budget // 100)
+
+
+def _first_reached(part: Section, wanted: Sequence[Range]) -> int:
+    reached = (first <= part.end and part.start < last for first, last in wanted)
+    return [*reached, True].index(True)
 
 
 def _filled(lines: Sequence[str], ranked: list[Section], sums: list[int], room: int) -> Choice:

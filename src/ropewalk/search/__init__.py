@@ -7,7 +7,7 @@ from ropewalk.errors import InputError
 from ropewalk.search import ranking, snippets
 from ropewalk.search.index import Index
 from ropewalk.search.query import Query
-from ropewalk.store import Scope
+from ropewalk.store import Scope, Store
 from ropewalk.store.entries import CALLS, FACETS, RESULTS, SESSION_SHIFT, Facet
 
 # What `kinds` may name. The wider ones take in the narrower.
@@ -67,18 +67,22 @@ def search(
 ) -> list[Hit]:
     """The best sessions first. `project` is an id; `exact` looks for the very text."""
     scope = Scope(project, client, branch, since, until, _facets_of(kinds), file)
-    return _hits(store.passages, query, scope, limit, exact)
+    return _hits(store, query, scope, limit, exact)
 
 
-def _hits(passages: Index, typed: str, scope: Scope, limit: int, exact: bool = False) -> list[Hit]:
+def _hits(
+    store: Searchable, typed: str, scope: Scope, limit: int, exact: bool = False
+) -> list[Hit]:
     """Search one index."""
-    query = Query.of(typed)
+    passages, query = store.passages, Query.of(typed)
     if limit < 1:
         raise InputError(f"the limit must be at least 1, not {limit}")
     if exact:
         found, terms = ranking.literally(passages, typed, scope, limit)
     else:
-        found, terms = ranking.rank(passages, query, scope, limit)
+        found, terms = ranking.rank(
+            passages, query, scope, limit, lambda scored: _with_meaning(store, query, scope, scored)
+        )
     wanted = snippets.needles(typed if exact else query.text, terms)
     results = []
     for score, at, facet, event in found:
@@ -100,6 +104,16 @@ def _hits(passages: Index, typed: str, scope: Scope, limit: int, exact: bool = F
         )
         results.append(hit)
     return results
+
+
+def _with_meaning(
+    store: Searchable, query: Query, scope: Scope, by_words: list[ranking.Scored]
+) -> list[ranking.Scored]:
+    if not (isinstance(store, Store) and store.settings.semantic_model):
+        return by_words
+    from ropewalk.search.meaning import fused
+
+    return fused(store, query.text, scope, by_words)
 
 
 def _facets_of(kinds: Iterable[str]) -> tuple[Facet, ...]:

@@ -9,7 +9,7 @@ from ropewalk.search import ranking
 from ropewalk.search.dates import period_in
 from ropewalk.search.index import Index
 from ropewalk.search.query import Query, Word
-from ropewalk.search.ranking import Found, Ranking
+from ropewalk.search.ranking import Found, Ranking, Rescore, Scored
 from ropewalk.search.variants import widened
 from ropewalk.search.verbs import other_forms
 from ropewalk.store.entries import SESSION_SHIFT
@@ -22,7 +22,7 @@ _PASSAGE_SHARE, _NEIGHBOUR_SHARE = 1.0, 0.6
 _PERIOD_SHARE = 0.5
 
 
-def rank(passages: Index, query: Query, scope: Scope, limit: int) -> Ranking:
+def rank(passages: Index, query: Query, scope: Scope, limit: int, rescore: Rescore) -> Ranking:
     """All the words as they may have been meant; failing that, as many of them as can be had."""
     words = query.subject
     unknown = [word for word in words if not passages.known(word.term)][:_MOST_GUESSED]
@@ -38,7 +38,8 @@ def rank(passages: Index, query: Query, scope: Scope, limit: int) -> Ranking:
                 return Ranking(found, attempt)
     terms = [pair for word, term in zip(words, terms, strict=True) for pair in _pairs(word, term)]
     terms = terms[:_MOST_TERMS]
-    return Ranking(_by_evidence(passages, query, terms, scope, limit), terms)
+    best = sorted(rescore(_by_evidence(passages, query, terms, scope)), reverse=True)[:limit]
+    return Ranking([Found(*one, passages.events([one.id])[0]) for one in best], terms)
 
 
 def _attempts(
@@ -59,9 +60,7 @@ def _pairs(word: Word, term: Term) -> list[Term]:
     return [(f"{a} {b}",) for a, b in zip(word.parts, word.parts[1:], strict=False)]
 
 
-def _by_evidence(
-    passages: Index, query: Query, terms: list[Term], scope: Scope, limit: int
-) -> list[Found]:
+def _by_evidence(passages: Index, query: Query, terms: list[Term], scope: Scope) -> list[Scored]:
     """Score a session by its rare words as a whole, plus those in its best passage."""
     sizes = passages.sizes(scope)
     if not sizes:
@@ -106,11 +105,9 @@ def _by_evidence(
             moment = details[at][3]
             total = whole[session] / top_whole + _PASSAGE_SHARE * score / top_passage
             total += _PERIOD_SHARE * bool(period and period.holds(moment))
-            scored.append((0.7 * total + 0.01 * ranking.freshness(moment, now), at))
-    return [
-        Found(score, at, details[at][1], passages.events([at])[0])
-        for score, at in sorted(scored, reverse=True)[:limit]
-    ]
+            total = 0.7 * total + 0.01 * ranking.freshness(moment, now)
+            scored.append(Scored(total, at, details[at][1]))
+    return scored
 
 
 def _rarity(having: int, total: int) -> float:

@@ -8,7 +8,7 @@ import math
 import time
 from bisect import insort
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from ropewalk.events import Event
@@ -37,6 +37,17 @@ class Found(NamedTuple):
     event: Event
 
 
+class Scored(NamedTuple):
+    """A session's best passage, before it is read."""
+
+    score: float
+    id: int
+    facet: int
+
+
+Rescore = Callable[[list[Scored]], list[Scored]]
+
+
 class Ranking(NamedTuple):
     """Sessions, best first, and the terms that found them."""
 
@@ -44,8 +55,8 @@ class Ranking(NamedTuple):
     terms: list[Term]
 
 
-def rank(passages: Index, query: Query, scope: Scope, limit: int) -> Ranking:
-    """Go down the ladder until something is found."""
+def rank(passages: Index, query: Query, scope: Scope, limit: int, rescore: Rescore) -> Ranking:
+    """Go down the ladder until something is found. `rescore` has its say on the last rung."""
     if not query.words:
         return literally(passages, query.text, scope, limit)
     terms = [word.term for word in query.subject]
@@ -57,7 +68,7 @@ def rank(passages: Index, query: Query, scope: Scope, limit: int) -> Ranking:
     if not matches:
         from ropewalk.search import loose
 
-        return loose.rank(passages, query, scope, limit)
+        return loose.rank(passages, query, scope, limit, rescore)
     rungs = dict.fromkeys((match[0] for match in matches), _PHRASE)
     if len(query.words) > 1 and not query.is_sentence:
         rungs = closeness(passages, terms, matches)

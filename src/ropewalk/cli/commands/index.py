@@ -1,5 +1,7 @@
 """Archive transcripts: the given files and folders, or every client's history.
 
+Where the settings name a model, this is also when facts are proposed and text is embedded.
+
 example:
   ropewalk index
   ropewalk index ~/runs/trajectories
@@ -13,6 +15,9 @@ from ropewalk.archive import Archive
 from ropewalk.cli.arguments import add_json
 from ropewalk.cli.opening import progress_bar
 from ropewalk.cli.terminal import print_json, warn
+from ropewalk.store import Store
+
+_COUNTED = {"proposed": "Facts that the model added", "embedded": "Texts embedded"}
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -35,13 +40,35 @@ def run(args: Namespace) -> int:
         report = archive.index(*([paths] if args.paths else []), progress=progress)
     for problem in (*(f"{path} does not exist" for path in missing), *report.problems):
         warn(problem)
+    counts = _use_models(archive.store)
     sessions = len(archive.sessions())
     if args.json:
-        print_json(report._asdict() | {"sessions": sessions})
+        print_json(report._asdict() | {"sessions": sessions} | counts)
     else:
         bad = f" Lines that could not be read: {report.bad_lines:,}." * bool(report.bad_lines)
-        print(f"Files read: {report.files:,}. Sessions in the archive: {sessions:,}.{bad}")
+        more = "".join(f" {_COUNTED[name]}: {count:,}." for name, count in counts.items())
+        print(f"Files read: {report.files:,}. Sessions in the archive: {sessions:,}.{bad}{more}")
     # A stray file in a folder is only worth a message, but one that was named is bad input.
     named = (os.path.abspath(path) for path in paths if os.path.isfile(path))
     refused = any(archive.store.transcripts.bookmark(path).problem for path in named)
     return 2 if missing or refused else 0
+
+
+def _use_models(store: Store) -> dict[str, int]:
+    """Facts come first, so that those the model proposes are embedded too."""
+    counts = {}
+    if store.settings.model_url:
+        from ropewalk.facts import proposing
+
+        with progress_bar("proposing") as progress:
+            counts["proposed"], backlog, problem = proposing.catch_up(store, progress)
+        if problem:
+            warn(f"the model failed: {problem}")
+        if backlog:
+            warn(f"sessions that the model has yet to read: {backlog:,}; run this again to go on")
+    if store.settings.semantic_model:
+        from ropewalk.search import embedding
+
+        with progress_bar("embedding") as progress:
+            counts["embedded"] = embedding.catch_up(store, progress)
+    return counts
