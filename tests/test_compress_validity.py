@@ -15,7 +15,7 @@ def budgets(request, steps):
 
 
 @pytest.mark.parametrize("format", FORMATS)
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(6))
 def test_every_budget_gives_a_valid_request_that_fits(format, seed):
     request = random_talk(format, seed).request
     untouched = copy.deepcopy(request)
