@@ -12,7 +12,7 @@ import sys
 from collections import Counter
 from pathlib import Path
 
-from benchmarks.harness import CORPUS, SHARED, ms, row, scratch
+from benchmarks.harness import CORPUS, ROPEWALK, SHARED, ms, process_ms, row, scratch
 from ropewalk import Archive
 from ropewalk.events import strings
 from ropewalk.install import clients, files
@@ -127,7 +127,18 @@ def measure_server():
     row("server: its list of tools", f"{count_tokens(compact(listed))} tokens", "430")
 
 
+def measure_hook_command():
+    """The line that `install` writes, beside the bare command, both run by a shell."""
+    payload = compact({"hook_event_name": "UserPromptSubmit", "session_id": "s"}).encode()
+    with scratch():
+        commands = (Launcher.current().quiet("hook codex", "sh"), f"{ROPEWALK} hook codex")
+        runs = [[process_ms(["sh", "-c", it], payload) for it in commands] for _ in range(31)]
+    written, bare = map(min, zip(*runs, strict=True))
+    row("prompt hook as installed, against `ropewalk hook`", f"{written:.1f} ms, {bare:.1f} ms")
+
+
 if __name__ == "__main__":
     measure_server()
+    measure_hook_command()
     for name in sys.argv[1:] or ("claude", "codex", "gemini", "opencode"):
         measure_client(name)

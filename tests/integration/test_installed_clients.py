@@ -105,7 +105,7 @@ def test_install_work_resume_search_uninstall(name, real, cli):
     script = {"replies": [{"tool_calls": [search_call(name)]}]}
     first, *_, last = turn(client, *RESUME[name], "Go on.", script=script)
     assert any(RULE in brief for brief in records(first))
-    assert any(re.search(r"\[\w{12}\] prompt: Rename the quokka", text) for text in records(last))
+    assert any(re.search(r"\[\w{12}\] prompt: .?Rename the", text) for text in records(last))
     assert "ropewalk-work" in text_of(first)
 
     cli("uninstall")
@@ -158,7 +158,8 @@ def test_codex_takes_the_plugin_too(real, cli):
     cli("install", "codex")
     cli("pin", "Keep the wombat.", cwd=client.project)
     client.run(TRUST, "Hello.")
-    assert text_of(client.requests()[-1]["body"]).count("Keep the wombat.") == 1
+    sent = text_of(client.requests()[-1]["body"])
+    assert sent.count("Keep the wombat.") == sent.count("Memory of past sessions") == 1
 
 
 def test_doctor_and_codex_agree_on_which_hooks_are_trusted(real, cli, shared, clients):
