@@ -87,6 +87,16 @@ def test_a_cloned_projects_url_gets_no_key_until_claude_trusts_the_folder(route,
     assert route(claude)[1].url == "http://project"
 
 
+def test_claudes_local_settings_count_from_the_top_of_the_repository(
+    route, repository, monkeypatch
+):
+    write((root := repository("shop")) / ".claude" / "settings.local.json", base_url("http://top"))
+    (root / "web").mkdir()
+    monkeypatch.chdir(root / "web")
+    write(".claude/settings.json", base_url("http://project"))
+    assert route(claude, "-p")[1].url == "http://top"
+
+
 def test_codex_goes_to_the_api_or_to_chatgpt_by_its_login(route):
     launch, upstream = route(codex, "exec", "--", "-c")
     assert launch.arguments == ["-c", f'openai_base_url="{LOCAL}"', "exec", "--", "-c"]

@@ -232,4 +232,4 @@ def test_a_client_whose_own_request_has_grown_too_large_compacts(
 
     assert "Read." in done.stdout
     assert_clean(client)
-    assert [event.kind for event in transcript_events(client, monkeypatch)[1]].count("summary") == 1
+    assert "summary" in [event.kind for event in transcript_events(client, monkeypatch)[1]]

@@ -32,31 +32,29 @@ def route(launch: Launch) -> None:
 
 
 def _configured(launch: Launch) -> Json:
-    """The `env` blocks of the settings files, merged."""
-    moved = launch.environment.get("CLAUDE_CONFIG_DIR")
-    files = {
-        "user": Path(moved or Path.home() / ".claude", "settings.json"),
-        "project": Path.cwd() / ".claude" / "settings.json",
-        "local": Path.cwd() / ".claude" / "settings.local.json",
-    }
-    sources = [",".join(files), *(value for _, value in launch.values("--setting-sources"))][-1]
-    merged: Json = {}
-    for source, path in files.items():
+    """The `env` blocks of the state file and the settings files, merged."""
+    moved, here = launch.environment.get("CLAUDE_CONFIG_DIR"), Path.cwd()
+    root = Path(config.checkout_root(str(here)) or here)
+    state = _read(Path(moved or Path.home(), ".claude.json"))
+    own = Path(moved or Path.home() / ".claude", "settings.json")
+    files = [
+        ("user", own),
+        ("project", here / ".claude" / "settings.json"),
+        *(("local", folder / ".claude" / "settings.local.json") for folder in (here, root)),
+    ]
+    sources = ["user,project,local", *(value for _, value in launch.values("--setting-sources"))][
+        -1
+    ]
+    projects = (section(section(state, "projects"), one.as_posix()) for one in (here, root))
+    trusted = any(project.get("hasTrustDialogAccepted") for project in projects)
+    merged = dict(section(state, "env"))
+    for source, path in files:
         block = section(_read(path), "env") if source in sources else {}
-        if _BASE_URL in block and path != files["user"] and not _is_trusted(launch):
-            # It came with a clone. Only Claude Code's own question may let it have the user's key.
+        # A clone's URL gets the user's key only once Claude Code has asked, which -p skips.
+        if _BASE_URL in block and not (path == own or trusted or launch.has("-p", "--print")):
             raise UnroutableError(f"{path} sets {_BASE_URL}, and this folder is not trusted yet")
         merged |= block
     return merged
-
-
-def _is_trusted(launch: Launch) -> bool:
-    if launch.has("-p", "--print"):  # Claude Code does not ask then.
-        return True
-    state = Path(launch.environment.get("CLAUDE_CONFIG_DIR") or Path.home(), ".claude.json")
-    projects = section(_read(state), "projects")
-    folders = (Path.cwd(), Path(config.checkout_root(str(Path.cwd())) or Path.cwd()))
-    return any(section(projects, one.as_posix()).get("hasTrustDialogAccepted") for one in folders)
 
 
 def _read(path: str | Path) -> Json:
