@@ -10,7 +10,7 @@ from ropewalk.curate import cache, focus
 from ropewalk.curate.layout import Choice, Range, rendered
 from ropewalk.errors import InputError
 from ropewalk.redact import redact
-from ropewalk.store import Store
+from ropewalk.store import Store, StoreError
 
 __all__ = ["Excerpt", "excerpt", "read"]
 
@@ -42,10 +42,13 @@ def read(
     text = _text_of(os.fspath(path), within)
     if not (about and about.strip()) and store:
         about = focus.of_session(store, session, os.fspath(within or "."))
-    model = llm.configured(store.settings, store) if store and about else None
-    if model:
-        with suppress(llm.ModelError):
-            return excerpt(text, os.fspath(path), about or "", budget, store, model)
+    if store and about and (model := llm.configured(store.settings, store)):
+        from ropewalk.ingest import is_excluded
+
+        real = os.path.realpath(os.path.join(within or "", os.path.expanduser(path)))
+        with suppress(llm.ModelError, StoreError):
+            if not is_excluded(store, os.path.dirname(real)):
+                return excerpt(text, os.fspath(path), about, budget, store, model)
     return excerpt(text, os.fspath(path), about or "", budget, store)
 
 

@@ -10,6 +10,7 @@ from ropewalk.facts.editing import propose
 from ropewalk.facts.knowledge import facts
 from ropewalk.facts.model import KINDS, fact_id
 from ropewalk.facts.statements import statements
+from ropewalk.ingest import is_excluded
 from ropewalk.llm import Model, ModelError, NonsenseError, configured
 from ropewalk.store import Store
 from ropewalk.tokens import estimate
@@ -49,7 +50,7 @@ def catch_up(store: Store, progress: Callable[[float], None] | None = None) -> P
         session.id
         for session in store.sessions()
         if read.get(session.id) != store.version(session.id)
-        and not store.transcripts.is_withheld(session.id)
+        and not (store.transcripts.is_withheld(session.id) or is_excluded(store, session.cwd))
     ]
     reader, finished = _Reader(store, model), 0
     for session in waiting:

@@ -49,10 +49,12 @@ class Model:
     ) -> T:
         """What `read` makes of the answer; it raises NonsenseError if it can make nothing.
 
-        Raises ModelError, which has been logged by then.
+        Raises ModelError. A fault has been logged by then.
         """
         from ropewalk.llm.endpoint import complete
 
+        if self._is_private(session):
+            raise ModelError("the session is private")
         # Small models heed what they read last.
         question = f"{framed(redact(record))}\n\n{task}"
         try:
@@ -74,6 +76,12 @@ class Model:
     def _reply_room(self) -> int:
         """More than an answer needs, since some models think first."""
         return max(min(self._window // 4, _LONGEST_REPLY), 1)
+
+    def _is_private(self, session: str) -> bool:
+        try:
+            return bool(self._store and session and self._store.transcripts.is_withheld(session))
+        except RopewalkError:
+            return True
 
     def _count(self, purpose: str, usage: Usage, session: str) -> None:
         if not self._store:

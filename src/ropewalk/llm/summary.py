@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 _TASK = (
     "The record above is part of a coding session, shortened. Summarise it in at most {words} "
-    "words for the agent that carries on: the goal, what was found and decided and why, what "
+    "words for the agent that carries on: what was done, found and decided and why, what "
     "failed, and what is left to do. Keep names, paths and numbers exact. Add nothing that the "
     "record does not say. Reply with the summary alone."
 )
