@@ -36,6 +36,18 @@ class Archive:
         named = [path for listed in lists for path in listed]
         return ingest.index(self.store, named if paths else None, progress=progress)
 
+    def embed(self, progress: ingest.Progress | None = None) -> int:
+        """Embed what is new, if `semantic.model` is set. Returns how many texts that was."""
+        from ropewalk.search import embedding
+
+        return embedding.catch_up(self.store, progress)
+
+    def propose(self, progress: ingest.Progress | None = None) -> None:
+        """Have the model that `[model]` names propose facts for what is new."""
+        from ropewalk.facts import proposing
+
+        proposing.catch_up(self.store, progress)
+
     def rebuild(self) -> None:
         """Make the index and the extracted facts again, from the archive alone."""
         ingest.rebuild(self.store)

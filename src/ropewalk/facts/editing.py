@@ -34,9 +34,16 @@ def remember(
     return fact
 
 
-def correct(store: "Store", id: str, text: str = "", kind: str = "", importance: str = "") -> Fact:
+def correct(
+    store: "Store",
+    id: str,
+    text: str = "",
+    kind: str = "",
+    importance: str = "",
+    project: str | None = None,
+) -> Fact:
     """Give a fact another text, kind or importance. The old text stays in its trail."""
-    old = _one(store, id)
+    old = _one(store, id, project)
     new = _typed(text or old.text, kind or old.kind, importance or old.importance, PERSON)
     new = new._replace(project=old.project, replaces=(old.id,))
     if new.id == old.id:
@@ -61,9 +68,9 @@ def supersede(store: "Store", id: str, by: str) -> Fact:
     return new._replace(status="active", replaced_by="", replaces=(*new.replaces, old.id))
 
 
-def reject(store: "Store", id: str) -> Fact:
+def reject(store: "Store", id: str, project: str | None = None) -> Fact:
     """Mark a fact as wrong, however often it is said again. `remember` undoes that."""
-    fact = _one(store, id)
+    fact = _one(store, id, project)
     _retire(store, fact, "rejected")
     return fact._replace(status="rejected")
 
@@ -100,11 +107,11 @@ def _typed(text: str, kind: str, importance: str, speaker: str) -> Fact:
     return described(redact(text), kind, importance, now, "", speaker, "added")
 
 
-def _one(store: "Store", id: str) -> Fact:
+def _one(store: "Store", id: str, project: str | None = None) -> Fact:
     typed = id.strip().lower()
     found = [
         fact
-        for fact in facts(store, history=True)
+        for fact in facts(store, project, history=True)
         if typed and any(known.startswith(typed) for known in fact.ids)
     ]
     if len({fact.project for fact in found}) > 1:  # The same words, said in several projects.

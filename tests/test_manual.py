@@ -1,0 +1,78 @@
+"""The manual says what the program does."""
+
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+
+from ropewalk import cli as command_line
+from ropewalk import config
+from ropewalk.cli.arguments import parser_for
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def text_of(name):
+    return (ROOT / "docs" / name).read_text(encoding="utf-8")
+
+
+def blocks(text, language):
+    return re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)
+
+
+def parse(line):
+    """Give the `ropewalk` command in a shell line, if there is one, to its parser."""
+    if found := re.search(r"(?:^\s*|\| |=\S+ )ropewalk ([a-z].*)", line):
+        name, *words = shlex.split(re.split(r" [<>|&]", found[1])[0], comments=True)
+        parser_for(name, command_line.command(name)).parse_args(words)
+    return bool(found)
+
+
+@pytest.mark.parametrize("name", command_line.names())
+def test_each_command_is_listed_and_has_examples_that_parse(name):
+    assert re.search(rf"`{name}[ `]", text_of("commands.md"))
+    examples = command_line.command(name).__doc__.partition("example:")[2]
+    assert sum(map(parse, examples.splitlines())) > 0
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere_and_commands_parse(page):
+    text = page.read_text(encoding="utf-8")
+    for target in re.findall(r"\]\((?!https?:)([^)#]+)", text):
+        assert (page.parent / target).exists(), target
+    for line in "".join(blocks(text, "sh")).splitlines():
+        parse(line)
+
+
+def test_each_setting_is_described():
+    page = text_of("configuration.md")
+    assert [
+        name for name in config.Settings._fields if f"`{config.dotted(name)}`" not in page
+    ] == []
+
+
+def test_the_library_examples_run():
+    names = {}
+    exec("".join(blocks(text_of("library.md"), "python")), names)
+    assert names["hit"].session == "run-17"
+
+
+def test_completion_knows_commands_and_options(cli):
+    script = cli("completion", "bash").stdout
+    assert all(word in script for word in (*command_line.names(), "--rebuild", "--exact"))
+
+
+def test_the_demo_searches_and_compresses_without_touching_the_store(cli, tmp_path):
+    printed = cli("demo").stdout
+    assert "Connection timeout under load" in printed
+    before, after = re.search(r"([\d,]+) tokens became ([\d,]+)", printed).groups()
+    assert int(after.replace(",", "")) <= 1500 < int(before.replace(",", ""))
+    assert not (tmp_path / "store").exists()
+
+
+def test_every_known_case_has_a_test(shared):
+    cases = set(re.findall(r"\*\*(R\d\d)\*\*", (shared / "CASES.md").read_text(encoding="utf-8")))
+    tests = "".join(path.read_text(encoding="utf-8") for path in ROOT.glob("tests/**/test_*.py"))
+    assert cases - set(re.findall(r"\bR\d\d\b", tests)) == set()
