@@ -10,9 +10,16 @@ _SPACE = r"(?:[ \t]|\\{1,8}+t){0,40}+"
 _TYPE = r"(?::[ ]?&?[A-Za-z][\w.\[\]| ]{1,24}?(?= ?= ?\\*[\"'])| string(?= =))?"
 # Kubernetes, and many a JSON list, give the name and the value a field each.
 _VALUE_FIELD = rf",?(?:\s|\\{{1,8}}+[rn]){{1,40}}+(?:{QUOTE})?value(?:{QUOTE})?"
-_SIGN = rf"(?:{_VALUE_FIELD})?{_SPACE}(?::=|=>|\??=(?!=)|:(?!:)){_SPACE}|>| is:? | +"
+# A command line can be a list, in JSON, Python or YAML, with an option and its value an item each.
+_BLANK = r"(?:\s|\\{1,8}+[rn])"
+_NEXT_ITEM = rf"(?<=[\"'`]),{_BLANK}{{0,40}}+(?={QUOTE})|(?=\\|\r?\n){_BLANK}{{1,40}}+- "
+_OPERATOR = rf"(?:{_VALUE_FIELD})?{_SPACE}(?::=|=>|\??=(?!=)|:(?!:)){_SPACE}"
+_SIGN = rf"{_OPERATOR}|>| is:? | {{1,200}}+|(?P<item>{_NEXT_ITEM})"
 _QUOTED = rf"b?(?P<quote>{QUOTE})(?P<quoted>(?:(?!(?P=quote)|\\++n)(?:\\[\"']|[^\n])){{0,4000}}+)"
-_VALUE = rf"""(?:{_QUOTED}|(?P<bare>(?:[^\s"'`\\]|\\{{1,8}}+/){{1,4000}}+))"""
+_BARE = r"""(?:[^\s"'`\\]|\\{1,8}+/)"""
+# No quote ends a bare value, so one can run over many names. Only a secret is read to its end.
+_GLANCE = 64
+_VALUE = rf"(?:{_QUOTED}|(?P<bare>{_BARE}{{1,{_GLANCE}}}+))"
 _ASSIGNED = rf"(?P<rest>[\w-]{{0,60}}+)(?:{QUOTE}\]?|\*\*)?{_TYPE}(?P<sign>{_SIGN}){_VALUE}"
 
 _NAME_CHARACTERS = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-"
@@ -43,7 +50,19 @@ def rules() -> dict[str, Look]:
         for stem in ("oken", "ecret", "_pass", "_pwd", "redential", "_auth")
         for end in ends
     ]
-    lower = ["-token ", "oken is", "key is", "pikey", "Pwd=", "pwd=", "pass:", "?key=", "&key="]
+    lower = [
+        "-token ",
+        "-token\n",
+        "-secret\n",
+        "oken is",
+        "key is",
+        "pikey",
+        "Pwd=",
+        "pwd=",
+        "pass:",
+        "?key=",
+        "&key=",
+    ]
     for qualifier in _QUALIFIERS.split():
         lower += [qualifier[-2:] + key for key in ("_key", "-key", "Key")]
     upper = [
@@ -67,7 +86,8 @@ def rules() -> dict[str, Look]:
 def member(name: str, value: str) -> list[Secret]:
     """All of a JSON string, if it is a secret by its name."""
     kind = _kind(name[-80:])
-    return [(0, len(value), kind)] if kind and _fits(kind, value) and "\n" not in value else []
+    fits = _is_argument if name.startswith("--") else _fits
+    return [(0, len(value), kind)] if kind and fits(kind, value) and "\n" not in value else []
 
 
 def _assignment(text: str, start: int, end: int) -> Iterator[Secret]:
@@ -76,7 +96,7 @@ def _assignment(text: str, start: int, end: int) -> Iterator[Secret]:
     if not found:
         return
     name, before = _name_at(text, found.start(), found.end("rest"))
-    sign = ": " if "value" in found["sign"] else found["sign"]
+    sign = ": " if "value" in found["sign"] else " " if found["item"] else found["sign"]
     in_query, prose = before in ("?", "&"), sign.startswith(" is")
     kind = _kind("api_key" if in_words or (name == "key" and (in_query or prose)) else name)
     if not kind or (sign == ">" and before != "<") or sign == before == ":":  # As in an ARN.
@@ -84,7 +104,8 @@ def _assignment(text: str, start: int, end: int) -> Iterator[Secret]:
     option = name.startswith("--")
     # A mere space assigns only to an option, in SQL, in a Dockerfile or in `.netrc`.
     spaced = option or name.isupper() or name == "password"
-    if sign.isspace() and not (spaced and found.end("rest") == found.start("sign")):
+    placed = option if found["item"] else spaced and found.end("rest") == found.start("sign")
+    if sign.isspace() and not placed:
         return
     variable = sign == "=" and name.isupper()
     if found["quote"]:
@@ -92,7 +113,9 @@ def _assignment(text: str, start: int, end: int) -> Iterator[Secret]:
         closed = text.startswith(found["quote"], found.end()) or found.end() == len(text)
         # In `"password: " + x + "!"` the quotes are the wrong way round.
         secret = closed and _fits(kind, value) and not value.startswith((" ", ",", ")", "+"))
-        if (prose or sign.isspace()) and not option:
+        if found["item"]:
+            secret = closed and _is_argument(kind, value)
+        elif (prose or sign.isspace()) and not option:
             secret = secret and not pattern(r"[ (\[]").search(value)
     elif found["bare"].endswith("..."):
         return
@@ -103,7 +126,14 @@ def _assignment(text: str, start: int, end: int) -> Iterator[Secret]:
         at, value = found.start("bare"), _trimmed(found["bare"], stops, shell)
         secret = _is_bare_secret(kind, value, sign, shell, text[at + len(value) : found.end() + 1])
     if secret or (variable and _is_env_secret(name, value, found["quote"])):
+        if not found["quote"] and (whole := pattern(rf"{_BARE}{{1,4000}}+").match(text, at)):
+            value = _trimmed(whole[0], stops, shell)
         yield at, at + len(value), kind
+
+
+def _is_argument(kind: str, value: str) -> bool:
+    """Code that declares an option follows it with another spelling, or with a line of help."""
+    return _fits(kind, value) and not value.startswith("-") and value.count(" ") < 2
 
 
 def _name_at(text: str, inside: int, end: int) -> tuple[str, str]:

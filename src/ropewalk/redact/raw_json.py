@@ -13,6 +13,9 @@ _ESCAPE = r"(?i:\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2})|\\u[0-9a-fA-F]{4}|\\[
 # An API checks these byte for byte.
 _OPAQUE = rb'"(?:signature|thoughtSignature|thought_signature|encrypted_content)"\s*:\s*"\Z'
 _LOG_IN = rb'[^\s"@]{0,2500}+@'
+_COLON = rb'"[ \t]*+:[ \t]*+"'
+# An option's value is the next item of its list, unless that is another option or the next name.
+_NEXT_ITEM = _COLON + rb'|"[ \t]*+,\s{0,200}+"(?=(?!-)(?:[^"\\\n]|\\.){0,4000}+"(?![ \t]*+:))'
 
 
 def redacted(data: bytes) -> bytes:
@@ -48,7 +51,10 @@ def _suspects(data: bytes) -> Iterator[tuple[int, int, str]]:
         start, end = opening + 1, _string_end(data, opening + 1, line_end)
         if not _bytes(_OPAQUE).search(data, max(0, start - 40), start) or b" " in data[start:end]:
             yield start, end, ""
-        if colon := _bytes(rb'"[ \t]*+:[ \t]*+"').match(data, end):
+        sign = _NEXT_ITEM if data.startswith(b"--", start) else _COLON
+        if colon := _bytes(sign).match(data, end):
+            if colon.end() > line_end:
+                line_start, line_end = colon.end(), data.find(b"\n", colon.end()) % (len(data) + 1)
             name = _decoded(data[start:end].decode("utf-8", "replace"))
             end = _string_end(data, colon.end(), line_end)
             yield colon.end(), end, name
