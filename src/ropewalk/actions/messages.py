@@ -13,6 +13,7 @@ from ropewalk.actions.person import user_text
 from ropewalk.events import Event, Kind, Usage, strings, unframed
 
 IMAGE = "[image]"
+MAX_NESTING = 100
 _IMAGES = ("image", "input_image", "image_url")
 _REFUSED = ("apply_patch verification failed", "failed to parse function", "exec_command failed")
 
@@ -32,8 +33,8 @@ def arguments(given: object) -> dict[str, Any]:
         except ValueError:
             return {"input": given}
     if isinstance(given, dict):
-        return given
-    return {"input": given} if given else {}
+        return _shallow(given)
+    return _shallow({"input": given}) if given else {}
 
 
 def usage_of(usage: object) -> Usage | None:
@@ -55,7 +56,9 @@ def usage_of(usage: object) -> Usage | None:
 
 def count(tokens: object) -> int:
     """A number of tokens, or 0 for anything else."""
-    return tokens if type(tokens) is int and 0 < tokens < 1 << 48 else 0
+    if type(tokens) is int or type(tokens) is float:
+        return int(tokens) if 0 < tokens < 1 << 48 else 0
+    return 0
 
 
 def user_events(content: object, base: Event) -> list[Event]:
@@ -170,6 +173,19 @@ def result_in(base: Event, id: object, text: str, failed: object = None) -> Even
     failed = exit_code(text) if failed is None else failed
     head = (str(id or base.id), unframed(text), base.time, base.agent)
     return Event("result", *head, failed=bool(failed), cwd=base.cwd, branch=base.branch)
+
+
+def _shallow(given: dict[str, Any]) -> dict[str, Any]:
+    """Arguments that nest too deeply for all that walks them later are kept as their text."""
+    level: list[Any] = [given]
+    texts: list[str] = []
+    depth = 0
+    while level:
+        items = [x for one in level for x in (one.values() if type(one) is dict else one)]
+        level = [item for item in items if type(item) is dict or type(item) is list]
+        texts += [item for item in items if type(item) is str]
+        depth += 1
+    return given if depth <= MAX_NESTING else {"input": "\n".join(texts)}
 
 
 def _typed(blocks: list[str], base: Event) -> list[tuple[Kind, str]]:

@@ -12,13 +12,17 @@ from typing import NamedTuple
 from ropewalk import codec, log, readers
 from ropewalk.errors import InputError
 from ropewalk.ingest.exclusion import is_excluded
-from ropewalk.ingest.parsing import BATCH_BYTES, parse, parser_of
+from ropewalk.ingest.parsing import BATCH_BYTES, catch_up, parse, parser_of
 from ropewalk.redact import redact, redact_json
 from ropewalk.store import Project, Store
 from ropewalk.store.indexer import Parsed
 from ropewalk.store.transcripts import Bookmark, Frame, Transcript
 
 _SETTLING_SECONDS = 60
+
+
+class _IndexBehindError(Exception):
+    """There was no time to bring the index up to where a file goes on."""
 
 
 class _Stream:
@@ -63,16 +67,17 @@ class Intake:
             mark = Bookmark()  # What was passed over may be wanted now.
         elif mark.stamp == stamp:
             return
-        streams: dict[str, _Stream] = {}
+        part, stream = None, None
         try:
             mark = mark._replace(format=mark.format or readers.recognise(path), problem="")
             for piece in readers.pieces(mark.format, path, codec.loads(mark.cursor)):
                 mark = mark._replace(cursor=codec.dumps(piece.cursor), torn=piece.torn)
                 addition = None
-                if piece.data:
-                    if piece.fresh or piece.part not in streams:
-                        streams = {piece.part: self._open(path, mark.format, piece, streams)}
-                    stream = streams[piece.part]
+                if piece.data and (piece.fresh or piece.part != part):
+                    if part is not None and not piece.fresh:
+                        self.flush()  # The part may have been read earlier in this run.
+                    part, stream = piece.part, self._open(path, mark.format, piece)
+                if piece.data and stream:
                     data = _redacted(mark.format, piece.data)
                     frame = Frame.of(data)
                     parsed = parse(stream.parser, data, frame.text)
@@ -88,6 +93,8 @@ class Intake:
                 before = mark
                 if path in self._overtaken or self.out_of_time:
                     return
+        except _IndexBehindError:
+            return
         except InputError as error:
             mark = mark._replace(problem=redact(str(error)))
         except OSError as error:  # No stamp, so that it is tried again.
@@ -122,12 +129,21 @@ class Intake:
             self.flush()
         self._on_read(size)
 
-    def _open(
-        self, path: str, format: str, piece: readers.Piece, streams: dict[str, _Stream]
-    ) -> _Stream:
-        if streams and not piece.fresh:
-            self.flush()  # The part may have been read earlier in this run.
+    def _open(self, path: str, format: str, piece: readers.Piece) -> _Stream | None:
+        """None for the rest of a transcript whose start was kept out, or has been erased.
+
+        Most formats name their session and folder only at the start, so the rest would pass for
+        a new session in no project.
+        """
         known = None if piece.fresh else self._store.transcripts.newest(path, piece.part)
+        if not (known or piece.fresh or readers.stands_alone(format)):
+            return None
+        # The parser's state is in the index, which a writer that was killed leaves behind.
+        behind = (
+            known and self._store.transcripts.newest_frame(known) > self._store.indexer.progress()
+        )
+        if behind and not catch_up(self._store, self._deadline):
+            raise _IndexBehindError
         transcript = known or Transcript(
             None, path, piece.part, format, folder=readers.folder_hint(format, path)
         )

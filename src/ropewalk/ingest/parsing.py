@@ -62,7 +62,5 @@ def _index_batch(store: Store, most_bytes: int) -> None:
         codec.speed_up()
     with store.database.writing():
         if store.indexer.progress() == start:
-            kept = [
-                frame for frame in frames if not store.transcripts.is_withheld(frame[1].session)
-            ]
+            kept = [frame for frame in frames if store.transcripts.has_frame(frame[0])]
             store.indexer.add(kept, progress)

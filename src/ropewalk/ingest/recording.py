@@ -21,8 +21,9 @@ def record(store: Store, session: Session, events: Iterable[Event]) -> None:
     """Redact and store those of the events that the session does not have yet."""
     if store.settings.disable:
         store.transcripts.withhold(session.id)
-    project = admitted_project(store, session.cwd)
-    if project is None or store.transcripts.is_withheld(session.id):
+    if store.transcripts.is_withheld(session.id):
+        return
+    if (project := admitted_project(store, session.cwd)) is None:
         return
     clean = [event_of(redact_value(event)) for event in apart(events)]
     named = list(_named(session.id, clean))

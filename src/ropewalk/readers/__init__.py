@@ -31,6 +31,7 @@ __all__ = [
     "restore_path",
     "resumable",
     "stamp",
+    "stands_alone",
 ]
 
 _Path = str | os.PathLike[str]
@@ -111,6 +112,11 @@ def pieces(format: str, path: _Path, cursor: Cursor | None = None) -> Iterator[P
 def is_json(format: str) -> bool:
     """Whether the format's pieces are JSON or JSON lines, and not plain text."""
     return _reader(format).is_json
+
+
+def stands_alone(format: str) -> bool:
+    """Whether every piece says which session and folder it belongs to."""
+    return _reader(format).stands_alone
 
 
 def folder_hint(format: str, path: _Path) -> str:

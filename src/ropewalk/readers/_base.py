@@ -31,6 +31,7 @@ class Reader:
     client: str
     is_document: ClassVar[bool] = False
     is_json: ClassVar[bool] = True
+    stands_alone: ClassVar[bool] = False
 
     id = agent = title = cwd = branch = remote = ""
     started = ended = 0.0
@@ -146,7 +147,7 @@ class Reader:
 
     def session(self) -> Session:
         return Session(
-            self.id,
+            self.id.encode("utf-8", "replace").decode(),
             self.client,
             self.title,
             "",

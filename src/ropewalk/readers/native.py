@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import get_args
 
 from ropewalk import codec
+from ropewalk.actions.messages import arguments, count
 from ropewalk.events import Event, Kind, Session, Usage
 from ropewalk.readers._base import Reader, Record, seconds, string
 
@@ -48,10 +49,10 @@ class Native(Reader):
         event = Event(
             record["kind"],
             time=seconds(record.get("time")),
-            input=given if isinstance(given, dict) else None,
+            input=arguments(given) if isinstance(given, dict) else None,
             output=output if isinstance(output, str) else None,
             failed=bool(record.get("failed")),
-            usage=Usage(*map(int, usage)) if usage else None,
+            usage=Usage(*map(count, usage)) if usage else None,
             hour_cache=bool(record.get("hour_cache")),
             queued=bool(record.get("queued")),
             **fields,

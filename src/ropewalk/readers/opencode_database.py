@@ -34,6 +34,7 @@ _CHANGED = """
 
 class OpencodeDatabase(Opencode):
     is_document = False
+    stands_alone = True
 
     @staticmethod
     def history() -> list[str]:

@@ -159,8 +159,9 @@ class Store:
         from ropewalk import log
 
         with self._db.writing():
-            for session_id in session_ids:
-                self.transcripts.erase(session_id)
+            if project:
+                session_ids = [*session_ids, *self.transcripts.sessions_of(project)]
+            self.transcripts.erase(session_ids)
             self._db.rows("DELETE FROM notes WHERE project=?", project)
             self.indexer.erase(session_ids)
             self.projects.drop_unused()

@@ -8,12 +8,13 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ropewalk import codec
-from ropewalk.codec import zstd
 from ropewalk.events import Event, Usage
 from ropewalk.store.database import Database
+from ropewalk.store.packing import pack, unpack
 
 _BLOCK_BYTES = 36_000
 _LONG = 1_500
+_REACH = 1 << 20  # How far on to look, so that misses in one huge document do not each read it all.
 _TEXT, _INPUT = Event._fields.index("text"), Event._fields.index("input")
 
 
@@ -29,7 +30,7 @@ class LineWriter:
         if size > _LONG and event.kind not in ("prompt", "reply"):  # Search reads those most.
             field = _INPUT if event.input else _TEXT
             spelt = codec.dumps(fields[field])
-            if (start := self._frame.find(spelt, self._at)) >= 0:
+            if (start := self._frame.find(spelt, self._at, self._at + len(spelt) + _REACH)) >= 0:
                 self._at = start + len(spelt)
                 fields[field] = (start, self._at)
         return codec.dumps(fields)
@@ -41,7 +42,7 @@ def packed(lines: Sequence[bytes]) -> Iterator[tuple[int, bytes]]:
     for end, line in enumerate(lines, 1):
         size += len(line)
         if size >= _BLOCK_BYTES or end == len(lines):
-            yield start, zstd.compress(b"\n".join(lines[start:end]), 3)
+            yield start, pack(b"\n".join(lines[start:end]))
             start, size = end, 0
 
 
@@ -57,7 +58,7 @@ class BlockReader:
         """The event with this id."""
         sql = "SELECT first, frame, data FROM blocks WHERE first<=? ORDER BY first DESC LIMIT 1"
         ((first, frame, data),) = self._db.rows(sql, id)
-        line = zstd.decompress(data).split(b"\n", id - first + 1)[id - first]
+        line = unpack(data).split(b"\n", id - first + 1)[id - first]
         return self._event(line, frame, partly=True)
 
     def between(self, start: int, end: int) -> Iterator[tuple[Event, bool]]:
@@ -81,7 +82,7 @@ class BlockReader:
     def _blocks(self, start: int, end: int) -> Iterator[tuple[int, int, bool, bytes]]:
         sql = "SELECT * FROM blocks WHERE first BETWEEN ? AND ? ORDER BY first"
         for first, frame, recorded, data in self._db.rows(sql, start, end):
-            yield first, frame, recorded, zstd.decompress(data)
+            yield first, frame, recorded, unpack(data)
 
     def _event(self, line: bytes, frame: int, partly: bool = False) -> Event:
         fields = codec.loads(line)
@@ -99,7 +100,7 @@ class BlockReader:
 
     def _unpacked(self, frame: int, length: int) -> bytes:
         data = self._db.value("SELECT data FROM frames WHERE id=?", frame)
-        return zstd.ZstdDecompressor().decompress(data, length)
+        return unpack(data, length)
 
 
 def event_of(fields: Sequence[Any]) -> Event:

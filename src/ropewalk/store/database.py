@@ -14,8 +14,10 @@ from ropewalk.store import schema
 
 PATIENCE = 30.0  # Seconds to wait for another writer, unless the caller has less.
 _POLL = 0.002
+_SHARED_BYTES = 32_768  # The least that the index of a log takes while it is in use.
 _DAMAGED = (apsw.CorruptError, apsw.NotADBError)
-_UNWRITABLE = (apsw.ReadOnlyError, apsw.CantOpenError, apsw.PermissionsError, OSError)
+_FULL = (apsw.FullError, apsw.IOError)  # Even a reader needs room, for the log's index.
+_UNWRITABLE = (apsw.ReadOnlyError, apsw.CantOpenError, apsw.PermissionsError, OSError, *_FULL)
 
 
 class StoreError(RopewalkError):
@@ -68,7 +70,7 @@ class Database(threading.local):
     @contextmanager
     def writing(self) -> Iterator[None]:
         """One transaction. The archive commits first, so a crash only leaves the index behind."""
-        connection = self._connected()
+        connection = self._writable()
         if connection.in_transaction:
             yield
             return
@@ -112,6 +114,18 @@ class Database(threading.local):
                 self._connection = self._open_read_only()
         return self._connection
 
+    def _writable(self) -> apsw.Connection:
+        """A process that could only read tries again, since there may be room by now."""
+        try:
+            if self._connection is None or self._connection.readonly("main"):
+                self.close()
+                self._connection = self._open_writable()
+        except apsw.Error as error:
+            raise self._explained(error) from error
+        except OSError as error:
+            raise StoreError(f"cannot use the store in {self.home}: {error.strerror}") from error
+        return self._connection
+
     def _open_writable(self) -> apsw.Connection:
         connection = self._open_archive()
         try:
@@ -127,7 +141,8 @@ class Database(threading.local):
 
         def address(path: str) -> str:
             # With no log beside it nobody is writing, and SQLite could not make one here.
-            idle = not os.path.exists(f"{path}-shm")
+            shared = f"{path}-shm"
+            idle = not os.path.exists(shared) or os.path.getsize(shared) < _SHARED_BYTES
             return f"{Path(path).as_uri()}?mode=ro&immutable={int(idle)}"
 
         flags = apsw.SQLITE_OPEN_READONLY | apsw.SQLITE_OPEN_URI
@@ -198,6 +213,7 @@ class Database(threading.local):
         if isinstance(error, apsw.BusyError):
             return BusyError(f"another process has locked the store in {self.home}")
         advice = "; see `ropewalk doctor`" if isinstance(error, _DAMAGED) else ""
+        advice += "; is the disk full?" * isinstance(error, apsw.IOError)
         return StoreError(f"cannot use the store in {self.home}: {error}{advice}")
 
 

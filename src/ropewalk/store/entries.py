@@ -21,6 +21,7 @@ WRITES = ("edit", "create", "delete")
 
 # An event's id is its session's number, then its own place in that session.
 SESSION_SHIFT = 24
+MOST_EVENTS = 1 << SESSION_SHIFT
 
 
 class Entry(NamedTuple):

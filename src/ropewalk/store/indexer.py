@@ -9,7 +9,7 @@ from ropewalk import codec
 from ropewalk.events import Session
 from ropewalk.store.blocks import packed
 from ropewalk.store.database import Database, storable
-from ropewalk.store.entries import CALLS, FACETS, RESULTS, Entry, codes, id_range
+from ropewalk.store.entries import CALLS, FACETS, MOST_EVENTS, RESULTS, Entry, codes, id_range
 from ropewalk.store.transcripts import Transcript
 
 
@@ -86,7 +86,6 @@ class Indexer:
             for (number,) in self._db.rows(
                 "DELETE FROM sessions WHERE id=? RETURNING number", session
             ):
-                self._db.rows("DELETE FROM parsers WHERE session=?", number)
                 for table, column in (
                     ("passages", "rowid"),
                     ("events", "id"),
@@ -95,6 +94,7 @@ class Indexer:
                 ):
                     sql = f"DELETE FROM {table} WHERE {column} BETWEEN ? AND ?"
                     self._db.rows(sql, *id_range(number))
+        self._db.rows("DELETE FROM parsers WHERE session NOT IN (SELECT number FROM sessions)")
         self._db.rows("DELETE FROM paths WHERE id NOT IN (SELECT path FROM touches)")
         self._db.rows("DELETE FROM cache")  # What is cached for a project can quote any session.
         self._db.rows("INSERT INTO passages (passages) VALUES ('optimize')")
@@ -102,7 +102,9 @@ class Indexer:
     def _add(self, frame: int, transcript: Transcript, parsed: Parsed) -> list[tuple[int, bytes]]:
         recorded = not transcript.origin
         news, replaced = self.unseen(parsed.entries, recorded)
-        entries = [parsed.entries[position] for position in news]
+        had = self._db.value("SELECT events FROM sessions WHERE id=?", transcript.session) or 0
+        # Any more would take the next session's ids. They stay in the archive.
+        entries = [parsed.entries[position] for position in news[: MOST_EVENTS - had]]
         number, count = self._note_session(transcript, parsed, len(entries))
         self._db.rows(
             "INSERT OR REPLACE INTO parsers VALUES (?, ?, ?, ?, ?, ?)",

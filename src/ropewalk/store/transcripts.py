@@ -3,11 +3,12 @@
 import os
 import re
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from ropewalk.codec import zstd
+from ropewalk import codec
 from ropewalk.store.database import Database, storable
+from ropewalk.store.packing import pack, unpack
 
 _BLOB_SIZE = 32_768
 _BLOB_RUN = rb"[A-Za-z0-9+/=]*+"
@@ -53,19 +54,19 @@ class Frame(NamedTuple):
         kept, blobs, at = [], {}, 0
         for start, end in _base64_runs(data):
             name = sha1(data[start:end], usedforsecurity=False).hexdigest().encode()
-            blobs[name] = zstd.compress(data[start:end], 1)
+            blobs[name] = pack(data[start:end], 1)
             kept += [data[at:start], b"\0", name, b"\0"]
             at = end
         text = b"".join([*kept, data[at:]])
-        return cls(text, zstd.compress(text, 3), blobs)
+        return cls(text, pack(text), blobs)
 
 
 def _base64_runs(data: bytes) -> Iterator[tuple[int, int]]:
     """Long JSON strings of base64. Any such run covers one of the places that are probed."""
     end = 0
     for probe in range(_BLOB_SIZE, len(data), _BLOB_SIZE):
-        if probe > end:
-            start = max(data.rfind(b'"', end, probe), data.rfind(b",", end, probe), end) + 1
+        floor = max(end, probe - _BLOB_SIZE)  # A run from further back covers an earlier probe.
+        if start := max(data.rfind(b'"', floor, probe), data.rfind(b",", floor, probe)) + 1:
             run = re.compile(_BLOB_RUN).match(data, start)
             if run and run.end() - start >= _BLOB_SIZE:
                 end = run.end()
@@ -128,6 +129,19 @@ class Transcripts:
         self._db.rows(sql, number, frame.packed)
         return self.last_frame(), transcript._replace(id=number)
 
+    def sessions_of(self, project: str) -> list[str]:
+        """Every session that a project has here, whether or not the index knows it."""
+        sql = "SELECT DISTINCT session FROM transcripts WHERE project=?"
+        return [session for (session,) in self._db.rows(sql, project)]
+
+    def has_frame(self, frame: int) -> bool:
+        """False once its session was forgotten."""
+        return bool(self._db.rows("SELECT 1 FROM frames WHERE id=?", frame))
+
+    def newest_frame(self, transcript: Transcript) -> int:
+        """The id of a transcript's last frame."""
+        return self._db.value("SELECT max(id) FROM frames WHERE transcript=?", transcript.id) or 0
+
     def size(self, session: str) -> int:
         """How many bytes a session's frames take."""
         owned = "SELECT id FROM transcripts WHERE session=?"
@@ -143,7 +157,7 @@ class Transcripts:
         sql = "SELECT id, transcript, data FROM frames WHERE id>? ORDER BY id LIMIT 1"
         for number, owner, data in self._db.rows(sql, frame):
             (transcript,) = self._where("id=?", owner)
-            return number, transcript, zstd.decompress(data)
+            return number, transcript, unpack(data)
         return None
 
     def pieces(self, transcript: Transcript, after: int = 0) -> Iterator[tuple[int, bytes]]:
@@ -151,7 +165,7 @@ class Transcripts:
         sql = "SELECT id, data FROM frames WHERE transcript=? AND id>? ORDER BY id LIMIT 1"
         while rows := self._db.rows(sql, transcript.id, after):
             after, data = rows[0]
-            yield after, self.with_blobs(transcript, zstd.decompress(data))
+            yield after, self.with_blobs(transcript, unpack(data))
 
     def with_blobs(self, transcript: Transcript, text: bytes) -> bytes:
         """A frame's text as the transcript had it."""
@@ -159,7 +173,7 @@ class Transcripts:
         def blob(placeholder: re.Match[bytes]) -> bytes:
             sql = "SELECT data FROM blobs WHERE session=? AND hash=?"
             found = self._db.value(sql, transcript.session, placeholder[1])
-            return zstd.decompress(found) if found else placeholder[0]
+            return unpack(found) if found else placeholder[0]
 
         return re.sub(_PLACEHOLDER, blob, text)
 
@@ -175,13 +189,18 @@ class Transcripts:
         """Every session that was forgotten, or is private."""
         return [session for (session,) in self._db.rows("SELECT session FROM withheld")]
 
-    def erase(self, session: str) -> None:
-        """Delete a session's transcripts and notes, and withhold it."""
-        self.withhold(session)
-        owned = "SELECT id FROM transcripts WHERE session=?"
-        self._db.rows(f"DELETE FROM frames WHERE transcript IN ({owned})", session)
+    def erase(self, sessions: Sequence[str]) -> None:
+        """Delete sessions' transcripts and notes, and withhold them."""
+        for session in sessions:
+            self.withhold(session)
+        theirs, listed = (
+            "session IN (SELECT value FROM json_each(?))",
+            codec.dumps(sessions).decode(),
+        )
+        owned = f"SELECT id FROM transcripts WHERE {theirs}"
+        self._db.rows(f"DELETE FROM frames WHERE transcript IN ({owned})", listed)
         for table in ("transcripts", "blobs", "notes"):
-            self._db.rows(f"DELETE FROM {table} WHERE session=?", session)
+            self._db.rows(f"DELETE FROM {table} WHERE {theirs}", listed)
 
     def _where(self, condition: str, *values: Any) -> list[Transcript]:
         rows = self._db.rows(f"SELECT * FROM transcripts WHERE {condition}", *values)

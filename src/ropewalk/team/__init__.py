@@ -59,7 +59,7 @@ def push(
     codec.speed_up()
     with ThreadPoolExecutor(_SENDERS) as senders:
         sent = senders.map(lambda one: pushing.send_session(store, server, *one), sessions)
-        known = {id: facts.facts(store, local.id, history=True) for local, id in ids.items()}
+        known = {id: _shared_facts(store, local) for local, id in ids.items()}
         for count, _ in enumerate(sent, 1):
             if progress:
                 progress(count / len(sessions))
@@ -108,6 +108,14 @@ def grant(store: Store, project: Project, role: str, allowed: bool = True) -> No
         team.server.rows("INSERT INTO grants VALUES (%s, %s) ON CONFLICT DO NOTHING", id, role)
     else:
         raise InputError(f"the team's PostgreSQL has no role named {role}; CREATE ROLE makes one")
+
+
+def _shared_facts(store: Store, local: Project) -> list[facts.Fact]:
+    """A session that stays on this machine keeps its facts here too."""
+    sessions = store.sessions(local.id)
+    kept_here = {s.id for s in sessions if ingest.is_excluded(store, s.cwd, local)}
+    kept_here.update(store.transcripts.withheld())
+    return [f for f in facts.facts(store, local.id, history=True) if f.session not in kept_here]
 
 
 def _team_id(store: Store, team: TeamArchive, local: Project, dry_run: bool) -> str:
