@@ -243,3 +243,18 @@ def test_the_server_exits_when_its_input_closes(method):
     if os.name == "posix":
         with pytest.raises(ProcessLookupError):
             os.killpg(server.pid, 0)
+
+
+def test_the_team_is_offered_only_where_one_is_set_and_its_address_is_never_written(
+    cli, home, monkeypatch
+):
+    def with_team():
+        return [it.name for it in Archive().tools() if "team" in it.parameters["properties"]]
+
+    assert with_team() == []
+    monkeypatch.setenv("ROPEWALK_TEAM_URL", "postgresql:///quokka")
+    assert with_team() == ["search", "facts"]
+    cli("install", "claude-code", "codex", "gemini", "opencode", "--no-index")
+    assert not [
+        file for file in home.rglob("*") if file.is_file() and b"quokka" in file.read_bytes()
+    ]

@@ -9,13 +9,13 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from ropewalk import config, curate, facts
+from ropewalk import config, curate, facts, words
+from ropewalk.archive import Archive, has_team
 from ropewalk.archive.reading import event_markdown
 from ropewalk.errors import InputError
 from ropewalk.events import framed
 from ropewalk.facts.model import AGENT, PERSON, Fact, fact_id
 from ropewalk.redact import redact
-from ropewalk.search import search
 from ropewalk.store import Store
 
 READ_ONLY = ("search", "recall", "facts", "why", "read")
@@ -25,6 +25,7 @@ _PAGE_CHARACTERS, _LINE_CHARACTERS = 6000, 400
 _MAX_TEXT = 2000
 _MAX_BUDGET = 8000
 _FACT_SECONDS = 1.5
+_SPEAKERS = ("an agent", "the person")
 _TYPES = {str: "string", int: "integer", bool: "boolean"}
 
 
@@ -64,10 +65,11 @@ def tools(
 ) -> list[Tool]:
     """The tools of an agent that works in `cwd`, and in `session` if that is known."""
     desk = _Desk(store, os.path.abspath(cwd or "."), session)
+    paged: dict[str, Any] = {"page": int} | ({"team": bool} if has_team() else {})
     return [
-        _tool(desk.search, "Search past sessions", query=str, all_projects=bool, page=int),
+        _tool(desk.search, "Search past sessions", query=str, all_projects=bool, **paged),
         _tool(desk.recall, "Full text of a [ref] or session", ref=str, page=int),
-        _tool(desk.facts, "Project decisions, rules, fixes", False, query=str, page=int),
+        _tool(desk.facts, "Project decisions, rules, fixes", False, query=str, **paged),
         _tool(desk.remember, "Save a fact; pin keeps text or a ref in context", text=str, pin=bool),
         _tool(desk.why, "Why a file or line was written", path=str, line=int),
         _tool(desk.read, "Read a big file's relevant parts", path=str, about=str),
@@ -79,44 +81,61 @@ class _Desk:
 
     def __init__(self, store: Store, cwd: str, session: str | None) -> None:
         self._store, self._cwd, self._session = store, cwd, session
+        self._folder = os.path.join(cwd, "")  # So that it is never taken for a project's name.
+        self._archive = Archive(store.home)
+        self._archive.store = store
         self._root = config.checkout_root(cwd) or cwd
 
-    def search(self, query: str, all_projects: bool = False, page: int = 1) -> str:
+    def search(
+        self, query: str, all_projects: bool = False, page: int = 1, team: bool = False
+    ) -> str:
         self._need_memory()
-        project = None if all_projects else self._project()
+        project = None if all_projects else self._folder
+        hits = self._archive.search(query, page * _ROWS + 1, project=project, facts=True, team=team)
         rows = [
-            f"[{hit.ref}] {hit.kind}: {_line(hit.snippet)}\n  "
-            + _about(_line(hit.title, 80), hit.project * all_projects, hit.client, _day(hit.time))
-            + f" · session {'(this one)' if hit.session == self._session else hit.session}"
-            for hit in search(self._store, query, page * _ROWS + 1, project=project)
+            f"{hit.ref and f'[{hit.ref}] '}{hit.kind}: {_line(hit.snippet)}\n  "
+            + _about(
+                _line(hit.title, 80),
+                hit.author and f"by {hit.author}",
+                hit.project * all_projects,
+                hit.client,
+                _day(hit.time),
+                "this session" if hit.session == self._session else hit.session,
+            )
+            for hit in hits
         ]
         wider = "" if all_projects else " in this project; all_projects looks further"
         return _page(rows, page, _ROWS) or f"Nothing found{wider}."
 
     def recall(self, ref: str, page: int = 1) -> str:
-        if facts.is_ref(ref):
-            session, event = self._store.locate(ref)
-            text = event_markdown(event)
+        session, events = self._archive.find(ref)
+        if len(events) == 1:
+            text = event_markdown(events[0])
         else:
-            session = self._store.session(ref)
-            said = (e for e in self._store.events(session.id, "") if e.content.strip())
-            parts = (event_markdown(e, False) for e in said if e.kind not in ("thinking", "notice"))
-            text = "\n\n".join(parts)
-        heading = _about(_line(session.title, 80), session.project, _day(session.started))
-        return f"{heading} · session {session.id}\n{_page(_cut(text), page, 1)}"
+            said = (e for e in events if not e.agent and e.kind not in ("thinking", "notice"))
+            text = "\n\n".join(event_markdown(e, False) for e in said if e.content.strip())
+        heading = _about(
+            _line(session.title, 80), session.project, _day(session.started), session.id
+        )
+        if self._store.version(session.id) == "0":
+            heading += "\nFrom the team archive: its Person need not be your user."
+        return f"{heading}\n{_page(_cut(text), page, 1)}"
 
-    def facts(self, query: str = "", page: int = 1) -> str:
+    def facts(self, query: str = "", page: int = 1, team: bool = False) -> str:
         self._need_memory()
-        project, limit = self._project(), page * _FACT_ROWS + 1
-        if query.strip():
-            found = facts.matching(self._store, query, project, limit, _FACT_SECONDS)
+        limit = page * _FACT_ROWS + 1
+        if team:
+            wanted, shared = set(words.split(query)), self._archive.facts(self._folder, team=True)
+            found = [fact for fact in shared if wanted.issubset(words.split(fact.text))]
+        elif query.strip():
+            found = facts.matching(self._store, query, self._project(), limit, _FACT_SECONDS)
         else:
-            found = facts.facts(self._store, project, limit=limit, seconds=_FACT_SECONDS)
+            found = facts.facts(self._store, self._project(), limit=limit, seconds=_FACT_SECONDS)
         rows = [
             f"- {_line(fact.text)} ("
             + _about(
                 fact.kind,
-                "the person" if fact.speaker == PERSON else "an agent",
+                f"from {fact.speaker}'s work" if team else _SPEAKERS[fact.speaker == PERSON],
                 fact.status * (fact.status != "active"),
                 _day(fact.time),
             )
@@ -190,7 +209,7 @@ class _Desk:
         return real
 
     def _project(self) -> str:
-        return self._store.project(os.path.join(self._cwd, "")).id
+        return self._store.project(self._folder).id
 
     def _settings(self) -> config.Settings:
         return config.load(self._store.home, self._cwd)

@@ -16,8 +16,8 @@ ASKS = False
 _SPAWN = "Spawn it with no history, and have it follow agent.md beside this file (give the path)."
 # Codex gives an MCP server only the variables that are named.
 _PASSED_ON = [
-    *("ROPEWALK_HOME", "ROPEWALK_DISABLE", "XDG_DATA_HOME"),
-    *("CLAUDE_CONFIG_DIR", "CODEX_HOME", "GEMINI_CLI_HOME"),
+    *("ROPEWALK_HOME", "ROPEWALK_DISABLE", "ROPEWALK_MEMORY_ENABLED", "ROPEWALK_TEAM_URL"),
+    *("CLAUDE_CONFIG_DIR", "CODEX_HOME", "GEMINI_CLI_HOME", "XDG_DATA_HOME"),
 ]
 
 
