@@ -219,6 +219,7 @@ def test_a_summary_joins_the_digest_within_its_allowance():
         ("hello", 9, "expected a request"),
         ({"model": "m"}, 9, "must have `messages`"),
         ({"messages": 3}, 9, "must be a list"),
+        ([{"role": "Model", "content": "x"}], 9, "has the role 'Model'"),
         ([7], 9, "message 0 must be an object"),
         ([{"role": "user", "content": "x"}], 0, "budget must be"),
     ],

@@ -132,6 +132,15 @@ def test_the_trigger_counts_the_next_turn():
     assert 0.6 * 14_000 < compressor.last_report.before < 0.7 * 14_000
 
 
+@pytest.mark.parametrize("lines", [160, 300])
+def test_a_result_that_the_model_has_not_seen_stays_whole_if_there_is_room(lines):
+    talk = Talk(system="rule " * 12_000, max_tokens=128_000).prompt("Go.")
+    compressor = Compressor(36_000)
+    for n in range(8):
+        assert items(compressor(talk.work(1, n, lines).request))[-1] == talk.items[-1]
+    assert compressor.last_report
+
+
 def test_the_gradual_policy_takes_the_levels_in_turn():
     talk, compressor = Talk("chat").prompt("Go."), Compressor(8000, policy="gradual")
     levels = {}

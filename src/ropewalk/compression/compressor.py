@@ -209,7 +209,7 @@ class Compressor:
     def _wishes(self) -> Wishes:
         conversation = self._conversation
         wishes = wishes_of(self._settings, self.pins, self._summarise)
-        wishes = wishes._replace(intact=conversation.state.intact)
+        wishes = wishes._replace(intact=conversation.state.intact, keep_last=True)
         return conversation.keeper.with_pins(wishes) if conversation.keeper else wishes
 
     def _planner(self) -> Planner:

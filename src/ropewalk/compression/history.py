@@ -9,7 +9,7 @@ from ropewalk import codec
 from ropewalk.errors import InputError
 from ropewalk.wire import Dialect, Json, Part, plain, unmarked
 from ropewalk.wire.blocks import as_json
-from ropewalk.wire.dialect import Role
+from ropewalk.wire.dialect import ROLES, Role
 
 Count = Callable[[str], int]
 Place = tuple[int, int]  # A message, and a part of it.
@@ -163,6 +163,8 @@ def _copy(item: Any, at: int) -> Json:
         raise InputError(f"message {at} is nested too deeply") from None
     if not isinstance(copy, dict) or not ("role" in copy or "type" in copy or "id" in copy):
         raise InputError(f"message {at} must be an object with a `role`, not {item!r:.60}")
+    if str(copy.get("role", "user")) not in ROLES:
+        raise InputError(f"message {at} has the role {copy['role']!r:.40}; use {', '.join(ROLES)}")
     return unmarked(copy)
 
 

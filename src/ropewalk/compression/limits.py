@@ -14,12 +14,17 @@ class Limits(NamedTuple):
     hard: int  # Above this, the reply has no room.
     trigger: int
     target: int
+    fixed: int
 
     def budget(self, fresh: int, typed: int) -> int:
         """The target, with some more room if results that the model has yet to see, or the
         person's words, would crowd out the rest."""
         crowding = max(fresh - self.target // 4, 0) + max(typed - self.target // 2, 0)
-        return self.target + min(crowding, (self.trigger - self.target) * 2 // 5)
+        spare = self.trigger - self.target
+        budget = self.target + min(crowding, spare * 2 // 5)
+        # A result that is trimmed before it was seen is only asked for again.
+        whole = fresh + (self.target + self.fixed) // 2
+        return max(budget, whole) if fresh <= spare * 3 // 4 else budget
 
     def predicted(self, growth: float) -> int:
         """How much the next turn is likely to add."""
@@ -46,4 +51,4 @@ def limits(window: float, trigger: float, target: float, reply: float, fixed: in
     high = max(high, fixed + min(high / 2, 0.9 * (hard - fixed)))
     low = min(target * window, fixed + 0.6 * (high - fixed))
     low = max(low, fixed + (high - fixed) * min(0.25, target / trigger))
-    return Limits(int(window), int(hard), int(high), int(low))
+    return Limits(int(window), int(hard), int(high), int(low), fixed)

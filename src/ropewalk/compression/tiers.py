@@ -40,7 +40,7 @@ def _shared(record: Record, room: int, budget: int, wishes: Wishes) -> tuple[Pla
         return None, "emergency"
     if (quoted := sum(map(history.count, wishes.quoted_pins))) + LEAST_DIGEST > room * 0.8:
         wishes, quoted = wishes._replace(quoted_pins=()), 0
-    texts, recent, room = verbatim(record, starts, room - quoted, wishes.media)
+    texts, recent, room = verbatim(record, starts, room - quoted, wishes)
     edits = {place: text for place, text in texts.items() if text is not None} | recent.edits
     uncut = recent.cut == history.first("assistant") and not quoted
     if uncut and (trimmed := _in_place(history, texts, edits, recent.cut, wishes)):

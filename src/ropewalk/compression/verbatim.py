@@ -5,17 +5,19 @@ from ropewalk.compression.history import MESSAGE_TOKENS, Place
 from ropewalk.compression.prompts import fit_prompts, fit_whole, said
 from ropewalk.compression.recent import Recent, fit_recent
 from ropewalk.compression.record import Record
+from ropewalk.compression.wishes import Wishes
 
 _DIGEST_FEE = 2 * MESSAGE_TOKENS + 8  # The call that carries it.
 _RECENT_SHARE, _LAST_SHARE, _LEAST_RECENT_SHARE = 0.3, 0.45, 0.15
+_WHOLE_LAST_SHARE = 0.95
 _OVERFLOW = 2
 
 
 def verbatim(
-    record: Record, starts: list[int], room: int, media: bool
+    record: Record, starts: list[int], room: int, wishes: Wishes
 ) -> tuple[dict[Place, str | None], Recent, int]:
     """The parts of the pinned tier, the recent tier, and the room that they leave."""
-    history, spoken = record.history, said(record)
+    history, spoken, media = record.history, said(record), wishes.media
     end = len(history.messages)
     last = starts[-1] if starts else end
     asked = sum(history.part_size(place) for place in spoken.typed if place[0] >= last)
@@ -30,6 +32,8 @@ def verbatim(
 
     share = int(room * _RECENT_SHARE)
     most = max(int(room * _LAST_SHARE), min(room, reserve) - _DIGEST_FEE)
+    if wishes.keep_last and history.size(last) <= room * _WHOLE_LAST_SHARE:
+        most = max(most, history.size(last))
     recent = fit_recent(record, starts, share, most, prompts.texts, media)
     if recent.cut == history.first("assistant"):  # No turn is cut, so no digest needs room.
         spare = max(room - max(recent.size, share), 0) * 9 // 10

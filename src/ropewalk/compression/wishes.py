@@ -26,6 +26,7 @@ class Wishes(NamedTuple):
     facts: bool = True
     summarise: Summarise | None = None
     keep_replies: bool = False
+    keep_last: bool = False  # The last exchange stays whole, even at the digest's cost.
     intact: int | None = None  # That of the plan before this one.
     media: bool = True
 

@@ -22,9 +22,10 @@ PartKind = Literal[
     "opaque",  # Of a type that is not known here: kept or dropped whole.
 ]
 
-_ROLES: dict[str, Role] = {
+ROLES: dict[str, Role] = {
     "system": "system",
     "developer": "system",
+    "user": "user",
     "assistant": "assistant",
     "tool": "tool",
     "function": "tool",
@@ -96,7 +97,7 @@ class Dialect(ABC):
         return list(items)
 
     def role(self, item: Json) -> Role:
-        return _ROLES.get(str(item.get("role")), "user")
+        return ROLES.get(str(item.get("role")), "user")
 
     def merged(self, items: Sequence[Json]) -> list[Json]:
         """User and system messages as one turn of each, the only order that is valid everywhere."""
