@@ -6,13 +6,12 @@ from collections.abc import Callable, Iterator, Sequence
 from hashlib import sha1
 from typing import Any, NamedTuple
 
-from ropewalk import codec
+from ropewalk import codec, llm
 from ropewalk.events import Session, Usage
 from ropewalk.stats import cuts, prices, savings
 from ropewalk.stats.replies import replies
 from ropewalk.store import Store
 
-MODEL_CALLS = "model-call"
 GROUPS = ("day", "project", "client", "model")
 _CACHE, _VERSION = "replies", 1
 _BULK_SESSIONS = 20
@@ -136,7 +135,7 @@ def _proxied_use(row: savings.Row, sessions: dict[str, Session]) -> Use:
 
 def _own_uses(store: Store, scope: _Scope) -> Iterator[Use]:
     """The calls that ropewalk made to the model of the `[model]` setting."""
-    for note in store.notes.all(MODEL_CALLS):
+    for note in store.notes.all(llm.CALLS):
         call, session = note.value, scope.sessions.get(note.session)
         in_project = session or scope.project in (None, note.project)
         if in_project and scope.has(note.session, call["time"]):

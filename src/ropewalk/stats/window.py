@@ -108,7 +108,7 @@ def inspect_bytes(
 
 
 def _newest_here(store: Store) -> Session:
-    if found := store.sessions(store.projects.identify(".").project.id, limit=1):
+    if found := store.sessions(store.project(".").id, limit=1):
         return found[0]
     raise InputError("this project has no session yet; name one from `ropewalk sessions`")
 

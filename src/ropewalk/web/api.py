@@ -146,13 +146,13 @@ class Api:
         """Remove a pin."""
         return [pin._asdict() for pin in facts.unpin(self._store, id)]
 
-    def correct(self, id: str, text: str, kind: str, importance: str) -> Json:
+    def correct(self, id: str, text: str, kind: str, importance: str, project: str = "") -> Json:
         """Change a fact."""
-        return facts.correct(self._store, id, text, kind, importance).as_json()
+        return facts.correct(self._store, id, text, kind, importance, project).as_json()
 
-    def reject(self, id: str) -> Json:
+    def reject(self, id: str, project: str = "") -> Json:
         """Mark a fact as wrong."""
-        return facts.reject(self._store, id).as_json()
+        return facts.reject(self._store, id, project).as_json()
 
     def restore(self, text: str, kind: str, importance: str, project: str = "") -> Json:
         """Take back a rejection."""

@@ -35,6 +35,7 @@ def run(args: Namespace) -> None:
         if not args.no_open and sys.stdout.isatty() and _has_desktop():
             threading.Thread(target=webbrowser.open, args=[viewer.opening_url], daemon=True).start()
         viewer.run()
+    os._exit(0)  # Python would wait for a slow page's thread. The store is safe at any moment.
 
 
 def _has_desktop() -> bool:

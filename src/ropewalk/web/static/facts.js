@@ -76,7 +76,7 @@ export async function factsPage({ query, overview }) {
       ? [
           pin ? unpin(pin) : action("Pin", "pin", { text, project }, "Pinned."),
           h("button.quiet", { onclick: () => edit(element, fact) }, "Correct"),
-          action("Reject", "reject", { id }, "Rejected. Tick “Retired” to find it again."),
+          action("Reject", "reject", { id, project }, "Rejected. Tick “Retired” to find it again."),
         ]
       : action("Restore", "restore", { text, kind, importance, project }, "Restored.");
     const element = h(
@@ -109,7 +109,7 @@ export async function factsPage({ query, overview }) {
       event.preventDefault();
       change(
         "correct",
-        { id: fact.id, ...Object.fromEntries(new FormData(event.target)) },
+        { id: fact.id, project: fact.project, ...Object.fromEntries(new FormData(event.target)) },
         "Corrected.",
       );
     };

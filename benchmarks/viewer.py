@@ -1,0 +1,101 @@
+"""The viewer in Chromium: keystrokes on a large history, and a very long session."""
+
+import random
+import statistics
+from pathlib import Path
+from typing import Any
+
+import ropewalk
+from benchmarks.harness import ROPEWALK, ms, percentile, process_ms, row, scratch
+from benchmarks.histories import claude_history
+from ropewalk.events import Event, Session
+from tests.viewer_rig import chromium, serving
+
+_HISTORY_BYTES, _EVENTS = 650_000_000, 10_000
+_QUERIES = ("connection timeout", "shadow branch", "why did the test fail?", "cache_size", "go.mod")
+
+# From the key's own time to the frame after the one that shows its results.
+_NEXT_RESULTS = """() => { window.measured = new Promise((resolve) => {
+  addEventListener("keydown", (key) => {
+    const watcher = new MutationObserver(() => {
+      watcher.disconnect();
+      requestAnimationFrame(() => setTimeout(() => resolve(performance.now() - key.timeStamp)));
+    });
+    watcher.observe(document.querySelector(".results"), { childList: true });
+  }, { once: true });
+}) }"""
+_SCROLL = """async () => {
+  const frames = [];
+  for (let last = await new Promise(requestAnimationFrame); frames.length < 400; ) {
+    scrollBy(0, 100);
+    const now = await new Promise(requestAnimationFrame);
+    frames.push(now - last);
+    last = now;
+  }
+  return frames;
+}"""
+
+
+def main() -> None:
+    with scratch() as home:
+        size = claude_history(home, round(_HISTORY_BYTES / claude_history(home)))
+        process_ms([ROPEWALK, "index"])
+        for run in ("first", "again"):
+            row(
+                f"`stats` on {size / 1e6:.0f} MB, {run}",
+                f"{process_ms([ROPEWALK, 'stats']):.0f} ms",
+            )
+        _record_long_session(home)
+        row("`inspect` of 10,000 events", f"{process_ms([ROPEWALK, 'inspect', 'long']):.0f} ms")
+        with serving() as link, chromium() as browser:
+            page = browser.new_page(base_url=link.partition("/#")[0])
+            page.goto(link)
+            _keystrokes(page, size)
+            _long_session(page)
+
+
+def _record_long_session(home: Path) -> None:
+    """Real events of many sessions, end to end."""
+    archive, events = ropewalk.Archive(), list[Event]()
+    sessions = iter(archive.sessions())
+    while len(events) < _EVENTS:
+        session = next(sessions)
+        events += (
+            event._replace(id=f"{session.id}/{event.id}", turn=f"{session.id}/{event.turn}")
+            for event in archive.store.events(session.id, "")
+        )
+    archive.record(Session("long", "library", cwd=str(home)), events[:_EVENTS])
+
+
+def _keystrokes(page: Any, size: int) -> None:
+    times = []
+    for query in _QUERIES:
+        page.goto("/")
+        page.wait_for_selector(".result")
+        for key in query:
+            page.evaluate(_NEXT_RESULTS)
+            page.keyboard.type(key)
+            times.append(page.evaluate("() => window.measured"))
+    row(f"{len(times)} keystrokes to results, {size / 1e6:.0f} MB", _spread(times), "100 ms")
+
+
+def _long_session(page: Any) -> None:
+    def open_at(path: str, selector: str) -> float:
+        return ms(lambda: (page.goto(path), page.wait_for_selector(selector)))
+
+    row("10,000 events: first rows", f"{open_at('/session/long', '[data-ref]'):.0f} ms")
+    page.wait_for_selector(".figure")
+    row("10,000 events: a frame, scrolling 100 px each", _spread(page.evaluate(_SCROLL)), "smooth")
+    events = ropewalk.Archive().store.events("long")
+    calls = random.Random(1).sample([event for event in events if event.kind == "call"], 5)
+    times = [open_at(f"/ref/{call.ref}", ".target") for call in calls]
+    row("10,000 events: a ref's URL to its event", f"median {statistics.median(times):.0f} ms")
+
+
+def _spread(times: list[float]) -> str:
+    figures = (statistics.median(times), percentile(times, 0.95), max(times))
+    return "p50 {:.0f}, p95 {:.0f}, max {:.0f} ms".format(*figures)
+
+
+if __name__ == "__main__":
+    main()

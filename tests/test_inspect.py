@@ -1,0 +1,139 @@
+"""What fills a window."""
+
+import json
+import os
+
+import pytest
+from made_up import Transcript
+
+import ropewalk
+from ropewalk.errors import InputError
+from ropewalk.stats.window import Wanted, inspect, inspect_bytes
+from ropewalk.tokens import estimate
+from ropewalk.wire.transcript import request_of
+
+
+def source(name, lines=200):
+    return "\n".join(f"def {name}_{n}(order): return order.total * {n}" for n in range(lines))
+
+
+@pytest.fixture
+def transcript(tmp_path):
+    return Transcript(tmp_path / "history").prompt("Fix the totals. Never edit vendor/.")
+
+
+def archived(transcript):
+    archive = ropewalk.Archive()
+    archive.index(transcript.path.parent)
+    return archive
+
+
+def inspected(transcript, **wanted):
+    return inspect(archived(transcript).store, transcript.session, Wanted(**wanted))
+
+
+def test_the_kinds_sum_to_the_providers_count_and_what_came_since(transcript):
+    transcript.reply("Looking.", input_tokens=10_000)
+    transcript.call("Read", source("cart"), file_path="/shop/cart.py")
+    size = 10_000 + round(1.5 * estimate(source("cart")))
+    transcript.reply("Ok.", input_tokens=5, cache_read_input_tokens=size - 5)
+    found = inspected(transcript)
+    assert found.measured
+    assert found.tokens == sum(found.by_kind.values()) == pytest.approx(size, abs=10)
+    assert found.by_kind["system"] == pytest.approx(10_000, abs=30)
+    assert found.by_kind["reads"] == pytest.approx(size - 10_000, rel=0.02)
+    assert (found.largest[0].tool, found.largest[0].label) == ("Read", "cart.py")
+
+    transcript.call("Bash", source("log"), command="make")
+    assert inspected(transcript).tokens == pytest.approx(2 * size - 10_000, rel=0.03)
+
+
+def test_what_the_transcript_cannot_explain_is_named_so(transcript):
+    transcript.reply("Looking.", input_tokens=10_000).reply("A picture.", input_tokens=30_000)
+    assert inspected(transcript).by_kind["unrecorded"] == pytest.approx(20_000, abs=50)
+
+
+def test_a_count_far_below_the_text_is_not_believed(transcript):
+    transcript.call("Bash", source("log"), command="make").reply("Done.", input_tokens=10)
+    found = inspected(transcript)
+    assert not found.measured
+    assert found.by_kind["commands"] >= estimate(source("log"))
+
+
+def test_a_compaction_and_sub_agents_leave_the_window(transcript):
+    transcript.call("Read", source("cart"), file_path="/shop/cart.py").compact().prompt("Go on.")
+    helper = Transcript(transcript.path.parent, transcript.session, agent="a77")
+    helper.prompt("Look around.").call("Grep", source("hits"), pattern="total")
+    found = inspected(transcript)
+    assert set(found.by_kind) == {"summary", "prompts"}
+    assert found.cuts == 1
+    assert "searches" in inspect(archived(transcript).store, "a77").by_kind
+
+
+def test_a_compression_leaves_what_it_kept_and_its_digest(transcript):
+    for name in "abcdefgh":
+        transcript.call("Read", source(name), file_path=f"/shop/{name}.py")
+    archive = archived(transcript)
+    request = request_of(archive.store.events(transcript.session))
+    ropewalk.compress(request, 4000, archive=archive, session=transcript.session)
+    found = inspect(archive.store, transcript.session)
+    assert found.cuts == 1
+    assert found.by_kind["summary"] > 500
+    assert found.tokens <= 4000
+
+
+def test_only_lines_that_were_read_before_are_a_repeat(transcript):
+    for _ in range(2):
+        transcript.call("Read", source("cart"), file_path="/shop/cart.py")
+    transcript.call("Bash", source("cart"), command="cat cart.py")
+    transcript.call("Read", source("first"), file_path="/shop/tax.py", limit=200)
+    transcript.call("Read", source("second"), file_path="/shop/tax.py", offset=201)
+    (again,) = inspected(transcript).repeated_reads
+    assert (again.path, again.reads) == ("cart.py", 3)
+    assert again.tokens == pytest.approx(2 * estimate(source("cart")), rel=0.02)
+
+
+def test_it_tells_the_distance_to_a_compression_and_what_one_would_leave(transcript):
+    for name in "abcdefgh":
+        transcript.call("Read", source(name), file_path=f"/shop/{name}.py")
+    found = inspected(transcript, window=40_000)
+    assert (found.trigger, found.until_compression) == (28_000, max(28_000 - found.tokens, 0))
+    assert list(found.tiers) == ["pinned", "facts", "digest", "recent"]
+    assert 0 < sum(found.tiers.values()) == found.tokens - found.would_save <= 16_000
+    assert found.tiers["digest"] and found.tiers["pinned"]
+    assert inspected(transcript).would_save == 0
+    assert inspected(transcript, budget=3000).would_save >= found.tokens - 3000
+    assert not archived(transcript).store.notes.all("compression")
+
+
+def test_it_shows_the_working_state(transcript):
+    transcript.call("Write", "ok", file_path="/shop/new.py", content="x = 1")
+    transcript.call("Bash", "Exit code 1\nFAILED test_total", failed=True, command="pytest")
+    state = inspected(transcript).state
+    assert (state["created"], state["failing"]) == (["new.py"], ["pytest"])
+    assert state["instructions"] == ["Never edit vendor/."]
+
+
+def test_a_request_is_inspected_without_a_store(cli, tmp_path):
+    messages = [{"role": "user", "content": source("paste")}]
+    request = json.dumps({"model": "claude-haiku-4-5", "system": source("s"), "messages": messages})
+    found = cli("inspect", "-", "--json", stdin=f"\ufeff{request}\r\n")
+    assert set(found["by_kind"]) == {"system", "prompts"}
+    assert found["tokens"] == sum(found["by_kind"].values())
+    assert found["window"] == 200_000
+    assert not (tmp_path / "store").exists()
+
+
+def test_the_command_takes_the_newest_session_of_this_project(cli, tmp_path):
+    assert "no session" in cli("inspect", code=2).stderr
+    Transcript(tmp_path / "h", cwd=os.getcwd(), start=1.7e9).prompt("Older work.")
+    Transcript(tmp_path / "h", cwd=os.getcwd(), start=1.8e9).prompt("Work \x1b[2Jhere.")
+    Transcript(tmp_path / "h", start=1.9e9).prompt("Newer, in another project.")
+    ropewalk.Archive().index(tmp_path / "h")
+    report = cli("inspect").stdout
+    assert "here." in report and "prompts" in report and "\x1b" not in report
+
+
+def test_what_is_no_conversation_is_refused_by_name():
+    with pytest.raises(InputError, match=r"notes\.txt"):
+        inspect_bytes(b"just words", "notes.txt", ropewalk.Archive().store.settings)

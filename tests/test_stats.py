@@ -1,0 +1,139 @@
+"""Use, cost and savings."""
+
+import json
+import time
+
+import pytest
+from made_up import Transcript
+
+import ropewalk
+from ropewalk.events import Event, Session, Usage
+from ropewalk.stats.savings import Ledger, Savings
+from ropewalk.stats.spending import stats
+
+DAY = 86_400
+NOON = time.mktime((2026, 3, 14, 12, 0, 0, 0, 0, -1))
+MODEL = "claude-haiku-4-5"  # $1 a million in, $5 out, $0.10 read, $1.25 or $2 written.
+
+
+@pytest.fixture
+def archive():
+    return ropewalk.Archive()
+
+
+def reply(turn, usage, when=NOON, model=MODEL, **fields):
+    return Event(
+        "reply", turn, f"{turn} {usage}", when, "", turn, model=model, usage=usage, **fields
+    )
+
+
+def record(archive, id, *events, client="claude-code", cwd="/shop"):
+    times = {"started": events[0].time, "ended": events[-1].time}
+    archive.record(Session(id, client, cwd=cwd, **times), events)
+
+
+def test_a_reply_on_several_lines_counts_once_at_its_largest(archive):
+    record(archive, "a", reply("m1", Usage(100, 1, 900)), reply("m1", Usage(100, 200, 900)))
+    total = stats(archive.store)["total"]
+    assert (total["replies"], total["input"], total["output"]) == (1, 100, 200)
+    assert total["cache_hit_rate"] == 0.9
+    assert total["cost"] == pytest.approx((100 + 200 * 5 + 90) / 1e6)
+
+
+def test_replies_that_a_resumed_session_repeats_count_once(archive):
+    first = reply("m1", Usage(100, 10))
+    record(archive, "a", first)
+    record(archive, "b", first, reply("m2", Usage(200, 10), NOON + 5))
+    record(archive, "unrelated", reply("m1", Usage(100, 10), NOON + 9))
+    assert stats(archive.store)["total"]["input"] == 400
+
+
+def test_a_fork_that_replays_its_parent_at_new_times_counts_once(archive):
+    for id, when in (("parent", NOON), ("fork", NOON + 60)):
+        call = Event("call", "call_Zk3vQ9w1Lr8sT2xY7bNc4", "", when, tool="shell", input={})
+        record(archive, id, call, Event("usage", f"{when}", "", when, usage=Usage(100, 10)))
+    assert stats(archive.store)["total"]["input"] == 100
+
+
+def test_every_grouping_sums_to_the_total_and_filters_go_by_reply(archive):
+    record(archive, "a", reply("m1", Usage(100, 1)), reply("m2", Usage(20, 1), NOON + DAY))
+    other = reply("m3", Usage(3, 1), model="home-made")
+    record(archive, "b", other, client="codex", cwd="/blog")
+    found = stats(archive.store)
+    assert {
+        group: [(row[group], row["input"]) for row in found[f"by_{group}"]]
+        for group in ("day", "project", "client", "model")
+    } == {
+        "day": [("2026-03-14", 103), ("2026-03-15", 20)],
+        "project": [("shop", 120), ("blog", 3)],
+        "client": [("claude-code", 120), ("codex", 3)],
+        "model": [(MODEL, 120), ("home-made", 3)],
+    }
+    assert (found["total"]["input"], found["total"]["unpriced"]) == (123, 1)
+    assert stats(archive.store, since=NOON + 1)["total"]["input"] == 20
+    assert stats(archive.store, until=NOON + 1)["total"]["input"] == 103
+    assert stats(archive.store, archive.project_id("blog"))["total"]["input"] == 3
+    assert stats(archive.store, session="a")["total"]["input"] == 120
+
+
+def test_writes_to_the_one_hour_cache_cost_more(archive):
+    written = Usage(cache_write=10**6)
+    record(archive, "a", reply("m1", written), reply("m2", written, hour_cache=True))
+    assert stats(archive.store)["total"]["cost"] == pytest.approx(1.25 + 2)
+
+
+def test_it_follows_a_session_that_grows_or_is_forgotten(archive):
+    record(archive, "a", reply("m1", Usage(100, 1)))
+    assert stats(archive.store)["total"]["input"] == 100
+    record(archive, "a", reply("m2", Usage(20, 1)))
+    assert stats(archive.store)["total"]["input"] == 120
+    archive.forget("a")
+    assert stats(archive.store)["total"]["replies"] == 0
+
+
+def test_net_savings_allow_for_our_own_model_and_leave_out_shadow_mode(archive):
+    record(archive, "a", reply("m1", Usage(100, 1), time.time()))
+    for session, shadow, saved in (
+        ("a", False, 3.0),
+        ("only-proxied", False, -0.5),
+        ("a", True, 9),
+    ):
+        ledger = Ledger(archive.store, shadow)
+        ledger.add(session, "", MODEL, Savings(1, 1, Usage(100, 1), 50, 0.1, saved))
+        ledger.flush()
+    call = {"time": time.time(), "model": MODEL, "purpose": "summary", "usage": [10**6, 0, 0, 0]}
+    archive.store.notes.put("model-call", "1", call, session="a")
+    found = stats(archive.store)
+    assert found["net_saved"] == pytest.approx(3.0 - 0.5 - 1)
+    assert found["shadow_savings"]["cost_saved"] == 9
+    by_client = {row["client"]: row["input"] for row in found["by_client"]}
+    assert by_client == {"claude-code": 100, "proxy": 100, "ropewalk": 10**6}
+    assert stats(archive.store, until=time.time() - 2 * DAY)["net_saved"] == 0
+
+
+def test_the_command_lists_each_compression(archive, cli, tmp_path):
+    assert cli("stats", "--json")["total"]["tokens"] == 0
+    transcript = Transcript(tmp_path / "h").prompt("Hi").reply("Hello", input_tokens=2500)
+    archive.index(transcript.path)
+    messages = [
+        {"role": role, "content": f"{n} words " * 300}
+        for n in range(9)
+        for role in ("assistant", "user")
+    ]
+    ropewalk.compress(messages[1:], 1500, archive=archive, session=transcript.session)
+    (cut,) = cli("stats", "--json")["compressions"]
+    assert cut["session"] == transcript.session
+    assert cut["after"] <= 1500 < cut["before"] and cut["dropped"]
+    report = cli("stats").stdout
+    assert "2.5k" in report and "claude-sonnet-4-6" in report and f"{cut['before']:,}" in report
+
+
+def test_the_corpus_counts_as_its_raw_records_do(archive, shared):
+    path = next((shared / "corpus" / "claude-code").rglob("0fae0449*.jsonl"))
+    largest = {}
+    for line in path.read_bytes().splitlines():
+        if usage := json.loads(line).get("message", {}).get("usage"):
+            id = json.loads(line)["message"]["id"]
+            largest[id] = max(largest.get(id, 0), usage["output_tokens"])
+    archive.index(path)
+    assert stats(archive.store)["total"]["output"] == sum(largest.values())
