@@ -248,3 +248,10 @@ def test_the_command_takes_a_transcript_or_an_archived_session(cli, tmp_path):
         check(sent, "anthropic")
         assert size(sent) <= 2000 and "Never edit vendor/." in text_in(sent, "user")
         assert ("ropewalk show" in text_in(sent)) == recalls
+
+
+def test_thousands_of_parts_in_one_message_are_no_trouble():
+    steps = [{"type": "text", "text": f"Step {n}. " + "More. " * (n % 9)} for n in range(7000)]
+    turns = [("user", "Begin."), ("assistant", steps), ("user", "Go on.")]
+    request = {"system": "", "messages": [{"role": r, "content": c} for r, c in turns]}
+    assert "Go on." in str(compress(request, 2000)["messages"][-1])

@@ -24,7 +24,7 @@ def blocks(text, language):
 
 def parse(line):
     """Give the `ropewalk` command in a shell line, if there is one, to its parser."""
-    if found := re.search(r"(?:^\s*|\| |=\S+ )ropewalk ([a-z].*)", line):
+    if found := re.search(r"(?:^\s*|\| |-- |=\S+ )ropewalk ([a-z].*)", line):
         name, *words = shlex.split(re.split(r" [<>|&]", found[1])[0], comments=True)
         parser_for(name, command_line.command(name)).parse_args(words)
     return bool(found)
@@ -40,7 +40,7 @@ def test_each_command_is_listed_and_has_examples_that_parse(name):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere_and_commands_parse(page):
     text = page.read_text(encoding="utf-8")
-    for target in re.findall(r"\]\((?!https?:)([^)#]+)", text):
+    for target in re.findall(r"\]\((?!https?:)([^)# ]+)[)#]", text):
         assert (page.parent / target).exists(), target
     for line in "".join(blocks(text, "sh")).splitlines():
         parse(line)

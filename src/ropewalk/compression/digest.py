@@ -1,6 +1,7 @@
 """Writes the digest: the chosen lines in their order, under where they came from."""
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import filterfalse
 
 from ropewalk import actions
 from ropewalk.compression import knowledge
@@ -9,7 +10,7 @@ from ropewalk.compression.choose import Choice, choices
 from ropewalk.compression.history import Count
 from ropewalk.compression.plan import Plan, size
 from ropewalk.compression.record import Record
-from ropewalk.compression.report import Level, is_whole
+from ropewalk.compression.report import Level, sends_whole
 from ropewalk.compression.sections import HEADING, Section, sections
 from ropewalk.compression.trim import GAP, with_gaps
 from ropewalk.compression.wishes import Wishes
@@ -34,7 +35,7 @@ def digest_for(record: Record, plan: Plan, budget: int, wishes: Wishes) -> tuple
     if room < LEAST_DIGEST:
         return "", "emergency"
     shown = _shown(record, plan)
-    gone = [entry for entry in record.entries if not is_whole(entry, plan, record)]
+    gone = list(filterfalse(sends_whole(plan, record), record.entries))
     blocks = knowledge.blocks(record, gone, room, shown, wishes)
     start = _opening(bool(record.session), blocks)
     found = sections(record, gone)

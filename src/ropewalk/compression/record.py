@@ -53,6 +53,10 @@ class Record:
             for event in map(self._archived, joined(events))
         ]
         self._by_result = {entry.result: entry for entry in self.entries}
+        self._by_name = {
+            (entry.at, entry.event.id if entry.event.kind == "call" else entry.event.text): entry
+            for entry in reversed(self.entries)
+        }
         self._by_message: dict[int, list[Entry]] = {}
         for entry in self.entries:
             self._by_message.setdefault(entry.at, []).append(entry)
@@ -74,12 +78,13 @@ class Record:
         part = self.history.part(place)
         if part.kind == "result":
             return self._by_result.get(place)
+        if named := self._by_name.get((place[0], part.id if part.kind == "call" else part.text)):
+            return named
         near = self._by_message.get(place[0], [])
         if part.kind == "call":
             before = self.history.messages[place[0]].parts[: place[1]]
             calls = [entry for entry in near if entry.event.kind == "call"]
-            nth = calls[sum(one.kind == "call" for one in before) :]
-            return next((one for one in calls if one.event.id == part.id), nth[0] if nth else None)
+            return next(iter(calls[sum(one.kind == "call" for one in before) :]), None)
         words = self.quotable(actions.user_text(part.text)[1])
         return next((entry for entry in near if words and words in entry.event.text), None)
 

@@ -1,5 +1,6 @@
 """What one compression did."""
 
+from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 from ropewalk.compression.plan import Plan
@@ -22,24 +23,25 @@ class Report(NamedTuple):
 
 def report(record: Record, plan: Plan, level: Level, before: int, after: int) -> Report:
     names: dict[bool, dict[str, None]] = {True: {}, False: {}}
+    is_whole = sends_whole(plan, record)
     for entry in record.entries:
         event = entry.event
         if event.tool != DIGEST_TOOL and (event.text.strip() or event.kind == "call"):
-            names[is_whole(entry, plan, record)][event.ref or event.id] = None
+            names[is_whole(entry)][event.ref or event.id] = None
     dropped = tuple(name for name in names[False] if name not in names[True])
     return Report(before, after, level, tuple(names[True]), dropped, plan.digest)
 
 
-def is_whole(entry: Entry, plan: Plan, record: Record) -> bool:
-    """Whether a plan sends all of an event."""
-    event = entry.event
-    if entry.at < plan.cut and (event.kind in _AGENTS or entry.at not in plan.kept):
-        return False
-    if entry.result in plan.edits:
-        return False
-    parts = record.history.messages[entry.at].parts
-    return not any(
-        part.kind == "thinking" if event.kind == "thinking" else record.entry(place) is entry
-        for index, part in enumerate(parts)
-        if (place := (entry.at, index)) in plan.edits
-    )
+def sends_whole(plan: Plan, record: Record) -> Callable[[Entry], bool]:
+    """A test of whether a plan sends all of an event."""
+    edited = {id(record.entry(place)) for place in plan.edits}
+    unthought = {place[0] for place in plan.edits if record.history.part(place).kind == "thinking"}
+    kept = set(plan.kept)
+
+    def is_whole(entry: Entry) -> bool:
+        kind = entry.event.kind
+        if entry.at < plan.cut and (kind in _AGENTS or entry.at not in kept):
+            return False
+        return entry.at not in unthought if kind == "thinking" else id(entry) not in edited
+
+    return is_whole

@@ -13,6 +13,7 @@ from ropewalk import codec, config, ingest, log
 from ropewalk.archive import Archive
 from ropewalk.compression import Compressor
 from ropewalk.events import Session
+from ropewalk.llm.summary import summariser
 from ropewalk.proxy.turns import Call, Conversation, Turn
 from ropewalk.stats import prices
 from ropewalk.stats.savings import Ledger
@@ -157,6 +158,8 @@ class Conversations:
         )
         session = Session(call.caller.session, call.caller.client, cwd=folder)
         stored = bool(session.id) and not self._shadow
+        if self._shadow:  # It only measures, so it must not pay for summaries.
+            settings = settings._replace(model_url="")
         compressor = Compressor(
             window,
             archive=self._archive if stored else None,
@@ -167,6 +170,7 @@ class Conversations:
             trigger=trigger,
             target=target,
             settings=settings,
+            summarise=summariser(settings, self._archive.store, session),
             max_bytes=traffic.MAX_UPSTREAM_BYTES,
         )
         return Conversation(compressor, trigger * window, model, place.project, self._shadow)

@@ -133,6 +133,8 @@ class Dialect(ABC):
         waiting: list[tuple[str, str]] = []  # Calls with no result yet: the given id, and ours.
         turn = ""
         for at, item in enumerate(items):
+            if not isinstance(item, dict):
+                raise InputError(f"message {at} must be an object, not {item!r:.60}")
             turn = (turn or f"turn-{at}") if self.role(item) == "assistant" else ""
             events = self.item_events(item, Event("notice", _UNNAMED, agent=agent, turn=turn))
             for index, event in enumerate(events):

@@ -1,8 +1,8 @@
 """Show the working state, as the agent gets it.
 
 example:
-  ropewalk brief                                  what a new session here is told
-  ropewalk brief --session 3f2a91c4 --budget 3k   what that one is told after a compaction
+  ropewalk brief                                  # what a new session here is told
+  ropewalk brief --session 3f2a91c4 --budget 3k   # what that one is told after a compaction
 """
 
 import os

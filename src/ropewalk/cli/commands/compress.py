@@ -17,6 +17,8 @@ from ropewalk.cli.terminal import print_json
 from ropewalk.errors import InputError
 from ropewalk.store import Store
 
+_MOST_BYTES = 256 << 20
+
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
@@ -35,12 +37,12 @@ def run(args: Namespace) -> None:
     from ropewalk.llm.summary import summariser
 
     if args.what == "-":
-        data, name = sys.stdin.buffer.read(), "standard input"
+        data, name = sys.stdin.buffer.read(_MOST_BYTES + 1), "standard input"
     elif os.path.isdir(args.what):
         raise InputError(f"{args.what} is a folder; name one file")
     elif os.path.exists(args.what):
         with open(args.what, "rb") as file:
-            data, name = file.read(), args.what
+            data, name = file.read(_MOST_BYTES + 1), args.what
     else:
         archive = fresh_archive()
         try:
@@ -49,6 +51,8 @@ def run(args: Namespace) -> None:
             raise InputError(f"{args.what} is not a file, and {error}") from None
         print_json(compress_session(archive, session.id, args.budget, args.pin))
         return
+    if len(data) > _MOST_BYTES:
+        raise InputError(f"{name} is over 256 MiB; index it, and name its session instead")
     store = Store()  # It opens nothing unless a model is set, whose calls it then records.
     options = {"settings": store.settings, "summarise": summariser(store.settings, store)}
     print_json(compress_bytes(data, name, args.budget, pins=args.pin, **options))
