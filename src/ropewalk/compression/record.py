@@ -53,7 +53,7 @@ class Record:
             for event in map(self._archived, joined(events))
         ]
         self._by_result = {entry.result: entry for entry in self.entries}
-        self._by_name = {
+        self._by_name: dict[tuple[int, str], Entry] = {
             (entry.at, entry.event.id if entry.event.kind == "call" else entry.event.text): entry
             for entry in reversed(self.entries)
         }
