@@ -75,6 +75,27 @@ def test_only_opted_in_projects_leave_and_only_what_is_new(machine, shop, reposi
     assert cli("sync", "--json")["sessions"] == []
 
 
+def test_a_session_that_stays_here_keeps_its_facts_here(machine, shop, cli, sql, monkeypatch):
+    Transcript(machine("one"), "s", cwd=shop / "client").prompt(RULE)
+    assert RULE in cli("facts", "--project", shop).stdout
+    monkeypatch.setenv("ROPEWALK_ARCHIVE_EXCLUDE", "client")
+    cli("sync", "--project", shop)
+    assert RULE not in everything(sql)
+
+
+def test_colleagues_facts_go_with_the_grant(granted, machine, shop, cli):
+    Transcript(machine("first", "first"), "s", cwd=shop).prompt(RULE)
+    cli("sync", "--project", shop)
+    machine("second", "second")
+    cli("sync", "--pull")
+    assert RULE in cli("brief", cwd=shop).stdout
+    machine("admin")
+    cli("sync", "--project", shop, "--revoke", "second")
+    machine("second", "second")
+    cli("sync", "--pull", code=1)
+    assert RULE not in cli("brief", cwd=shop).stdout
+
+
 def test_an_opt_in_holds_for_one_server(machine, shop, postgres, cli, monkeypatch):
     Transcript(machine("one"), "s", cwd=shop).prompt("hello")
     cli("sync", "--project", shop)

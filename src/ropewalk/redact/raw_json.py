@@ -12,7 +12,7 @@ _BACKSLASH = ord("\\")
 _ESCAPE = r"(?i:\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2})|\\u[0-9a-fA-F]{4}|\\[\"\\/bfnrt]"
 # An API checks these byte for byte.
 _OPAQUE = rb'"(?:signature|thoughtSignature|thought_signature|encrypted_content)"\s*:\s*"\Z'
-_LOG_IN = rb'[^\s"@]{0,2500}+@'
+_LONGEST_LOG_IN = 2500
 _COLON = rb'"[ \t]*+:[ \t]*+"'
 # An option's value is the next item of its list, unless that is another option or the next name.
 _NEXT_ITEM = _COLON + rb'|"[ \t]*+,\s{0,200}+"(?=(?!-)(?:[^"\\\n]|\\.){0,4000}+"(?![ \t]*+:))'
@@ -38,7 +38,7 @@ def _suspects(data: bytes) -> Iterator[tuple[int, int, str]]:
     done = line_start = line_end = 0
     for _, at, after in scan.literals(data):
         # Two literals in three are plain URLs, whose strings are not worth decoding.
-        if at < done or (data[at:after] == b"://" and not _bytes(_LOG_IN).match(data, after)):
+        if at < done or (data[at:after] == b"://" and not _has_log_in(data, after)):
             continue
         if at >= line_end:
             line_start = data.rfind(b"\n", line_end, at) + 1
@@ -59,6 +59,11 @@ def _suspects(data: bytes) -> Iterator[tuple[int, int, str]]:
             end = _string_end(data, colon.end(), line_end)
             yield colon.end(), end, name
         done = end + 1
+
+
+def _has_log_in(data: bytes, after_scheme: int) -> bool:
+    end = data.find(b"@", after_scheme, after_scheme + _LONGEST_LOG_IN)
+    return end >= 0 and not _bytes(rb'[\s"]').search(data, after_scheme, end)
 
 
 def _opening_quote(data: bytes, floor: int, at: int) -> int:

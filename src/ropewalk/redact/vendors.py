@@ -94,7 +94,7 @@ _NEARBY = (
     ("terraform", ".atlasv1.", r"(\w{14}\.atlasv1\.[\w=-]{60,})"),
 )
 _REACH = 200
-_LONGEST = 4096
+_LONGEST_JWT = 4096
 
 
 def rules() -> dict[str, Look]:
@@ -108,7 +108,8 @@ def rules() -> dict[str, Look]:
 
 def _prefixed(kind: str, tail: str, text: str, start: int, end: int) -> Iterator[Secret]:
     # The first look is bounded, so that a long run of prefixes is not read once for each.
-    rest = _starts_word(text, start) and pattern(tail).match(text, end, end + _LONGEST)
+    reach = _LONGEST_JWT if kind == "jwt" else _REACH
+    rest = _starts_word(text, start) and pattern(tail).match(text, end, end + reach)
     if rest and _is_random(rest[0][:_REACH]):
         yield start, (pattern(tail).match(text, end) or rest).end(), kind
 

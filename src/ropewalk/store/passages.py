@@ -15,6 +15,7 @@ SESSION_COLUMNS = (
 )
 _MOST_MATCHES = 20_000  # Words that are everywhere are looked up in the newest passages only.
 _NEAR = 16
+_LONGEST_PHRASE = 64  # Words. Each one more is another pass over its places in every passage.
 
 # A phrase is words with spaces between, and `*` after the last if that is only a beginning.
 # A term is met by any one of its phrases.
@@ -85,7 +86,7 @@ class Passages:
         self._db = database
 
     def matching(self, terms: Sequence[Term], scope: Scope) -> list[Match]:
-        query = " AND ".join(f"({' OR '.join(map(_quoted, term))})" for term in terms)
+        query = " AND ".join(f"({' OR '.join(map(_quoted, t))})" for t in dict.fromkeys(terms))
         condition, values = scope.event_condition()
         return self._db.rows(
             "SELECT id, facet, size, time FROM passages CROSS JOIN events ON id=passages.rowid"
@@ -142,5 +143,5 @@ class Passages:
 
 def _quoted(phrase: str) -> str:
     """The one place where typed text becomes FTS5 syntax."""
-    words = phrase.removesuffix("*").replace('"', " ")
+    words = " ".join(phrase.removesuffix("*").replace('"', " ").split()[:_LONGEST_PHRASE])
     return f'"{words}"*' if phrase.endswith("*") else f'"{words}"'

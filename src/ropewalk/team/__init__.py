@@ -71,12 +71,15 @@ def pull(store: Store, project: str | None = None) -> Synced:
     """Fetch this role's sessions and its colleagues' facts. Nothing is sent."""
     team = TeamArchive(store)
     erased = pulling.fetch_erasures(store, team.server)
+    readable = pulling.local_projects(store, team.server)
+    if pulling.drop_facts(store, keep=readable.values()):
+        store.database.scrub()
     team.require_grant()
     wanted = project and team.project(project).id
     before = {session.id: store.version(session.id) for session in store.sessions()}
     quoted = _quoted(store)
     names, learned = [], 0
-    for id, local in pulling.local_projects(store, team.server).items():
+    for id, local in readable.items():
         if wanted in (None, id):
             pulling.fetch_sessions(store, team.server, id, local)
             learned += pulling.fetch_facts(store, team, id, local)

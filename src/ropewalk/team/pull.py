@@ -1,6 +1,7 @@
 """Brings one's own sessions, and colleagues' facts, from the team archive to this machine."""
 
 import os
+from collections.abc import Iterable
 
 from ropewalk import ingest
 from ropewalk.codec import zstd
@@ -54,6 +55,14 @@ def fetch_facts(store: Store, team: TeamArchive, project: str, local: Project) -
     kept = [{"author": f.speaker, **{name: getattr(f, name) for name in fields}} for f in theirs]
     store.notes.put(FACTS_NOTE, local.id, kept, project=local.id)
     return len(kept)
+
+
+def drop_facts(store: Store, keep: Iterable[Project]) -> bool:
+    """Delete colleagues' facts for every other project, as when a grant was revoked."""
+    gone = {note.key for note in store.notes.all(FACTS_NOTE)}.difference(p.id for p in keep)
+    for project in gone:
+        store.notes.delete(FACTS_NOTE, project)
+    return bool(gone)
 
 
 def _fetch(store: Store, server: Server, key: tuple[str, int], id: str, local: Project) -> bool:
