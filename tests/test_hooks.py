@@ -306,3 +306,15 @@ def test_output_is_intact_on_a_legacy_console(begin):
     done = process(payload(transcript, "SessionStart"), "claude-code", PYTHONIOENCODING="cp1252")
     text = json.loads(done.stdout.decode())["hookSpecificOutput"]["additionalContext"]
     assert "a → b in 日本語 🎉" in text
+
+
+def test_the_transcript_decides_which_session_it_is(begin, monkeypatch):
+    open_one, private = begin().prompt("now add logout").call("Bash", "ok", command="ls"), begin()
+    text = told(open_one, "SessionStart", source="compact", session_id="another-name")
+    assert "Quoted from this session" in text
+    private.prompt("wombat")
+    monkeypatch.setenv("ROPEWALK_DISABLE", "1")
+    told(private, "Stop", session_id="a-third-name")
+    monkeypatch.delenv("ROPEWALK_DISABLE")
+    ingest.index(Store(), [private.path])
+    assert [session.id for session in Store().sessions()] == [open_one.session]

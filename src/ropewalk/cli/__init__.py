@@ -70,7 +70,12 @@ def _dispatch(words: list[str]) -> int:
         from ropewalk.cli.arguments import parser_for
 
         module = command(name)
-        return module.run(parser_for(name, module).parse_args(words[1:])) or 0
+        parser = parser_for(name, module)
+        args, unknown = parser.parse_known_args(words[1:])
+        if unknown:
+            hint = "; put -- before text that begins with a dash" * unknown[0].startswith("-")
+            parser.error(f"unrecognized arguments: {' '.join(unknown)}{hint}")
+        return module.run(args) or 0
     else:
         from difflib import get_close_matches
 

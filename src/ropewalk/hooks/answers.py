@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import filterfalse
 from typing import Any
 
 from ropewalk import config, log, working
@@ -32,7 +33,9 @@ def answer(client: str, fields: object, home: str) -> dict[str, Any] | None:
     output: dict[str, Any] = {}
     started = time.time()
     with _survived(store, payload):
-        if _admitted(store, payload):
+        given = payload.session
+        payload = payload._replace(session=_archived_as(store, payload))
+        if _admitted(store, payload, {given, payload.session}):
             companion = Companion(store, payload.session, payload.cwd)
             output = _output(store, companion, payload)
             companion.save()
@@ -43,14 +46,23 @@ def answer(client: str, fields: object, home: str) -> dict[str, Any] | None:
     return {"hookSpecificOutput": {"hookEventName": payload.event, **output}} if output else None
 
 
-def _admitted(store: Store, payload: Payload) -> bool:
+def _archived_as(store: Store, payload: Payload) -> str:
+    """The session's id in the archive, which goes by the transcript if that names another."""
+    path = os.path.abspath(payload.transcript)
+    if payload.agent or payload.session in os.path.basename(path) or not payloads.size(payload):
+        return payload.session
+    known = store.transcripts.newest(path, "")
+    return (known.session if known else payloads.session_in(path)) or payload.session
+
+
+def _admitted(store: Store, payload: Payload, ids: set[str]) -> bool:
     """Whether the session is neither private, nor forgotten, nor in an excluded project."""
-    if store.transcripts.is_withheld(payload.session):
-        return False
-    if not _is_private():
+    private = _is_private() or any(map(store.transcripts.is_withheld, ids))
+    if not private:
         store.settings = config.load(store.home, payload.cwd)
-    if _is_private() or store.settings.disable:
-        store.transcripts.withhold(payload.session)
+    if private or store.settings.disable:
+        for id in filterfalse(store.transcripts.is_withheld, ids):
+            store.transcripts.withhold(id)
         return False
     if store.settings.archive_exclude:
         from ropewalk.ingest import is_excluded

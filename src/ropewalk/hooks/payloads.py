@@ -1,6 +1,8 @@
 """What each client's payload says, in one spelling."""
 
 import os
+from contextlib import suppress
+from itertools import islice
 from typing import Any, NamedTuple
 
 from ropewalk.errors import InputError
@@ -76,6 +78,19 @@ def transcripts(payload: Payload) -> list[str]:
             wanted = (name for name in names if name.endswith(endings) and name != "journal.jsonl")
             found += [os.path.join(folder, name) for name in wanted]
     return list(filter(os.path.isfile, found))
+
+
+def session_in(path: str) -> str:
+    """The id that a transcript's start gives its session; empty if it gives none yet."""
+    from ropewalk import readers
+
+    with suppress(InputError):
+        format = readers.recognise(path)
+        parser = readers.Parser(format, path)
+        for piece in islice(readers.pieces(format, path), 1):
+            parser.feed(piece.data)
+        return parser.session.id
+    return ""
 
 
 def size(payload: Payload) -> int:

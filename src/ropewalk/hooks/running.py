@@ -22,6 +22,7 @@ def run(words: list[str]) -> None:
     watchdog.start()
     try:
         client = words[0].lower() if words else ""
+        client = "claude-code" if client == "claude" else client
         if client not in _CLIENTS:
             raise InputError(f"hook needs a client, one of {', '.join(_CLIENTS)}; not {client!r}")
         data = sys.stdin.buffer.read(_MAX_PAYLOAD)
