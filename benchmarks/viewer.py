@@ -2,6 +2,7 @@
 
 import random
 import statistics
+import time
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ import ropewalk
 from benchmarks.harness import ROPEWALK, ms, percentile, process_ms, row, scratch
 from benchmarks.histories import claude_history
 from ropewalk.events import Event, Session
+from ropewalk.web.api import Api
 from tests.viewer_rig import chromium, serving
 
 _HISTORY_BYTES, _EVENTS = 650_000_000, 10_000
@@ -45,6 +47,7 @@ def main() -> None:
                 f"`stats` on {size / 1e6:.0f} MB, {run}",
                 f"{process_ms([ROPEWALK, 'stats']):.0f} ms",
             )
+        _search_cpu()
         _record_long_session(home)
         row("`inspect` of 10,000 events", f"{process_ms([ROPEWALK, 'inspect', 'long']):.0f} ms")
         with serving() as link, chromium() as browser:
@@ -65,6 +68,17 @@ def _record_long_session(home: Path) -> None:
             for event in archive.store.events(session.id, "")
         )
     archive.record(Session("long", "library", cwd=str(home)), events[:_EVENTS])
+
+
+def _search_cpu() -> None:
+    """The server's part of a keystroke, in a measure that other load does not change."""
+    api, times = Api(ropewalk.Archive(), live=False), []
+    for query in _QUERIES:
+        for end in range(len(query)):
+            start = time.process_time()
+            api.search(query[: end + 1])
+            times.append((time.process_time() - start) * 1000)
+    row("a keystroke's search, CPU time", _spread(times))
 
 
 def _keystrokes(page: Any, size: int) -> None:

@@ -217,3 +217,19 @@ def test_the_browser_is_opened_with_a_ticket_that_works_once(browser, transcript
                     expect(page.locator("main")).to_contain_text(expected)
         finally:
             process.terminate()
+
+
+def test_the_team_switch_finds_and_opens_what_only_the_team_has(
+    team_database, viewer, repository, tmp_path
+):
+    shop, other = repository("shop"), ropewalk.Archive(tmp_path / "other")
+    Transcript(tmp_path / "theirs", cwd=shop).prompt("Why is the outbox slow?").reply("No index.")
+    other.index(tmp_path / "theirs")
+    other.sync(shop)
+    page = viewer()
+    page.keyboard.type("outbox")
+    expect(page.locator(".empty")).to_contain_text("Nothing matches")
+    page.check("[name=team]")
+    page.click(".result")
+    expect(page.locator(".target")).to_contain_text("Why is the outbox slow?")
+    expect(page.locator(".heading")).to_contain_text("in the team archive")

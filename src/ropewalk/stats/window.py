@@ -15,7 +15,7 @@ from ropewalk.stats.labels import done_by, kind_of, label_of, short_path
 from ropewalk.stats.replies import Reply, replies
 from ropewalk.store import Store
 from ropewalk.tokens import estimate
-from ropewalk.working import Tracker
+from ropewalk.working import Tracker, tracker
 
 _SCALES = (0.5, 2.0)  # A model's tokens for each estimated one. More is not in the transcript.
 _GROWTH_TURNS = 10
@@ -81,7 +81,8 @@ def inspect(store: Store, session: str | None = None, wanted: Wanted | None = No
     agent, events = _one_agent(store.events(found.id), session or "")
     pins = [pin.text for pin in facts.pins(store, found.id)]
     made = cuts(store, found.id, events, agent)
-    return _inspect(found, events, made, store.settings, wanted or Wanted(), pins)
+    state = tracker(store, found.id, agent)
+    return _inspect(found, events, made, state, store.settings, wanted or Wanted(), pins)
 
 
 def inspect_bytes(
@@ -102,9 +103,9 @@ def inspect_bytes(
         session, events = sessions[-1]
     else:
         raise InputError(f"{name} holds no conversation")
-    _, events = _one_agent(events, "")
-    made = cuts(None, "", events)
-    return _inspect(session, events, made, settings, wanted or Wanted(), (), fixed, model)
+    agent, events = _one_agent(events, "")
+    made, state = cuts(None, "", events), Tracker(agent).add(events)
+    return _inspect(session, events, made, state, settings, wanted or Wanted(), (), fixed, model)
 
 
 def _newest_here(store: Store) -> Session:
@@ -124,6 +125,7 @@ def _inspect(
     session: Session,
     events: list[Event],
     made: list[Cut],
+    state: Tracker,
     settings: Settings,
     wanted: Wanted,
     pins: Sequence[str],
@@ -174,7 +176,7 @@ def _inspect(
         tiers=tiers,
         would_save=max(tokens - sum(tiers.values()), 0),
         cuts=len(made),
-        state=_state(events, session.cwd),
+        state=_state(state, session.cwd),
     )
 
 
@@ -235,14 +237,13 @@ def _turns(left: int, recent: list[Reply]) -> int | None:
     return left * (len(recent) - 1) // grown if grown > 0 else None
 
 
-def _state(events: list[Event], folder: str) -> dict[str, Any]:
-    tracker = Tracker(events[0].agent if events else "").add(events)
+def _state(state: Tracker, folder: str) -> dict[str, Any]:
     files = ("read", "created", "modified", "deleted")
     return {
-        "request": tracker.requests[-1].text if tracker.requests else "",
-        "instructions": list(tracker.instructions),
-        "todos": [{"text": todo.text, "status": todo.status} for todo in tracker.todos],
-        **{name: [short_path(f.path, folder) for f in getattr(tracker, name)] for name in files},
-        "failing": [command.line for command in tracker.failing],
-        "calls": tracker.calls,
+        "request": state.requests[-1].text if state.requests else "",
+        "instructions": list(state.instructions),
+        "todos": [{"text": todo.text, "status": todo.status} for todo in state.todos],
+        **{name: [short_path(f.path, folder) for f in getattr(state, name)] for name in files},
+        "failing": [command.line for command in state.failing],
+        "calls": state.calls,
     }

@@ -9,7 +9,7 @@ const share = (value) => `${100 * value}%`;
 function ceiling(values) {
   const most = values.reduce((a, b) => Math.max(a, b), 0) || 1;
   const unit = 10 ** Math.floor(Math.log10(most));
-  return unit * [1, 1.2, 1.6, 2, 3, 4, 5, 6, 8, 10].find((step) => step * unit >= most);
+  return unit * [1, 1.2, 1.6, 2, 2.4, 3.2, 4, 6, 8, 10].find((step) => step * unit >= most);
 }
 
 const grid = (top, format) =>
@@ -19,7 +19,6 @@ const grid = (top, format) =>
 
 /** The window over a session. `moveTo(row)` on the element shows where the reader is. */
 export function windowChart({ session, points, cuts, rows, measured }, jump) {
-  const top = ceiling(points.map(([, size]) => size));
   const x = (row) => row / Math.max(rows - 1, 1);
   const drops = cuts.flatMap(({ row, before, after }) => {
     const last = points.findLast(([at]) => at < row)?.[1] ?? before;
@@ -29,6 +28,7 @@ export function windowChart({ session, points, cuts, rows, measured }, jump) {
     ].filter(([, size]) => size);
   });
   const steps = [...drops, ...points].sort(([a], [b]) => a - b);
+  const top = ceiling(steps.map(([, size]) => size));
   const line = [[0, steps[0][1]], ...steps, [Math.max(rows - 1, 1), steps.at(-1)[1]]]
     .map(([row, size]) => `${x(row).toFixed(5)},${(1 - size / top).toFixed(4)}`)
     .join(" ");

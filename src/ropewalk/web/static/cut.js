@@ -44,7 +44,7 @@ export async function cutPage({ id, query }) {
   );
   choose("");
   const size = (tokens) => (tokens ? number(tokens) : "Unknown");
-  const kept = withFate("kept").length;
+  const [kept, quoted] = ["kept", "quoted"].map((fate) => withFate(fate).length);
   const content = h(
     ".page",
     h(
@@ -67,7 +67,13 @@ export async function cutPage({ id, query }) {
           : "tokens",
       ),
       ours && tile("Kept whole", number(kept), `of ${count(events.length, "event")}`),
-      tile(ours ? "Dropped" : "Replaced", number(events.length - kept), "all still in the archive"),
+      tile(
+        ours ? "Dropped" : "Replaced",
+        number(events.length - kept),
+        quoted
+          ? `${number(quoted)} quoted in the digest; all in the archive`
+          : "all still in the archive",
+      ),
     ),
     ours && card("The conversation, oldest first, by size", ribbon(events)),
     h(

@@ -83,7 +83,9 @@ function report(found, chosen) {
       tile(
         "Net savings",
         dollars(found.net_saved),
-        `${short(savings.tokens_saved)} tokens not sent`,
+        savings.requests
+          ? `${short(savings.tokens_saved)} tokens not sent`
+          : "no request went through the proxy",
       ),
     ),
     h(
