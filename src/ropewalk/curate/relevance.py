@@ -4,7 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
-from math import log, sqrt
+from itertools import chain
+from math import fsum, log, sqrt
 
 from ropewalk import words
 from ropewalk.curate.sections import Section
@@ -13,6 +14,10 @@ _LONGEST_FOCUS = 100_000
 _WHOLE_NAME = 4  # How much more `parse_header` tells than `parse` or `header`.
 _TOP_LINES = 20
 _VAGUE = 200  # A focus with this many different terms is a conversation, not a question.
+# Fitted by logistic regression to the lines that agents went on to edit.
+_LINES_WEIGHT, _IMPORTS_WEIGHT = 1.2, 0.8
+_IMPORT = r'\s*(?:(?:import|from|use|using|#include)\b|"[\w/.-]+"$)'
+_SMOOTHING = 4  # Lines. One that matches by chance does not make a section.
 
 
 def scores(lines: Sequence[str], parts: Sequence[Section], name: str, about: str) -> list[float]:
@@ -23,13 +28,38 @@ def scores(lines: Sequence[str], parts: Sequence[Section], name: str, about: str
     best = max(by_words) or 1
     cited = _cited_rows(name, about)
     # Work on a file often reaches its imports, but a pointed question should get its answer.
-    top = min(1, (1 + len(wanted)) / _VAGUE)
+    vague = min(1, (1 + len(wanted)) / _VAGUE)
+    by_lines = _densities(_line_scores(lines, wanted), parts)
+    is_import = re.compile(_IMPORT).match
+    imports = _densities([bool(is_import(line)) for line in lines], parts)
     return [
         score / best
         + (not cited.isdisjoint(range(part.start, part.end)))
-        + top / (1 + part.start / _TOP_LINES)
-        for score, part in zip(by_words, parts, strict=True)
+        + vague / (1 + part.start / _TOP_LINES)
+        + vague * (_LINES_WEIGHT * by_lines[at] + _IMPORTS_WEIGHT * imports[at])
+        for at, (score, part) in enumerate(zip(by_words, parts, strict=True))
     ]
+
+
+def _line_scores(lines: Sequence[str], wanted: Counter[str]) -> list[float]:
+    """How much of each line the focus has said. Terms that few lines have count most."""
+    terms = [set().union(*map(_terms_of_word, re.findall(r"\w+", line))) for line in lines]
+    shared = [wanted.keys() & own for own in terms]
+    weights = {
+        term: log(len(lines) / n) * (1 + log(wanted[term])) * (_WHOLE_NAME if "=" in term else 1)
+        for term, n in Counter(chain.from_iterable(shared)).items()
+    }
+    return [
+        fsum(map(weights.__getitem__, both)) / sqrt(len(own) + 3)
+        for both, own in zip(shared, terms, strict=True)
+    ]
+
+
+def _densities(values: Sequence[float], parts: Sequence[Section]) -> list[float]:
+    """Each section's mean of a value for each line, as a share of the best section's."""
+    means = [sum(values[start:end]) / (end - start + _SMOOTHING) for start, end, _ in parts]
+    best = max(means) or 1
+    return [mean / best for mean in means]
 
 
 def _word_scores(
