@@ -19,6 +19,8 @@ from ropewalk.store.transcripts import Transcripts
 
 __all__ = ["BusyError", "Counts", "Note", "Project", "Scope", "Store", "StoreError"]
 
+_MOST_VERSIONS = 200  # Of one event. More under one ref are the same words said again.
+
 
 class Counts(NamedTuple):
     """How much happened in a session, its sub-agents included."""
@@ -115,7 +117,7 @@ class Store:
         if not rows:
             raise InputError(f"nothing in the archive has the ref {ref!r}")
         number = rows[0][0] >> SESSION_SHIFT
-        ids = [at for (at,) in rows if at >> SESSION_SHIFT == number]
+        ids = [at for (at,) in rows if at >> SESSION_SHIFT == number][:_MOST_VERSIONS]
         return self._sessions("number=?", number)[0], joined(self.passages.events(ids))[0]
 
     def touching(

@@ -64,8 +64,11 @@ class Indexer:
         others: dict[tuple[int, bool], list[int]] = defaultdict(list)
         for number, ref, digest, facet, was_recorded in self._db.rows(
             "SELECT events.id, ref, digest, facet, recorded"
-            " FROM json_each(?) JOIN events ON ref=value",
+            " FROM json_each(?) JOIN events ON ref=value"
+            # Words that are said again and again have thousands of events under one ref.
+            " WHERE recorded<>? OR digest IN (SELECT value FROM json_each(?))",
             str(list({entry.ref for entry in entries})),
+            *(recorded, str([entry.digest for entry in entries])),
         ):
             if was_recorded == recorded:
                 digests.add((ref, digest))
@@ -136,7 +139,8 @@ class Indexer:
         # An agent's look-ups in ropewalk, and their answers, would be the best hits for themselves.
         recall = codes(("recall",))
         sql = f"SELECT ref FROM json_each(?) JOIN events ON ref=value AND facet IN {recall}"
-        echoes = {ref for (ref,) in self._db.rows(sql, str([e.ref for e in entries]))}
+        calls = {e.ref for e in entries if FACETS[e.facet] in (*CALLS, *RESULTS)}
+        echoes = {ref for (ref,) in self._db.rows(sql, str(list(calls)))}
         return [(at, e.passage) for at, e in numbered if e.size and e.ref not in echoes]
 
     def _note_session(self, transcript: Transcript, parsed: Parsed, added: int) -> tuple[int, int]:
