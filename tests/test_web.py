@@ -138,6 +138,8 @@ def test_a_ref_leads_to_its_row_also_inside_a_sub_agent(transcript, api):
     viewer = api()
     (hit,) = viewer.search("halfEven")["hits"]
     assert hit["pieces"][1] == "halfEven"
+    assert viewer.search("halfEven(")["hits"][0]["ref"] == hit["ref"]
+    assert not viewer.search("halfEven(", exact="on")["hits"]
     outer, inner = viewer.session(ref=hit["ref"])["path"]
     rows = viewer.rows(transcript.session, "0", "9")
     assert [row["kind"] for row in rows] == ["prompt", "call", "subagent", "reply"]

@@ -20,6 +20,7 @@ READS = (
 )
 WRITES = ("pin", "unpin", "correct", "reject", "restore")
 _HITS, _PAGE, _MOST_ROWS = 12, 50, 200
+_JOINERS = " .,:_-/\\([{="
 _REFRESH_SECONDS, _TEAM_SECONDS = 3, 60
 
 
@@ -31,6 +32,7 @@ class Api:
         self._next_refresh = 0.0
         self._backlog = 0
         self._laid_out = lru_cache(maxsize=3)(self._lay_out)
+        self._inspected = lru_cache(maxsize=3)(self._inspect)
 
     def overview(self) -> Json:
         """What the filters offer. Every page asks for it, so this picks up what is new."""
@@ -65,6 +67,8 @@ class Api:
         count = min(_number(limit), _MOST_ROWS)
         chosen = _given(filters, "project", "client", "branch", "since", "until", "file")
         switches = _switches(filters, "exact", "team")
+        if "exact" not in switches:  # Half way through `go.mod`, the dot would start a slow scan.
+            q = q.rstrip(_JOINERS) or q
         hits = self._archive.search(q, count, kinds=kind.split(), **chosen, **switches)
         rows = []
         for hit in hits:
@@ -95,7 +99,7 @@ class Api:
 
     def inspect(self, session: str) -> Json:
         """What fills a session's window."""
-        return window.inspect(self._store, session).as_json()
+        return self._inspected(*self._version(session))
 
     def facts(
         self, project: str = "", session: str = "", kind: str = "", retired: str = ""
@@ -163,14 +167,20 @@ class Api:
         return self._store.counts(id)._asdict() if self._store.version(id) != "0" else None
 
     def _reading(self, id: str) -> Reading:
+        return self._laid_out(*self._version(id))
+
+    def _version(self, id: str) -> tuple[str, object]:
+        """A session's whole id, and a value that changes when the session does."""
         try:
             id = self._store.session(id).id
         except InputError:  # It may be the team's, whose changes are not seen from here.
-            return self._laid_out(id, time.monotonic() // _TEAM_SECONDS)
-        notes = len(self._store.notes.all(cuts.TOPIC, session=id))
-        return self._laid_out(id, self._store.version(id), notes)
+            return id, time.monotonic() // _TEAM_SECONDS
+        return id, (self._store.version(id), len(self._store.notes.all(cuts.TOPIC, session=id)))
 
-    def _lay_out(self, id: str, *_version: object) -> Reading:
+    def _inspect(self, id: str, _version: object) -> Json:
+        return window.inspect(self._store, id).as_json()
+
+    def _lay_out(self, id: str, _version: object) -> Reading:
         return Reading(self._store, *self._archive.find(id))
 
 

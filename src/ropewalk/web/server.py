@@ -56,8 +56,9 @@ class Viewer:
         self.opening_url = f"http://{_HOST}:{port}/#ticket={self._ticket}"
         self._hosts = {f"{name}:{port}".removesuffix(":80") for name in (_HOST, "localhost")}
         self._home, self._api = archive.store.home, Api(archive, live)
-        # A keystroke never waits behind a slow page, and always finds a warm connection.
-        self._searching, self._working = ThreadPoolExecutor(1), ThreadPoolExecutor(3)
+        # A keystroke never waits behind a slow page, nor a session's rows behind its inspection.
+        self._lanes = {name: ThreadPoolExecutor(1) for name in ("search", "inspect")}
+        self._others = ThreadPoolExecutor(3)
         files = (resources.files(__package__) / "static").iterdir()
         self._files = {file.name: file.read_bytes() for file in files if file.is_file()}
 
@@ -70,7 +71,7 @@ class Viewer:
         app.router.add_post(f"/api/{{name:{'|'.join(WRITES)}}}", self._answer)
         for path in ("/static/{file}", *_PAGES):
             app.router.add_get(path, self._file)
-        self._searching.submit(self._api.search, "warm up")
+        self._lanes["search"].submit(self._api.search, "warm up")
         web.run_app(
             app,
             sock=self._socket,
@@ -115,7 +116,7 @@ class Viewer:
             inspect.signature(method).bind(**arguments)
         except TypeError as error:
             return _refusal(400, str(error))
-        threads = self._searching if name == "search" else self._working
+        threads = self._lanes.get(name, self._others)
         try:
             loop = asyncio.get_running_loop()
             return _json(await loop.run_in_executor(threads, partial(method, **arguments)))

@@ -62,6 +62,7 @@ function failure(error) {
 }
 
 function go(href) {
+  main.querySelector(".filters")?.remember();
   history.replaceState({ ...history.state, scroll: scrollY }, "");
   history.pushState(null, "", href);
   return show();

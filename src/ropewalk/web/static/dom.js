@@ -84,9 +84,17 @@ export const toggle = (name, label, checked) =>
 export function filters(changed, ...fields) {
   const form = h("form.filters", { onsubmit: (event) => event.preventDefault() }, fields);
   form.values = () => Object.fromEntries(new FormData(form));
+  form.remember = () =>
+    history.replaceState(history.state, "", address(location.pathname, form.values()));
+  const page = location.pathname;
+  let timer;
   form.addEventListener("input", () => {
     changed(form.values());
-    history.replaceState(history.state, "", address(location.pathname, form.values()));
+    clearTimeout(timer); // A new address is slow work for a browser, so it waits for a pause.
+    timer = setTimeout(
+      () => location.pathname === page && form.isConnected && form.remember(),
+      500,
+    );
   });
   return form;
 }
