@@ -373,6 +373,7 @@ def test_a_package_that_was_found_through_pythonpath_is_found_again(monkeypatch)
 
 @posix
 @pytest.mark.integration
+@pytest.mark.integration
 @pytest.mark.skipif(not shutil.which("pwsh"), reason="PowerShell is not installed")
 def test_the_windows_command_runs_in_powershell(awkward, home):
     install("gemini", Launcher.current()._replace(windows=True))

@@ -144,7 +144,7 @@ class Workspace:
             earlier += (todo_key(todo) for todo in working.tracker(self.store, session.id).todos)
         self.update(
             active=work.name,
-            since=now,
+            since=now // 1,  # Some transcripts keep time only to the second.
             branch=self.checkout.branch,
             changes=self.checkout.changes,
             seen=list(map(fingerprint, earlier)),
