@@ -3,6 +3,7 @@
 import json
 import random
 import re
+from itertools import product
 from pathlib import Path
 
 import pytest
@@ -19,7 +20,7 @@ from ropewalk.store.packing import unpack
 DICE = random.Random(1)
 SECRETS = ["ghp_" + chars(DICE, 36), *(chars(DICE, 23) + "7" for _ in range(3))]
 PLANTED = 'zebrafish {} postgres://app:{}@db/shop DB_PASSWORD={} ["--password", "{}"] end'
-GROWING = ["rollout.jsonl", "gemini.jsonl", "native.jsonl", "chat.jsonl", "aider.md"]
+WITH_FOLDER = ["rollout.jsonl", "native.jsonl", "aider.md"]
 
 
 def stored(archive):
@@ -83,8 +84,13 @@ def test_a_long_bare_secret_is_removed_whole():
     assert redact(f"token={chars(DICE, 900)};next=1") == "token=[REDACTED:token];next=1"
 
 
-@pytest.mark.parametrize("name", GROWING)
-@pytest.mark.parametrize("how", ["forgotten", "private", "excluded"])
+@pytest.mark.parametrize(
+    ("name", "how"),
+    [
+        *product([*WITH_FOLDER, "gemini.jsonl", "chat.jsonl"], ["forgotten", "private"]),
+        *product(WITH_FOLDER, ["excluded"]),
+    ],
+)
 def test_a_session_that_is_kept_out_stays_out_as_its_file_grows(tmp_path, monkeypatch, name, how):
     write_all(tmp_path, "zebrafish", cwd=str(tmp_path))
     lines = (file := tmp_path / name).read_text().splitlines(keepends=True)
@@ -92,8 +98,6 @@ def test_a_session_that_is_kept_out_stays_out_as_its_file_grows(tmp_path, monkey
     file.write_text("".join(lines[:start]))
     (id,) = {session.id for session, _ in readers.read(file)}
     if how == "excluded":
-        if name in ("gemini.jsonl", "chat.jsonl"):
-            pytest.skip("names no folder")
         monkeypatch.setenv("ROPEWALK_ARCHIVE_EXCLUDE", str(tmp_path))
     archive = Archive()
     if how == "private":
@@ -115,6 +119,16 @@ def test_what_was_archived_before_a_session_went_private_outlives_a_rebuild(tmp_
     archive.index(log.prompt("zebrafish").path)
     archive.rebuild()
     assert [event.text for event in archive.store.events(log.session)] == ["public words"]
+
+
+def test_a_session_is_private_even_if_the_store_was_locked_all_along(tmp_path, monkeypatch):
+    archive, log = Archive(), Transcript(tmp_path).prompt("zebrafish")
+    with archive.store.database.writing(), monkeypatch.context() as private:
+        private.setenv("ROPEWALK_DISABLE", "1")
+        fields = {"session_id": log.session, "hook_event_name": "SessionStart"}
+        assert answer("claude-code", fields, archive.store.home) is None
+    archive.index(log.path)
+    assert "zebrafish" not in stored(archive)
 
 
 def test_forgetting_a_project_takes_what_the_index_does_not_know(tmp_path):

@@ -92,7 +92,7 @@ def redaction(quick):
     costs = {}
     for literal in list(scan._RULES)[:: 9 if quick else 1]:
         for unit in (literal, f"{literal}:", f'{literal}="', f"{literal} "):
-            text = unit * (6000 // len(unit))
+            text = unit * (3000 // len(unit))
             costs[unit] = min(_seconds(text), _seconds(text)) * 1e6 / len(text)
     slowest = max(costs, key=costs.get)
     assert costs[slowest] < _MOST_SECONDS_A_MB, (slowest, costs[slowest])

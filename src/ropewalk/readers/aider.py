@@ -30,6 +30,8 @@ class Aider(Reader):
 
     @staticmethod
     def claims_file(path: str, head: bytes) -> bool:
+        if head.startswith(b'{"'):  # Spares every JSON transcript a search of its first megabyte.
+            return False
         return f"\n{_HEADER}".encode() in b"\n" + head.removeprefix(b"\xef\xbb\xbf")
 
     @staticmethod

@@ -76,7 +76,7 @@ def _url(text: str, start: int, end: int) -> Iterator[Secret]:
 
 
 def _curl(text: str, start: int, end: int) -> Iterator[Secret]:
-    options = r"(?:\\+n|\\\r?\n|[^\n|]){0,400}?(?<=\s)"
+    options = r"(?:\\+n|\\\r?\n|(?!curl )[^\n|]){0,400}?(?<=\s)"
     user = rf"""{options}(?:-u ?|--(?:proxy-)?user[ =])(?:{QUOTE})?{_USER}:([^\s"'`\\]{{1,200}}+)"""
     yield from _following("password", user, text, start, end)
     if jar := pattern(rf"{options}-b {QUOTE}").match(text, end):

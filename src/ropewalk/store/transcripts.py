@@ -7,12 +7,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from ropewalk import codec
-from ropewalk.store.database import Database, storable
+from ropewalk.store.database import Database, StoreError, storable
 from ropewalk.store.packing import pack, unpack
 
 _BLOB_SIZE = 32_768
 _BLOB_RUN = rb"[A-Za-z0-9+/=]*+"
 _PLACEHOLDER = rb"\0([0-9a-f]{40})\0"
+_WITHHOLD = "INSERT OR IGNORE INTO withheld VALUES (?, ?)"
 
 
 class Bookmark(NamedTuple):
@@ -179,11 +180,18 @@ class Transcripts:
 
     def withhold(self, session: str) -> None:
         """Keep a session out of the archive from now on."""
-        self._db.rows("INSERT OR IGNORE INTO withheld VALUES (?, ?)", session, time.time())
+        try:
+            self._db.rows(_WITHHOLD, session, time.time())
+        except StoreError:
+            if not os.access(self._db.home, os.W_OK):
+                raise
+            # An empty file needs no lock and no room.
+            os.close(os.open(self._marker(session), os.O_CREAT | os.O_WRONLY, 0o600))
 
     def is_withheld(self, session: str) -> bool:
         """Whether a session was forgotten, or is private."""
-        return bool(self._db.rows("SELECT 1 FROM withheld WHERE session=?", session))
+        listed = self._db.rows("SELECT 1 FROM withheld WHERE session=?", session)
+        return bool(listed) or os.path.exists(self._marker(session))
 
     def withheld(self) -> list[str]:
         """Every session that was forgotten, or is private."""
@@ -192,7 +200,7 @@ class Transcripts:
     def erase(self, sessions: Sequence[str]) -> None:
         """Delete sessions' transcripts and notes, and withhold them."""
         for session in sessions:
-            self.withhold(session)
+            self._db.rows(_WITHHOLD, session, time.time())
         theirs, listed = (
             "session IN (SELECT value FROM json_each(?))",
             codec.dumps(sessions).decode(),
@@ -201,6 +209,10 @@ class Transcripts:
         self._db.rows(f"DELETE FROM frames WHERE transcript IN ({owned})", listed)
         for table in ("transcripts", "blobs", "notes"):
             self._db.rows(f"DELETE FROM {table} WHERE {theirs}", listed)
+
+    def _marker(self, session: str) -> str:
+        name = session.encode("utf-8", "replace")[-100:].hex()
+        return os.path.join(self._db.home, f"private-{name}")
 
     def _where(self, condition: str, *values: Any) -> list[Transcript]:
         rows = self._db.rows(f"SELECT * FROM transcripts WHERE {condition}", *values)
