@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from ropewalk.curate import Excerpt
     from ropewalk.facts import Author, Fact, Fix, Pin
     from ropewalk.search import Hit
+    from ropewalk.stats.window import Inspection
     from ropewalk.team import Synced, TeamArchive
 
 Where = str | os.PathLike[str]
@@ -259,6 +260,21 @@ class Archive:
         from ropewalk.curate import read
 
         return read(file, about, budget or self.store.settings.curate_budget, self.store, session)
+
+    def inspect(self, session: str | None = None) -> "Inspection":
+        """What fills a session's window now, or that of the newest in this project."""
+        from ropewalk.stats.window import inspect
+
+        return inspect(self.store, session)
+
+    def stats(
+        self, project: Where | None = None, since: Moment = None, until: Moment = None
+    ) -> dict[str, Any]:
+        """What was used and saved, in tokens and money."""
+        from ropewalk.stats.spending import stats
+
+        start, end = span(since, until)
+        return stats(self.store, self.project_id(project), since=start, until=end)
 
     def tools(self, cwd: Where | None = None, session: str | None = None) -> list["Tool"]:
         """Search, recall and the rest, as callables with schemas, for your own agent."""

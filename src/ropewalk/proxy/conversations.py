@@ -16,6 +16,7 @@ from ropewalk.events import Session
 from ropewalk.llm.summary import summariser
 from ropewalk.proxy.turns import Call, Conversation, Turn
 from ropewalk.stats import prices
+from ropewalk.stats.outlook import limits
 from ropewalk.stats.savings import Ledger
 from ropewalk.store import StoreError
 from ropewalk.wire import Dialect, traffic
@@ -147,14 +148,11 @@ class Conversations:
             listed, url, settings.proxy_prices, traffic.uses_hour_cache(call.body)
         )
         window = settings.proxy_window or served or configured or model.window or ASSUMED_WINDOW
-        trigger, target = settings.compress_trigger, settings.compress_target
-        if not place.own_trigger and (model.tiers or not served):
-            cut_at, cut_to = model.cut(call.opening.fixed_tokens())
-            if cut_at < trigger * window:
-                trigger, target = cut_at / window, min(target, cut_to / window)
+        by_prices = not place.own_trigger and bool(model.tiers or not served)
+        _, trigger, target = limits(settings, model, window, call.opening.fixed_tokens(), by_prices)
         log.debug(
             f"proxy: {call.model} has a window of {window:,} tokens;"
-            f" cutting at {trigger * window:,.0f} to at most {target * window:,.0f}"
+            f" cutting at {trigger:,} to at most {target:,}"
         )
         session = Session(call.caller.session, call.caller.client, cwd=folder)
         stored = bool(session.id) and not self._shadow
@@ -167,10 +165,10 @@ class Conversations:
             agent=call.caller.agent,
             thread=call.thread,
             dialect=call.dialect,
-            trigger=trigger,
-            target=target,
+            trigger=trigger / window,
+            target=target / window,
             settings=settings,
             summarise=summariser(settings, self._archive.store, session),
             max_bytes=traffic.MAX_UPSTREAM_BYTES,
         )
-        return Conversation(compressor, trigger * window, model, place.project, self._shadow)
+        return Conversation(compressor, trigger, model, place.project, self._shadow)

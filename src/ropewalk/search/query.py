@@ -73,4 +73,9 @@ class Query(NamedTuple):
     @property
     def is_punctuated(self) -> bool:
         """Whether it holds signs that the index does not see, as `C++` does."""
-        return not self.text.replace(" ", "").isalnum()
+        return not "".join(self.pieces).isalnum()
+
+    @property
+    def pieces(self) -> list[str]:
+        """What stood between spaces, in lower case and without a sentence's punctuation."""
+        return [piece.rstrip(".,:;?!") or piece for piece in self.text.lower().split()]

@@ -74,11 +74,12 @@ def rank(passages: Index, query: Query, scope: Scope, limit: int, rescore: Resco
         rungs = closeness(passages, terms, matches)
         if _NEAR in rungs.values():
             rungs.update(dict.fromkeys(passages.holding([whole]), _PHRASE))
-    spelling: list[Term] = [(piece,) for piece in query.text.lower().split()]
+    spelling: list[Term] = [(piece,) for piece in query.pieces]
     reads = _MOST_READS if query.is_punctuated else FEW_READS
     found = best_by_session(passages, matches, rungs, limit, spelling, reads)
-    if query.is_punctuated and len(matches) > reads and not _holds(found[0].event, spelling):
-        # The words are everywhere and their signs are not, as with `C++`.
+    unread = query.is_punctuated and len(matches) > reads and " " not in whole
+    if unread and not _holds(found[0].event, spelling):
+        # The word is everywhere and its signs are not, as with `C++`.
         exact = literally(passages, query.text, scope, limit, any_case=True)
         return exact if exact.found else Ranking(found, terms)
     return Ranking(found, terms)

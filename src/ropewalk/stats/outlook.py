@@ -26,12 +26,15 @@ class Limits(NamedTuple):
     target: int
 
 
-def limits(settings: Settings, model: Model, window: int, fixed: int) -> Limits:
-    """Where the proxy cuts, and to what: by prices, unless the window or the user says sooner."""
+def limits(
+    settings: Settings, model: Model, window: int, fixed: int, by_prices: bool = True
+) -> Limits:
+    """Where the proxy cuts, and to what: by prices, unless the window or the user decides."""
     trigger, target = model.cut(fixed)
     if window:
         share = round(settings.compress_trigger * window)
-        if share <= trigger or settings.compress_trigger != Settings().compress_trigger:
+        chosen = not by_prices or settings.compress_trigger != Settings().compress_trigger
+        if share <= trigger or chosen:
             trigger, target = share, window
         target = min(target, round(settings.compress_target * window))
     return Limits(window, trigger, target)
