@@ -22,7 +22,7 @@ _SETTLING_SECONDS = 60
 
 
 class _IndexBehindError(Exception):
-    """There was no time to bring the index up to where a file goes on."""
+    """The index does not reach to where a file goes on, so that is left for the next round."""
 
 
 class _Stream:
@@ -147,7 +147,10 @@ class Intake:
         transcript = known or Transcript(
             None, path, piece.part, format, folder=readers.folder_hint(format, path)
         )
-        return _Stream(transcript, parser_of(self._store, transcript))
+        parser = parser_of(self._store, transcript)
+        if known and known.session and not parser.state()["id"]:  # A rebuild has just begun.
+            raise _IndexBehindError
+        return _Stream(transcript, parser)
 
     def _too_early(self, stream: _Stream, parsed: Parsed) -> bool:
         """A transcript's first lines can hold a prompt and not yet say which project it is in."""

@@ -160,12 +160,21 @@ class Database(threading.local):
     def _prepare_index(self, reset: bool = False) -> None:
         with closing(self._open(self.index_path)) as connection:
             if reset or 0 < self._version(connection, schema.INDEX_VERSION) < schema.INDEX_VERSION:
-                with suppress(*_DAMAGED):  # Reading first is what keeps the file in WAL mode.
-                    connection.execute("SELECT 1 FROM sqlite_schema").fetchall()
-                connection.config(apsw.SQLITE_DBCONFIG_RESET_DATABASE, 1)
-                connection.execute("VACUUM")
-                connection.config(apsw.SQLITE_DBCONFIG_RESET_DATABASE, 0)
+                self._empty(connection)
             self._migrate(connection, [schema.INDEX], first=schema.INDEX_VERSION - 1)
+
+    def _empty(self, index: apsw.Connection) -> None:
+        """Copy a new index over it in one step, so that no process finds it without tables."""
+        with suppress(*_DAMAGED), closing(apsw.Connection(":memory:")) as new:
+            index.execute("SELECT 1 FROM sqlite_schema").fetchall()  # Keeps it in WAL mode below.
+            if index.pragma("journal_mode") == "wal":
+                new.execute(f"{schema.INDEX}; PRAGMA user_version={schema.INDEX_VERSION}")
+                with index.backup("main", new, "main") as copying:
+                    copying.step()
+                return
+        index.config(apsw.SQLITE_DBCONFIG_RESET_DATABASE, 1)
+        index.execute("VACUUM")
+        index.config(apsw.SQLITE_DBCONFIG_RESET_DATABASE, 0)
 
     def _open(self, path: str) -> apsw.Connection:
         if not os.path.exists(path):
