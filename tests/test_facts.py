@@ -268,7 +268,7 @@ def test_the_record_has_problems_work_and_habits():
             call("Bash", command="ls -la"),
             call("Bash", "E  KeyError: 'price'", True, command=test.format("cart")),
             call("Edit", file_path="/shop/cart.py", old_string="a", new_string="async def f(): 1"),
-            call("Bash", command=test.format("order")),
+            call("Bash", command=test.format("cart").replace("tests/", "./tests/")),
             "The cart now has a default price.",
             call("Bash", "sh: ruff: command not found", True, command="ruff check"),
         )

@@ -158,12 +158,11 @@ class _Desk:
         known = self._known(project)
         if same := next((fact for fact in known if fact_id(redact(text)) in fact.ids), None):
             return f"Already known, and {same.status}."
-        theirs = {fact.id for fact in known if (fact.speaker, fact.status) == (PERSON, "active")}
         with self._store.database.writing():  # An error in here undoes the write.
-            facts.remember(self._store, text, "decision", project, "medium", AGENT)
-            for fact in self._known(project):
-                if fact.id in theirs and fact.status == "superseded":
-                    raise InputError(f"not saved, for the person said: {_line(fact.text)}")
+            saved = facts.remember(self._store, text, "decision", project, "medium", AGENT)
+            now = {fact.id: fact for fact in self._known(project)}
+            if saved.id in now and (stands := now.get(now[saved.id].replaced_by)):
+                raise InputError(f"not saved, for the person said: {_line(stands.text)}")
         return "Saved for this project."
 
     def why(self, path: str, line: int | None = None) -> str:

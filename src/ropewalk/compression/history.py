@@ -157,10 +157,7 @@ class History:
 
 
 def _copy(item: Any, at: int) -> Json:
-    try:
-        copy = plain(item)
-    except RecursionError:
-        raise InputError(f"message {at} is nested too deeply") from None
+    copy = plain(item)
     if not isinstance(copy, dict) or not ("role" in copy or "type" in copy or "id" in copy):
         raise InputError(f"message {at} must be an object with a `role`, not {item!r:.60}")
     if str(copy.get("role", "user")) not in ROLES:

@@ -8,8 +8,10 @@ from ropewalk.compression.sections import HEADING, STATE
 from ropewalk.compression.wishes import Wishes
 from ropewalk.events import Event
 from ropewalk.facts.model import IMPORTANCES, KINDS, PERSON, Fact
+from ropewalk.facts.outright import CHOICE_MARKS, choice_in
 
 _FACTS_SHARE, _STATE_SHARE, _SUMMARY_SHARE = 0.06, 0.03, 0.15
+_LEAST_FACTS, _OPENING = 80, 60  # Tokens: a decision or two, and what a digest starts with.
 _LEAST_STATE, _MOST_STATE = 100, 600
 _BINDING = ("decision", "constraint")
 _LEAST_RANK = (IMPORTANCES.index("medium"), False)
@@ -26,7 +28,8 @@ def blocks(
     found = {"Pinned": "\n".join(wishes.quoted_pins)}
     room -= count(found["Pinned"])
     if wishes.facts:
-        found["Learned so far"] = "\n".join(_facts(record, gone, int(room * _FACTS_SHARE), shown))
+        share = max(int(room * _FACTS_SHARE), min(_LEAST_FACTS, (room - _OPENING) // 2))
+        found["Learned so far"] = "\n".join(_facts(record, gone, share, shown))
     found[STATE] = _state(
         record, min(max(int(room * _STATE_SHARE), _LEAST_STATE), _MOST_STATE, room // 4)
     )
@@ -71,6 +74,8 @@ def _facts(record: Record, gone: Sequence[Entry], room: int, shown: str) -> Iter
     lines = {}
     for nth, fact in sorted(enumerate(found), key=lambda pair: (_rank(pair[1]), -pair[0])):
         text = " ".join(fact.text.split())
+        if len(text) > 2 * room:  # It would take about half of what is left.
+            text = choice_in(text) or text
         speaker = "the user" if fact.speaker == PERSON else "you"
         ref = f" [{fact.ref}]" if record.session and fact.ref else ""
         line = f"- {fact.kind.replace('_', ' ')} ({speaker}): {text}{ref}"
@@ -84,21 +89,32 @@ def _worth_reading(record: Record, gone: Sequence[Entry], room: int) -> list[Eve
     """The events, less the text that would cost more time to read than it can give.
 
     Long text that stays in the request needs no quoting, but short text may overrule a fact.
-    Of long texts that go, the newest are read.
+    Of long texts that go, the newest are read, and of older replies the lines that may decide.
     """
     going = {entry.event.id for entry in gone}
     events, left = [], max(_LEAST_PROSE, _PROSE_PER_TOKEN * room)
+    left_for_choices = left
     for event in reversed(record.events()):
         if len(event.text) > _SHORT_TEXT and event.kind != "thinking":
             read = left if event.id in going else 0
             text = event.text if len(event.text) <= read else event.text[:read].rpartition("\n")[0]
-            event, left = event._replace(text=text), left - len(text)
+            left -= len(text)
+            if event.kind == "reply" and event.id in going and left_for_choices > 0:
+                choices = _choices(event.text[len(text) :])
+                text, left_for_choices = text + choices, left_for_choices - len(choices)
+            event = event._replace(text=text)
         elif (
             event.kind == "reply" and event.text.endswith(":") and ". " not in event.text
         ):  # It only announces the next call.
             event = event._replace(text="")
         events.append(event)
     return events[::-1]
+
+
+def _choices(text: str) -> str:
+    marks = [mark for mark in CHOICE_MARKS if mark in text]
+    lines = text.split("\n") if marks else []
+    return "".join(f"\n\n{line}" for line in lines if any(mark in line for mark in marks))
 
 
 def _rank(fact: Fact) -> tuple[int, bool]:

@@ -52,7 +52,7 @@ def sections(record: Record, wanted: Sequence[Entry]) -> list[Section]:
             found += _of_digest(digest, entry)
         elif event.kind == "call":
             found.append(_of_call(entry))
-        elif event.kind in _SPEAKERS and (lines := _lines(event.text)):
+        elif event.kind in _SPEAKERS and (lines := _lines(_without_refrains(event.text))):
             source, title = _SPEAKERS[event.kind]
             found.append(Section(source, title, lines, entry, ref=event.ref))
     prompts = [entry for entry in record.entries if entry.event.kind in PERSON][1:]
@@ -111,6 +111,17 @@ def _of_digest(digest: str, entry: Entry) -> Iterator[Section]:
         title, *lines = part.rstrip("\n").split("\n")
         if title != STATE:
             yield Section("digest", title, ["" if line == GAP else line for line in lines], entry)
+
+
+def _without_refrains(text: str) -> str:
+    """A line that mostly repeats itself becomes its different sentences, a line each."""
+    lines = text.split("\n")
+    for at, line in enumerate(lines):
+        if len(line) > _PIECE:
+            said = line.strip().replace(". ", ".\n").split("\n")
+            if 2 * len(different := dict.fromkeys(said)) < len(said):
+                lines[at] = "\n".join(different)
+    return "\n".join(lines)
 
 
 def _lines(text: str) -> list[str]:

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from ropewalk.facts.remedies import Fix as Fix
     from ropewalk.facts.remedies import fixes as fixes
     from ropewalk.facts.rules import instructions as instructions
+    from ropewalk.facts.rules import names_no_task as names_no_task
     from ropewalk.facts.signatures import error_line as error_line
     from ropewalk.facts.signatures import error_signature as error_signature
     from ropewalk.facts.signatures import normal_command as normal_command
@@ -45,7 +46,7 @@ _NAMES = {
     "problems": "Problem",
     "recording": "Record record",
     "remedies": "Fix fixes",
-    "rules": "instructions",
+    "rules": "instructions names_no_task",
     "signatures": "error_line error_signature normal_command",
 }
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from ropewalk.events import Event
 from ropewalk.facts.describing import described
 from ropewalk.facts.ledger import Ledger
-from ropewalk.facts.model import Fact
+from ropewalk.facts.model import LATENT, Fact
 
 if TYPE_CHECKING:
     from ropewalk.store import Note
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 def amended(found: list[Fact], notes: Iterable["Note"]) -> list[Fact]:
     """The facts with those that `editing` added, and marked where it retired them."""
-    ledger = Ledger(found)
+    ledger = Ledger(fact for fact in found if fact.kind != LATENT)
     for note in notes:
         if "status" in note.value:
             _retire(ledger, **note.value)

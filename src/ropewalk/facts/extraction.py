@@ -5,10 +5,12 @@ from functools import partial
 
 from ropewalk.events import Event
 from ropewalk.facts import prose, rules
+from ropewalk.facts.claims import Reading
 from ropewalk.facts.describing import described
+from ropewalk.facts.diagnoses import verdict_of
 from ropewalk.facts.ledger import Ledger
-from ropewalk.facts.model import PERSON, Fact
-from ropewalk.facts.outright import outright_kind
+from ropewalk.facts.model import LATENT, PERSON, Fact
+from ropewalk.facts.outright import choice_in, outright_kind
 from ropewalk.facts.passages import MAX_CHARS, Passage, passages
 from ropewalk.facts.rating import Weights, features, probability, shipped_weights
 from ropewalk.facts.statements import Statement, statements
@@ -41,7 +43,7 @@ def settled(found: Iterable[Fact]) -> list[Fact]:
     ledger = Ledger()
     for fact in found:
         ledger.add(fact)
-    return list(ledger.facts.values())
+    return [fact for fact in ledger.facts.values() if fact.kind != LATENT]
 
 
 def stated(
@@ -57,21 +59,48 @@ def stated(
             text = prose.shortened(" ".join(said.text.split()), MAX_CHARS)
             yield fact(text, "decision", "high")
             continue
-        ruled = []
+        taken, tasks = [], []
         if said.origin == "prompt":
             for text, force in rules.classified(said.text, "steering" in said.setting):
                 if force in _IMPORTANCE_OF_FORCE:
-                    ruled.append(text)
-                    yield fact(text, "constraint", _IMPORTANCE_OF_FORCE[force])
-        for passage in passages(said.text, without=ruled):
-            rating = probability(features(passage, said), weights)
-            is_short = len(said.text) <= _SHORT_MESSAGE and len(passage.text) <= _SHORT_PASSAGE
-            if kind := outright_kind(passage.text) if is_short else "":
-                rating = max(rating, _SURE)
-            if rating >= THRESHOLD and len(prose.words(passage.text)) > 3:
-                kind = kind or _kind(passage, said)
-                importance = _importance(passage, kind, rating)
-                yield fact(passage.text, kind, importance, confidence=rating)
+                    taken.append(text)
+                    if force != "law" and outright_kind(text) == "decision":
+                        yield fact(text, "decision", "high")
+                    else:
+                        yield fact(text, "constraint", _IMPORTANCE_OF_FORCE[force])
+            tasks = _tasks(said.text)
+        for passage in passages(said.text, without={*taken, *tasks}):
+            if found := _rated(passage, said, weights):
+                text, kind, importance, rating = found
+                if tasks and said.text.startswith(tasks[0]) and importance == "medium":
+                    continue  # It only spells the task out.
+                yield fact(text, kind, importance, confidence=rating)
+
+
+def _tasks(prompt: str) -> list[str]:
+    """The sentences that ask for a piece of work. Once it is done they are no news."""
+    said = (sentence for _, line in prose.blocks(prompt) for sentence in prose.sentences(line))
+    return [text for text in said if rules.task_verb(text) and outright_kind(text) != "decision"]
+
+
+def _rated(
+    passage: Passage, said: Statement, weights: Weights
+) -> tuple[str, str, str, float] | None:
+    """The text, kind, importance and confidence of the fact in a passage."""
+    text, rating = passage.text, probability(features(passage, said), weights)
+    is_short = len(said.text) <= _SHORT_MESSAGE and len(text) <= _SHORT_PASSAGE
+    kind = outright_kind(text) if is_short else ""
+    if not kind and "chose" in passage.cues and (choice := choice_in(text)):
+        kind, text = "decision", text if rating >= THRESHOLD else choice
+    rating = max(rating, _SURE) if kind else rating
+    if rating >= THRESHOLD and len(prose.words(text)) > (2 if kind == "decision" else 3):
+        if not kind and said.origin == "prompt":  # Most of these only steer one task.
+            return text, _kind(passage, said), "medium", rating
+        kind = kind or _kind(passage, said)
+        return text, kind, _importance(passage, kind, rating), rating
+    if is_short and (any(verdict_of(text)) or (said.speaker == PERSON and Reading(text).revises)):
+        return text, LATENT, "low", _SURE
+    return None
 
 
 def _kind(passage: Passage, said: Statement) -> str:

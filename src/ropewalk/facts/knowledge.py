@@ -8,7 +8,7 @@ from ropewalk.errors import InputError
 from ropewalk.events import Session
 from ropewalk.facts import caches
 from ropewalk.facts.caches import Allowance
-from ropewalk.facts.model import KINDS, NOTES, RECORD_KINDS, TRUNKS, Fact, ranked
+from ropewalk.facts.model import KINDS, LATENT, NOTES, RECORD_KINDS, TRUNKS, Fact, ranked
 from ropewalk.facts.staleness import checked
 
 if TYPE_CHECKING:
@@ -88,7 +88,7 @@ def of_sessions(
         fact
         for session in (sessions if store.settings.facts_enabled else ())
         for fact in caches.of_session(store, session, allowance)[0]
-        if wanted(fact.text)
+        if fact.kind != LATENT and wanted(fact.text)
     ]
     if found:
         caches.of_project(store, project, allowance)

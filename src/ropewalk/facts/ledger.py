@@ -6,10 +6,12 @@ from operator import attrgetter
 from typing import TypeVar
 
 from ropewalk.facts.claims import Reading
-from ropewalk.facts.model import AGENT, IMPORTANCES, PERSON, TRUNKS, Fact
+from ropewalk.facts.diagnoses import blamed, refutes, verdict_of
+from ropewalk.facts.model import AGENT, IMPORTANCES, LATENT, PERSON, TRUNKS, Fact
 
 _POSTINGS = 400  # The rarest terms are looked up until this many facts were seen.
 _NEIGHBOURS = 12
+_JUST_NOW = 900  # Seconds.
 _T = TypeVar("_T")
 
 
@@ -43,8 +45,10 @@ class Ledger:
             return
         reading = Reading(fact.text)
         near = self._near(reading)
-        twin = twin or self._twin(reading, near)
-        if twin and set(fact.sources) <= set(twin.sources):
+        twin = twin or (None if fact.kind == LATENT else self._twin(reading, near))
+        if twin and twin.id != fact.id and refutes(fact.text, twin.text, one_session=True):
+            twin = None
+        if twin and (set(fact.sources) <= set(twin.sources) or _is_agents_note(fact)):
             return
         if twin:
             fact = self._merged(twin, fact, reading)
@@ -53,6 +57,8 @@ class Ledger:
         for other in near:
             if other is not twin and fact.id in self.facts:
                 self._settle(*sorted((other, self.facts[fact.id]), key=attrgetter("last")))
+        if not twin and all(other.id in self.facts for other in near):  # It refuted none by name.
+            self._take_back(fact, reading)
 
     def supersede(self, old: Fact, new: Fact) -> None:
         """Put `new` in the place of `old`."""
@@ -86,7 +92,7 @@ class Ledger:
     def _twin(self, reading: Reading, near: list[Fact]) -> Fact | None:
         for fact in near:
             known = self._readings[fact.id]
-            if reading.repeats(known) and not reading.overrides(known):
+            if fact.kind != LATENT and reading.repeats(known) and not reading.overrides(known):
                 return fact
         return None
 
@@ -120,22 +126,61 @@ class Ledger:
         one_session = old.session == new.session
         if old.status != "active" or (new.status != "active" and new.replaced_by == old.id):
             return
-        if old.kind == "relationship" or (old.kind == "error_solution" and not one_session):
+        if old.kind in ("relationship", LATENT) or new.id not in self.facts:
             return
-        if old.kind == "constraint" and not any(
-            source.speaker == PERSON and source.time >= old.last for source in new.sources
+        if old.kind == "error_solution" and refutes(new.text, old.text, one_session):
+            self._replace(old, new)
+        elif (new.kind, new.speaker) == (LATENT, AGENT) or (
+            old.kind == "error_solution" and not one_session
         ):
             return
-        later, earlier = self._readings[new.id], self._readings[old.id]
-        cleared = old.kind == "error_solution" and later.clears(earlier)
-        if not cleared and not later.overrides(earlier):
+        elif self._readings[new.id].overrides(self._readings[old.id]):
+            self._replace(old, new)
+
+    def _take_back(self, new: Fact, reading: Reading) -> None:
+        """Words like "the real cause was X" or "use Y instead" undo what was said just before."""
+        if new.kind in ("error_solution", LATENT):
+            kind, takes_back = "error_solution", verdict_of(new.text).retracts
+        else:
+            kind, takes_back = "decision", new.speaker == PERSON and reading.swaps
+        if not takes_back or new.id not in self.facts or self.facts[new.id].replaces:
             return
+        earlier = (
+            fact
+            for fact in reversed(self.facts.values())
+            if fact.id != new.id and fact.kind != LATENT and fact.last <= new.last
+        )
+        old = next(earlier, None)
+        if not old or (old.session, old.kind, old.status) != (new.session, kind, "active"):
+            return
+        if kind == "decision":
+            meant = self._readings[old.id].chooses and new.last - old.last < _JUST_NOW
+        else:  # A diagnosis that is only made more exact stands.
+            meant = bool(suspects := blamed(old.text)) and suspects.isdisjoint(blamed(new.text))
+        if meant:
+            self._replace(old, self.facts[new.id])
+
+    def _replace(self, old: Fact, new: Fact) -> None:
+        """Let `new` take the place of what it contradicts, if it has the standing to."""
+        one_session = old.session == new.session
+        if not any(source.speaker == PERSON and source.time >= old.last for source in new.sources):
+            if _is_agents_note(new) and any(source.speaker == PERSON for source in old.sources):
+                self.supersede(new, old)
+                return
+            if old.kind == "constraint":
+                return
+        if new.kind == LATENT:  # It is as much of a fact as the one that it overrules.
+            self.facts[new.id] = new = new._replace(kind=old.kind, importance=old.importance)
         if new.branch not in (*TRUNKS, old.branch) and not one_session:
             self.facts[new.id] = new._replace(replaces=_union(new.replaces, (old.id,)))
         elif one_session and old.speaker == AGENT and old.kind != "decision":
             del self.facts[old.id]  # A refuted claim was never a fact.
         else:
             self.supersede(old, new)
+
+
+def _is_agents_note(fact: Fact) -> bool:
+    return (fact.origin, fact.speaker) == ("added", AGENT)
 
 
 def _union(one: tuple[_T, ...], two: tuple[_T, ...]) -> tuple[_T, ...]:

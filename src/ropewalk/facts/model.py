@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 KINDS = ("decision", "constraint", "error_solution", "architecture", "relationship", "pattern")
 # A session's log of work, listed only when asked for.
 RECORD_KINDS = ("problem", "implementation", "command", "code_pattern", "error_class", "tool")
+# A remark such as "the cache is fine": never listed, unless it turns out to overrule a fact.
+LATENT = "latent"
 IMPORTANCES = ("critical", "high", "medium", "low")
 PERSON, AGENT = "user", "agent"
 HALF_LIFE = 30 * 86400

@@ -1,14 +1,13 @@
 """Failed commands, each with what was done until the same job succeeded."""
 
-import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from ropewalk import actions
-from ropewalk.events import Action, Event, unframed
+from ropewalk.events import Event, unframed
 from ropewalk.facts import prose
 from ropewalk.facts.cues import DISQUALIFYING, cues_of
-from ropewalk.facts.signatures import error_line, error_signature, programs
+from ropewalk.facts.signatures import error_signature, failure_in, programs
 
 _MOST_STEPS = 80  # Later than this, a pass says little about what brought it.
 _MAX_WORDS, _MAX_COMMAND = 400, 500
@@ -17,6 +16,9 @@ _SETUP = prose.word_set(
     "install add sync get tidy ci update upgrade migrate generate fmt format --fix --write -w "
     "up start restart kill pkill chmod pull fetch rebase init create clean login config"
 )
+_TESTERS = prose.word_set("pytest jest vitest mocha rspec phpunit")  # They take no verb.
+_ARRANGING = prose.word_set("export unset source cp mv rm mkdir touch")
+_MOST_BETWEEN = 3
 _EXPLAINING = frozenset(("diagnosis", "cause", "repair", "fault", "duty", "negation", "effect"))
 
 
@@ -66,20 +68,11 @@ def _step(event: Event) -> _Step:
     shell = [action for action in done if action.verb == "shell"]
     command = " && ".join(action.command for action in shell)
     run = programs(command)
-    return _Step(event, command, run, _error(event, shell) if run else None, files)
-
-
-def _error(call: Event, shell: list[Action]) -> str | None:
-    output = unframed(actions.printed(call.output or ""))
-    if any(action.failed for action in shell):
-        return error_line(output)
-    # A pipe into `tail` hides the exit code.
-    if any("|" in action.command or ";" in action.command for action in shell):
-        if "FAIL" in output or "(fail)" in output:
-            return error_line(output)
-        if not re.search(r"\b0 fail|\b\d+ passed in ", output):
-            return error_line(output, certain=True) or None
-    return None
+    failed = any(action.failed for action in shell)
+    if not run:
+        return _Step(event, "" if failed else command, files=files)
+    error = failure_in(command, unframed(actions.printed(event.output)), failed)
+    return _Step(event, command, run, error, files)
 
 
 def _followed(steps: list[_Step], start: int, repeats: set[int]) -> Problem:
@@ -106,11 +99,13 @@ def _followed(steps: list[_Step], start: int, repeats: set[int]) -> Problem:
 
 def _retries(step: _Step, failure: _Step, distance: int) -> bool:
     """Whether a command does the failed one's job: the same task, or nearly the same words."""
-    if not step.run:
+    if not step.run or not {"--version", "--help"}.isdisjoint(step.run[-1]):
         return False
     shared = _tasks(step) & _tasks(failure)
     if any(len(task) > 1 for task in shared):
         return True
+    if shared and (covered := _covers(step, failure)) is not None:
+        return covered
     if not shared and (distance > 2 or not _SETUP.isdisjoint(step.run[-1])):
         return False
     ours, theirs = (
@@ -120,13 +115,34 @@ def _retries(step: _Step, failure: _Step, distance: int) -> bool:
     return 2 * len(ours & theirs) > len(theirs)
 
 
+def _covers(step: _Step, failure: _Step) -> bool | None:
+    """Whether one program was run on what it had failed on; None if its operands do not tell."""
+    ours, theirs = (
+        [word.partition("::")[0].removeprefix("./") for word in _named(one.run[-1])[1:]]
+        for one in (step, failure)
+    )
+    if not ours:
+        return True
+    if not all("/" in word or "." in word for word in ours) or "://" in step.command:
+        return None
+    named = " ".join([*theirs, failure.event.output or ""])
+    return any(word in named or (not theirs and "." not in word) for word in ours)
+
+
+def _named(words: list[str]) -> list[str]:
+    """A program and its operands, without what starts it and without redirections."""
+    skipped = ("-", ">", "2>")
+    named = [word for word in words if word not in _RUNNERS and not word.startswith(skipped)]
+    return named or words[:1]
+
+
 def _tasks(step: _Step) -> set[tuple[str, ...]]:
     """What a command is for: `go test`, whichever tests and options."""
     found = set()
     for words in step.run:
-        named = [word for word in words if word not in _RUNNERS and not word.startswith("-")]
-        verb = [word for word in named[1:2] if word.replace("-", "").replace(":", "").isalpha()]
-        found.add((*(named[:1] or words[:1]), *verb))
+        program, *rest = _named(words)
+        verb = [word for word in rest[:1] if word.replace("-", "").replace(":", "").isalpha()]
+        found.add((program,) if program in _TESTERS else (program, *verb))
     return found
 
 
@@ -134,13 +150,10 @@ def _solved(
     problem: Problem, failure: _Step, tried: list[_Step], passed: _Step, after: list[_Step]
 ) -> Problem:
     files = list(dict.fromkeys(path for step in (*tried, passed) for path in step.files))
-    commands = [
-        step.command[:_MAX_COMMAND]
-        for step in tried
-        if step.error is None and any(not _SETUP.isdisjoint(words[:4]) for words in step.run)
-    ]
+    edited = any(step.files and not _arranges(step) for step in (*tried, passed))
+    commands = _remedies(tried, edited or _differs(passed, failure))
     names = ", ".join(path.rpartition("/")[2] for path in files[:5])
-    done = [f"Edited {names}{_change([step.event for step in tried if step.files])}."] * bool(files)
+    done = [f"Edited {names}{_change([step.event for step in tried if step.files])}."] * edited
     done += [f"Ran `{command}`." for command in commands[:3]]
     if not done and _differs(passed, failure):
         done.append(f"Ran `{passed.command[:_MAX_COMMAND]}` instead.")
@@ -152,6 +165,20 @@ def _solved(
         worked=True,
         fixed_ref=passed.event.ref,
     )
+
+
+def _remedies(tried: list[_Step], edited: bool) -> list[str]:
+    """The commands that set something up; failing that, the few that were all that happened."""
+    ran = [step for step in tried if step.command and step.error is None]
+    found = [step for step in ran if any(not _SETUP.isdisjoint(words[:4]) for words in step.run)]
+    if not found and not edited:
+        found = [step for step in ran if step.run or _arranges(step)]
+        found = found if len(found) <= _MOST_BETWEEN else []
+    return [step.command[:_MAX_COMMAND] for step in found]
+
+
+def _arranges(step: _Step) -> bool:
+    return step.command.lstrip().partition(" ")[0] in _ARRANGING
 
 
 def _change(edits: list[Event]) -> str:

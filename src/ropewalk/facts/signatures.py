@@ -27,6 +27,8 @@ _OUTCOME = (
     r"|^(?:g?make\S*: \*|npm err\S* (?:code|a comp))"
     r"|failed to push some refs|^\$ |^\{\"|^>? ?\d* ?[│|] "
 )
+_FAILED_TEST = r"(?m)^[ -]{0,12}(?:FAIL|FAILED|\(fail\))[: \t]"
+_ALL_PASSED = r"\b0 fail|\b\d+ passed in "  # Tests that pass may log errors.
 _VARYING = (
     (r"\b[a-z]{2,10}://\S+|\bgit@\S+", "<url>"),
     (r"\b\d{4}-\d\d-\d\d[T ][\d:.]{5,}Z?", "<n>"),
@@ -37,8 +39,11 @@ _VARYING = (
     (r"<n>(?:[.:,T -]?<n>)+", "<n>"),
     (r"<path>[:(]<n>\)?", "<path>"),
 )
-# A module's or a lint rule's name looks like a path, but tells one error from another.
-_MODULE = r"(?i)(?:module|package)(?: named)? ['\"]?(@?[a-z][\w.-]*(?:/[\w.-]+)+)|\blint/\w+/\w+"
+# The name of a module, a header or a lint rule looks like a path, but tells errors apart.
+_MODULE = (
+    r"(?i)(?:module|package)(?: named)? ['\"]?(@?[a-z][\w.-]*(?:/[\w.-]+)+)|\blint/\w+/\w+"
+    r"|error: '?[\w/+-]+\.h(?:pp|h)?\b(?!:\d)"
+)
 _TRIVIAL = prose.word_set(
     "cd ls ll pwd cat echo printf head tail wc grep rg find sed awk nl which true sleep mkdir "
     "tree sort uniq cut tr file stat clear export set source test [ [[ ( ) { } for do done if "
@@ -67,6 +72,18 @@ def error_line(text: str, certain: bool = False) -> str:
             if not re.search(_OUTCOME, line):
                 return line
     return ""
+
+
+def failure_in(command: str, output: str, exited_badly: bool) -> str | None:
+    """The `error_line` of a command that failed, even if a pipe hid that; None if it did not."""
+    if exited_badly:
+        return error_line(output)
+    if "|" not in command and ";" not in command:
+        return None
+    if re.search(_FAILED_TEST, output):
+        return error_line(output)
+    line = error_line(output, certain=True)
+    return line if line and not re.search(_ALL_PASSED, output) else None
 
 
 def error_signature(text: str) -> str:

@@ -8,7 +8,7 @@ from ropewalk import actions
 from ropewalk.actions.words import pipelines
 from ropewalk.events import Event, strings, unframed
 from ropewalk.facts.model import AGENT, PERSON
-from ropewalk.facts.rules import own_words
+from ropewalk.facts.rules import own_words, without_recalled
 
 _MAX_CHARS = 40_000
 _TRAILER = r"(?m)^(?:[A-Za-z]+(?:-[A-Za-z]+)+: .*|.{0,4}Generated with .*)$"
@@ -41,11 +41,13 @@ def statements(events: Sequence[Event]) -> Iterator[Statement]:
             found = [Statement(event, "plan", plan)]
         elif event.kind == "prompt":
             steering = {"steering"} if interrupted or event.queued else set()
-            found = [Statement(event, "prompt", own_words(event.text), frozenset(steering))]
+            words = own_words(unframed(event.text))
+            found = [Statement(event, "prompt", words, frozenset(steering))]
         elif event.kind == "reply":
             closing = at + 1 == len(told) or told[at + 1].kind in ("prompt", "command")
             setting = {"closing" if closing else "midway", *["after_failure"] * failed}
-            found = [Statement(event, "reply", event.text, frozenset(setting))]
+            words = without_recalled(unframed(event.text)[:_MAX_CHARS])
+            found = [Statement(event, "reply", words, frozenset(setting))]
         elif event.kind == "summary":
             found = [Statement(event, "summary", _findings(event.text))]
         elif event.kind == "call":
@@ -58,7 +60,7 @@ def statements(events: Sequence[Event]) -> Iterator[Statement]:
 
 def _in_call(call: Event) -> Iterator[Statement]:
     if objection := actions.objection(call):
-        yield Statement(call, "prompt", objection, frozenset({"steering"}))
+        yield Statement(call, "prompt", own_words(objection), frozenset({"steering"}))
     for question, answer in actions.answers(call):
         yield Statement(call, "answer", f"{question} → {answer}")
     for message in commit_messages(call):

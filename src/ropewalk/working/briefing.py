@@ -87,8 +87,9 @@ def primer(store: "Store", session: str, cwd: str, most_bytes: int | None = None
 def _own(store: "Store", session: Session, state: Tracker) -> list[Section]:
     own = learned.reconciled(store, session, state)
     general = learned.of_project(store, session.id, session.project_id, session.branch)
+    asked = sections.requests(state)
     return [
-        *sections.requests(state),
+        *asked,
         sections.instructions(state),
         pin_section(facts.pins(store, session.id, session.project_id)),
         sections.todos(state),
@@ -98,6 +99,7 @@ def _own(store: "Store", session: Session, state: Tracker) -> list[Section]:
         sections.commands(state),
         learned.rules(general, {*state.instructions, *(fact.text for fact in own)}),
         learned.decisions([] if state.agent else own, state),
+        sections.remarks(state, {item.ref for section in asked for item in section.items}),
         sections.reads(state),
         sections.edits(state),
     ]

@@ -1,15 +1,13 @@
 """Which commands work, and which failures still stand."""
 
-import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ropewalk import actions, facts
+from ropewalk import actions
 from ropewalk.events import Action, Event, unframed
-from ropewalk.facts.signatures import programs
+from ropewalk.facts.signatures import failure_in, programs
 
 _MOST_CHARS = 500
-_FAILED_TEST = r"(?m)^[ -]{0,12}(?:FAIL|FAILED|\(fail\))[: \t]"
 _IDLE_WORDS = frozenset(("--verbose", "--quiet", ".", "./..."))
 
 
@@ -31,11 +29,9 @@ def command_of(shell: Action, call: Event) -> Command | None:
     if len(line) > _MOST_CHARS or "\n" in line or "--help" in line or not (run := programs(line)):
         return None
     output = unframed(actions.printed(call.output or ""))
-    piped = "|" in line or ";" in line  # Then the exit code is another program's.
-    failed = shell.failed or (piped and bool(re.search(_FAILED_TEST, output)))
-    error = facts.error_line(output, certain=not failed) if failed or piped else ""
+    error = failure_in(line, output, shell.failed)
     parts = [" ".join(filter(_matters, words)) for words in run]
-    return Command(line, call.ref, failed or bool(error), error, parts)
+    return Command(line, call.ref, error is not None, error or "", parts)
 
 
 def left_of(failure: Command, success: Command) -> list[str]:

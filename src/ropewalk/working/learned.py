@@ -1,5 +1,6 @@
 """Which facts a brief shows, and under what heading."""
 
+import re
 from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING
 
@@ -8,7 +9,7 @@ from ropewalk.events import Session
 from ropewalk.facts import Fact, prose
 from ropewalk.working import presence
 from ropewalk.working.layout import Item, Section
-from ropewalk.working.tracking import Tracker
+from ropewalk.working.tracking import Said, Tracker
 
 if TYPE_CHECKING:
     from ropewalk.store import Store
@@ -16,25 +17,33 @@ if TYPE_CHECKING:
 _FACTS_SECONDS = 0.5  # Only spent on what no hook has read yet.
 _MOST_FACTS, _MOST_SHARED = 40, 5
 _FOR_GOOD = (
-    *(" always ", " never ", " from now on ", " going forward ", " remember ", " every ", " we "),
+    *(" always ", " never ", " from now on ", " going forward ", " remember ", " every "),
     *(" our ", " i prefer ", " this project ", " this repo ", " in general ", " convention "),
 )
 _STRUCK = "[no longer holds]"
 
 
 def reconciled(store: "Store", session: Session | None, state: Tracker) -> list[Fact]:
-    """The session's facts. Those since replaced are struck from the state's quotations."""
+    """The session's facts. Those since replaced are struck from the state's quotations.
+
+    The others leave its `prompts`, so that a brief has them once.
+    """
     if not session or not store.settings.facts_enabled:
         return []
     learned = facts.facts(store, session=session.id, history=True, seconds=_FACTS_SECONDS)
     for fact in learned:
         if fact.status in ("superseded", "rejected"):
             state.instructions.pop(fact.text, None)
-            struck = (
-                said._replace(text=said.text.replace(fact.text, _STRUCK)) for said in state.requests
-            )
-            state.requests = list(struck)
+            state.requests = [_struck(said, fact, _STRUCK) for said in state.requests]
+            state.reply = state.reply and _struck(state.reply, fact, _STRUCK)
+            state.proposal = state.proposal and _struck(state.proposal, fact, _STRUCK)
+        if fact.speaker == "user" and (_lasts(fact) or fact.status != "active"):
+            state.prompts = {key: _struck(said, fact, "") for key, said in state.prompts.items()}
     return learned
+
+
+def _struck(said: Said, fact: Fact, mark: str) -> Said:
+    return said._replace(text=said.text.replace(fact.text, mark))
 
 
 def of_project(
@@ -96,7 +105,7 @@ def colleagues(store: "Store", project: str) -> Section:
 
 def _lasts(fact: Fact) -> bool:
     """What the person said only to steer a turn is no longer news once that turn is over."""
-    steering = fact.origin == "prompt" and fact.kind == "decision" and fact.importance == "medium"
+    steering = fact.origin == "prompt" and fact.kind != "constraint" and fact.importance == "medium"
     return fact.status == "active" and not steering
 
 
@@ -108,7 +117,9 @@ def _is_general(fact: Fact) -> bool:
     """Whether a rule was meant for the project. "Do not edit files" was meant for one task."""
     words = f" {' '.join(prose.words(fact.text))} "
     repeated = len({source.session for source in fact.sources}) > 1
-    marked = any(mark in words for mark in _FOR_GOOD)
+    clauses = (prose.words(clause)[:4] for clause in re.split(r"[,:;]", fact.text))
+    ours = any("we" in start and start[0] not in ("which", "that", "i") for start in clauses)
+    marked = ours or any(mark in words for mark in _FOR_GOOD)
     return _is_rule(fact) and (marked or fact.origin == "added" or (repeated and len(words) > 30))
 
 

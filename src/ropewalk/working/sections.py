@@ -1,23 +1,25 @@
 """A tracker's state as the sections of a brief. Each lists its best items first."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
+from itertools import takewhile
 
 from ropewalk import actions
 from ropewalk.events import Event
-from ropewalk.facts import prose
+from ropewalk.facts import prose, rules
+from ropewalk.facts.cues import cues_of
 from ropewalk.working.commands import Command
 from ropewalk.working.files import File
 from ropewalk.working.layout import Count, Item, Section, fitted
-from ropewalk.working.tracking import Tracker
+from ropewalk.working.tracking import Said, Tracker
 
-_NUDGES = prose.word_set(
-    "yes yeah yep y ok okay sure please go ahead on continue proceed do it that this them both "
-    "all and now then try again retry resume carry keep going sounds looks good great lgtm "
-    "thanks thank you the option first second a b c 1 2 3 fix with no next from where left off"
-)
+_FINISHED = prose.word_set("done finished complete completed added implemented fixed ready")
+_MAKING = ("add", "build", "create", "implement", "fix")
+# A task that has one of these may also say how all such work is to be done.
+_MANNER = prose.word_set("and but only all every each any when whenever before after without using")
+_ASKING = prose.word_set("why what what's how where which who is are does did")
 _CHECKS = ("test", "spec", "lint", "check", "build", "make", "tsc", "mypy", "ruff", "vet", "clippy")
 _RECENT_CALLS = 50  # A failure that was left alone for longer is not the one being worked on.
-_MOST_FAILING, _MOST_EARLIER = 3, 3
+_MOST_FAILING = 3
 _ERROR_CHARS = 200
 
 
@@ -41,22 +43,22 @@ def requests(state: Tracker) -> list[Section]:
     """What was last asked, and whatever that cannot be understood without."""
     if not state.requests:
         return []
-    *earlier, last = state.requests
-    needed = [last]
-    for request in earlier[: -_MOST_EARLIER - 1 : -1]:
-        if request.status != "open" and not _leans_back(needed[-1].text, state):
-            break
-        needed.append(request)
-    title = "Open request" if last.status == "open" else "Latest request"
+    at = max((at for at, said in enumerate(state.requests) if not said.leans), default=0)
+    task, *added = state.requests[at:]
+    last = state.requests[-1]
+    unfinished = takewhile(lambda said: said.status == "open", state.requests[:at][::-1])
+    title = "Open request" if _is_open(task, last, state.proposal) else "Latest request"
     title += ", from the parent agent" if state.agent else ", in the user's words"
-    before = [Item(said.text, said.ref, -at, True) for at, said in enumerate(needed[1:])]
+    before = [Item(said.text, said.ref, -n, True) for n, said in enumerate(unfinished)]
+    after = [Item(said.text, said.ref, n, True) for n, said in enumerate(added)]
     found = [
-        Section("request", title, [Item(last.text, last.ref, may_cut=True)], 0.2, 0.3),
-        Section("request", "It follows on from these earlier requests", before, 0.1, 0.15),
+        Section("request", title, [Item(task.text, task.ref, may_cut=True)], 0.2, 0.3),
+        Section("request", "It follows on from these earlier requests", before[:3], 0.1, 0.15),
+        Section("request", "Then the user added", after[::-1], 0.1, 0.15),
     ]
-    if state.proposal and last.status == "open" and _is_nudge(last.text):
+    if state.proposal and last.status == "open" and rules.is_nudge(last.text):
         proposal = Item(state.proposal.text, state.proposal.ref, may_cut=True)
-        found.append(Section("request", "Just before it, the agent said", [proposal], 0.08, 0.1))
+        found.append(Section("request", "Just before that, the agent said", [proposal], 0.08, 0.1))
     if state.reply:
         reply = Item(state.reply.text, state.reply.ref, may_cut=True)
         found.append(Section("request", "Since then, the agent last said", [reply], 0.07, 0.1))
@@ -73,6 +75,21 @@ def instructions(state: Tracker) -> Section:
     labels = {"standing": "", "passing": "(said in mid-task) "}
     items = [Item(labels[said[at].status] + said[at].text, said[at].ref, at) for at in order]
     return Section("instructions", "The user's instructions (later ones win)", items, 0.25)
+
+
+def remarks(state: Tracker, quoted: Collection[str]) -> Section:
+    """What else the person said, newest first, for no rule knows every way to word a wish.
+
+    Left out are the events with the `quoted` refs, questions, guesses, faults and bare tasks.
+    """
+    items = []
+    for at, said in enumerate(state.prompts.values()):
+        blocks = prose.blocks(rules.own_words(said.text)) if said.ref not in quoted else ()
+        found = (sentence for _, line in blocks for sentence in prose.sentences(line))
+        if kept := [one for one in found if one not in state.instructions and _may_bind(one)]:
+            items.append(Item(" ".join(kept), said.ref, at))
+    title = "From finished turns; the user's wishes in them still hold (later ones win)"
+    return Section("instructions", title, items[::-1], 0.06, 0.12)
 
 
 def todos(state: Tracker) -> Section:
@@ -147,11 +164,20 @@ def _edit(file: File) -> Item:
     return Item(f"{file.path.rpartition('/')[2]}\n{file.written}")
 
 
-def _is_nudge(text: str) -> bool:
-    return len(text) < 80 and _NUDGES.issuperset(prose.words(text))
+def _is_open(task: Said, last: Said, before_last: Said | None) -> bool:
+    """A rule or a word of thanks does not reopen what the agent had reported as done."""
+    if last.status != "open" or last is task or not before_last:
+        return last.status == "open"
+    asks = before_last.text.endswith("?") or last.text.lower().startswith(("no", "cont"))
+    return asks or _FINISHED.isdisjoint(prose.words(before_last.text)[:6])
 
 
-def _leans_back(text: str, state: Tracker) -> bool:
-    """Whether a prompt only urges or corrects, and so names no task."""
-    said = prose.sentences(text) if len(text) < 200 else [text]
-    return _is_nudge(text) or all(sentence in state.instructions for sentence in said)
+def _may_bind(sentence: str) -> bool:
+    said, cues = prose.words(sentence), cues_of(sentence)
+    if not said or rules.is_nudge(sentence) or ("question" in cues and said[0] in _ASKING):
+        return False
+    if "hedge" in cues:
+        return False
+    if "fault" in cues and cues.isdisjoint(("should", "duty", "condition", "negation")):
+        return False
+    return rules.task_verb(sentence) not in _MAKING or not _MANNER.isdisjoint(said[1:])

@@ -13,10 +13,11 @@ from ropewalk.working.files import VERBS, File, after_change, after_read
 if TYPE_CHECKING:
     from ropewalk.store import Store
 
-_VERSION = 3  # Raise it with any change to what is tracked.
+_VERSION = 4  # Raise it with any change to what is tracked.
 _MOST_FILES, _MOST_COMMANDS, _MOST_INSTRUCTIONS, _MOST_REQUESTS = 1000, 60, 200, 6
 _MOST_PENDING, _MOST_RECENT = 32, 500
 _FILES_WITH_TEXT, _TEXT_CHARS = 24, 6000
+_MOST_PROMPTS, _SHORT_PROMPT = 100, 600
 _PLAN_REQUESTS = 3  # So many requests later, a plan is taken to be done with.
 _STEP_EVENTS = 1500
 _V = TypeVar("_V")
@@ -28,6 +29,7 @@ class Said(NamedTuple):
     text: str
     ref: str = ""
     status: str = ""  # A request's is open or answered; an instruction's, standing or passing.
+    leans: bool = False  # A request that only urges or corrects, and so names no task.
 
 
 class Tracker:
@@ -39,6 +41,7 @@ class Tracker:
         self.agent = agent
         self.requests: list[Said] = []
         self.instructions: dict[str, Said] = {}
+        self.prompts: dict[str, Said] = {}  # The short ones, whatever they say.
         self.reply: Said | None = None  # The last thing that the agent said.
         self.proposal: Said | None = None  # What it had said when the last request came.
         self.plan: Said | None = None  # One that the person approved.
@@ -139,8 +142,8 @@ class Tracker:
         vars(self).update(state)
         for name in ("reply", "proposal", "plan", "_typed"):
             setattr(self, name, state[name] and Said(*state[name]))
-        kinds = {"instructions": Said, "files": File, "commands": Command, "_pending": Event}
-        for name, kind in kinds.items():
+        kinds = {"instructions": Said, "prompts": Said, "files": File, "commands": Command}
+        for name, kind in (*kinds.items(), ("_pending", Event)):
             setattr(self, name, {key: kind(*row) for key, row in state[name].items()})
         self.requests = [Said(*row) for row in state["requests"]]
         self.todos = [Todo(*row) for row in state["todos"]]
@@ -183,12 +186,18 @@ class Tracker:
         elif said.text:
             self._ask(said, mid_turn=event.queued or self._interrupted)
             self._heed(event)
+            if len(said.text) <= _SHORT_PROMPT:
+                _put(self.prompts, said.text, said, _MOST_PROMPTS)
+                leans = facts.names_no_task(said.text, self.instructions)
+                self.requests[-1] = self.requests[-1]._replace(leans=leans)
 
     def _ask(self, said: Said, mid_turn: bool) -> None:
         """A prompt that was queued comes again once it is sent, and is then taken afresh."""
-        self.requests = [
-            old for old in self.requests[1 - _MOST_REQUESTS :] if old.text != said.text
-        ]
+        others = [old for old in self.requests if old.text != said.text]
+        task = [old for old in others if not old.leans][-1:]
+        self.requests = others[1 - _MOST_REQUESTS :]
+        if task and task[0] not in self.requests:
+            self.requests[0] = task[0]
         recent = {request.ref for request in self.requests}
         for old in list(self.instructions.values()):
             if old.status == "passing" and old.ref not in recent:
