@@ -15,6 +15,7 @@ from made_up import Transcript
 
 from ropewalk import Archive, InputError, RopewalkError, Session
 from ropewalk.codec import zstd
+from ropewalk.events import Event, Usage
 
 KEY = "sk-ant-api03-" + "Zq7xW2" * 15 + "AA"
 PASSWORD = "hunter2" + "Xk93bq"
@@ -237,6 +238,74 @@ def test_a_project_is_a_repository(history, repository, tmp_path):
     archive = indexed()
     assert {s.id for s in archive.sessions(shop / "web")} == {"s0", "s1", "s2", "s3", "s4"}
     assert [s.id for s in archive.sessions(blog)] == ["s5"]
+
+
+@pytest.mark.parametrize("remotes", [False, True])
+def test_the_same_first_commit_by_chance_is_not_the_same_project(
+    history, tmp_path, monkeypatch, remotes
+):
+    """R27"""
+    for name in ("AUTHOR", "COMMITTER"):
+        monkeypatch.setenv(f"GIT_{name}_DATE", "2026-01-01T00:00:00Z")
+    for name in ("shop", "blog"):
+        subprocess.run(["git", "init", "-q", tmp_path / name], check=True)
+        steps = [
+            ["commit", "-qm", "init", "--allow-empty"],
+            ["clone", "-q", ".", f"../{name}-clone"],
+        ]
+        steps += [["remote", "add", "origin", f"https://example.com/{name}.git"]] * remotes
+        for words in steps:
+            subprocess.run(["git", *words], cwd=tmp_path / name, check=True)
+    shutil.copytree(tmp_path / "shop", tmp_path / "shop-copy")
+    for name in ("shop", "blog", "blog-clone", "shop-clone", "shop-copy"):
+        Transcript(history, name, cwd=tmp_path / name).prompt("hello")
+        archive = indexed()
+    assert {s.id for s in archive.sessions(tmp_path / "blog")} == {"blog", "blog-clone"}
+    assert len(archive.sessions(tmp_path / "shop")) == 3
+
+
+def test_other_words_under_the_same_id_hide_nothing(history):
+    session = Transcript(history, "s").prompt("ibis")
+    archive = indexed()
+    session.path.write_text(session.path.read_text().replace("ibis", "heron"))
+    archive.index()
+    assert texts(archive, "s") == ["ibis", "heron"]
+
+
+def test_a_copy_without_usage_does_not_replace_one_with_it():
+    archive, reply = Archive(), Event("reply", "1", "Done.", usage=Usage(5, 7))
+    archive.record("s", [reply])
+    archive.record("s", [reply._replace(usage=None)])
+    assert [event.usage for event in archive.find("s")[1]] == [Usage(5, 7)]
+
+
+@pytest.mark.parametrize(
+    ("records", "said"),
+    [
+        ([{"sessionId": "s", "messages": [{"type": "user", "content": "hi"}]}], ["hi"]),
+        ([{"type": "user", "sessionId": "s", "message": {"content": "yes"}}] * 2, ["yes", "yes"]),
+        (
+            [{"type": "session_meta", "payload": {"id": "s"}}]
+            + [
+                {
+                    "type": "compacted",
+                    "payload": {
+                        "replacement_history": [
+                            {"type": "message", "role": "user", "content": "hi"}
+                        ]
+                    },
+                }
+            ]
+            * 2,
+            ["hi"],
+        ),
+    ],
+)
+def test_bare_transcripts_lose_no_prompt(tmp_path, records, said):
+    (path := tmp_path / "bare").write_text("\n".join(map(json.dumps, records)))
+    archive = Archive()
+    archive.index(path)
+    assert [event.text for event in archive.find("s")[1] if event.kind == "prompt"] == said
 
 
 @pytest.mark.parametrize("committed", [True, False])

@@ -24,7 +24,7 @@ def restore(store: Store, session: Session) -> list[str]:
         raise RopewalkError(f"{next(iter(versions))} is still there, so nothing was restored")
     for path in missing:
         # A file that was rewritten has several versions. The one that reaches furthest is best.
-        transcript = max(versions[path], key=store.indexer.ended)
+        transcript = max(reversed(versions[path]), key=store.indexer.ended)
         data = b"".join(piece for _, piece in store.transcripts.pieces(transcript))
         _create(path, readers.resumable(transcript.format, data))
     return missing

@@ -117,7 +117,9 @@ class ClaudeCode(Reader):
             self.memo["begun"] = True
             self.agent = agent if get("agentId") else self.agent
         self.cwd = self.cwd or cwd
-        id = string(get("uuid")) or f"{crc32(codec.dumps(record)):x}"
+        if not (id := string(get("uuid"))):
+            self.memo["unnamed"] = count = self.memo.get("unnamed", 0) + ("message" in record)
+            id = f"{crc32(codec.dumps(record), count):x}"
         turn, model, usage, hour = "", "", None, False
         if message is not None:
             turn, model = string(message.get("id")) or id, string(message.get("model"))
@@ -137,12 +139,13 @@ class ClaudeCode(Reader):
             return actions.anthropic_events(message | {"role": "system"}, self._base(record))
         base = self._base(record, message)
         message["role"] = "assistant"
-        return actions.anthropic_events(message, base) or [base._replace(kind="thinking")]
+        found = actions.anthropic_events(message, base) or [base._replace(kind="thinking")]
+        return [self.unique(event, base.turn) for event in found]  # Local models reuse ids.
 
     def _user(self, record: Record) -> list[Event]:
         message, base = record["message"], self._base(record)
         message["role"] = "user"
-        found = actions.anthropic_events(message, base)
+        found = [self.unique(event, "") for event in actions.anthropic_events(message, base)]
         if len(found) == 1 and found[0].kind == "result":
             return found
         if record.get("isCompactSummary"):

@@ -46,9 +46,16 @@ class Codex(Reader):
             self.memo["cwd"] = string(payload.get("cwd"))
             self.memo["model"] = string(payload.get("model"))
         elif kind == "compacted":
-            return [
-                self._base(record)._replace(kind="summary", text=string(payload.get("message")))
-            ]
+            base = self._base(record)
+            # What it keeps was all told before, unless the file begins here.
+            kept = () if "turn" in self.memo else payload.get("replacement_history") or ()
+            said = (
+                self._item(one, self._base(record)) for one in kept if one.get("role") == "user"
+            )
+            found = [event for events in said for event in events if event.kind == "prompt"]
+            if found:
+                self.memo["prompt"] = None
+            return [*found, base._replace(kind="summary", text=string(payload.get("message")))]
         elif kind == "response_item":
             return self._item(payload, self._base(record))
         elif kind == "event_msg":

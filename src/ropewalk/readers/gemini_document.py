@@ -16,9 +16,12 @@ class GeminiDocument(Gemini):
 
     @staticmethod
     def claims(record: Record) -> bool:
-        return record.keys() >= {"sessionId", "messages"} and bool(
-            record.keys() & {"projectHash", "startTime"}
+        messages = record.get("messages")
+        # Other formats give their messages a role.
+        typed = isinstance(messages, list) and not any(
+            "role" in m for m in messages if isinstance(m, dict)
         )
+        return "sessionId" in record and typed
 
 
 READER = GeminiDocument

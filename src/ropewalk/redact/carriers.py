@@ -65,7 +65,7 @@ def member(name: str, value: str) -> list[Secret]:
 def _following(kind: str, source: str, text: str, start: int, end: int) -> Iterator[Secret]:
     if found := pattern(source).match(text, end):
         group = found.lastindex or 0
-        if (values.is_password if kind == "password" else values.is_generated)(found[group]):
+        if (values.is_literal if kind == "password" else values.is_generated)(found[group]):
             yield found.start(group), found.end(group), kind
 
 

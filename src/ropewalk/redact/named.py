@@ -121,7 +121,7 @@ def _assignment(text: str, start: int, end: int) -> Iterator[Secret]:
         return
     else:
         # In the shell, a URL or a `.env` file, a word without quotes is still a literal.
-        shell = option or in_query or variable
+        shell = option or in_query or variable or (before, sign) == (";", "=")
         stops = "&#" if in_query else "<" if sign == ">" else ";" if before == ";" else ""
         at, value = found.start("bare"), _trimmed(found["bare"], stops, shell)
         secret = _is_bare_secret(kind, value, sign, shell, text[at + len(value) : found.end() + 1])
@@ -170,7 +170,7 @@ def _is_bare_secret(kind: str, value: str, sign: str, shell: bool, after: str) -
 
 def _is_env_secret(name: str, value: str, quoted: str | None) -> bool:
     """`JWT_SECRET=keyboard-cat`: people choose these too."""
-    chosen = "SECRET" in name or name.endswith(("API_KEY", "_TOKEN"))
+    chosen = "SECRET" in name or name.endswith(("API_KEY", "_TOKEN", "PASSWORD"))
     code = not quoted and pattern(r"[\w.]+[(\[]|\w+\.\w|[A-Z_]+\Z").match(value)
     return (
         chosen and len(value) >= 8 and " " not in value and not (code or values.is_stand_in(value))

@@ -40,6 +40,11 @@ def is_password(value: str) -> bool:
     )
 
 
+def is_literal(value: str) -> bool:
+    """For a place where only a password can stand, and so no label does."""
+    return len(value) >= 3 and not is_stand_in(value)
+
+
 def is_generated(value: str) -> bool:
     """Keys and tokens come from a machine: they are long, and do not read as words."""
     if len(value) < 8 or " " in value or not value.isascii() or is_stand_in(value):
@@ -50,7 +55,7 @@ def is_generated(value: str) -> bool:
 def is_name(value: str) -> bool:
     """Reads as words, like `nextToken`, `config.s3_key` or `MAX_SIZE`."""
     value = value[:_JUDGED]
-    if pattern(r"[a-z]\d+[a-z]+\d+[a-z]").search(value):  # Digits in place of letters.
+    if pattern(r"[a-z]\d+[a-z]+\d+[A-Za-z]").search(value):  # Digits in place of letters.
         return False
     word = r"(?:[A-Z]?[a-z]{1,20}+|[A-Z]{1,20}(?![a-z]))\d{0,2}+"
     if not pattern(rf"[_$@*&!]*+(?:{word}(?:[_.:/?!-]|->)*+)++").fullmatch(value):

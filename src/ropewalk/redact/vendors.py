@@ -16,7 +16,7 @@ _KEYS = (
     ("1password", "ops_eyJ", r"[\w+/=-]{100,}"),
     ("age", "AGE-SECRET-KEY-1", "[A-Z0-9]{58,}"),
     ("alibaba", "LTAI", f"{_ALNUM}{{12,20}}{_END}"),
-    ("anthropic", "sk-ant-", f"{_URL64}{{20,}}"),
+    ("anthropic", "sk-ant-", f"{_URL64}{{10,}}"),
     ("artifactory", "AKCp cmVmdGtu", f"{_ALNUM}{{50,}}"),
     ("atlassian", "ATATT3 ATCTT3", r"[\w=-]{40,}"),
     ("aws", "AKIA ASIA ABIA ACCA", f"[A-Z0-9]{{16}}{_END}"),
@@ -58,7 +58,7 @@ _KEYS = (
     ("nvidia", "nvapi-", f"{_URL64}{{40,}}"),
     ("openai", "sk-proj- sk-svcacct- sk-admin-", f"{_URL64}{{20,}}"),
     ("openrouter", "sk-or-", f"{_URL64}{{32,}}"),
-    ("api-key", "sk-", f"{_URL64}{{20,}}"),
+    ("api-key", "sk-", f"{_URL64}{{16,}}"),
     ("openshift", "sha256~", f"{_URL64}{{43,}}"),
     ("perplexity", "pplx-", f"{_ALNUM}{{40,}}"),
     ("pinecone", "pcsk_", r"\w{40,}"),
@@ -96,6 +96,9 @@ _NEARBY = (
 _REACH = 200
 _LONGEST_JWT = 4096
 
+# These prefixes begin nothing but keys, so what follows need not look random.
+_UNMISTAKABLE = ("anthropic", "aws", "github", "openai")
+
 
 def rules() -> dict[str, Look]:
     """Each literal, with the look that it calls for."""
@@ -110,7 +113,11 @@ def _prefixed(kind: str, tail: str, text: str, start: int, end: int) -> Iterator
     # The first look is bounded, so that a long run of prefixes is not read once for each.
     reach = _LONGEST_JWT if kind == "jwt" else _REACH
     rest = _starts_word(text, start) and pattern(tail).match(text, end, end + reach)
-    if rest and _is_random(rest[0][:_REACH]):
+    body = rest[0][:_REACH] if rest else ""
+    sure = kind in _UNMISTAKABLE and not pattern(r"(?i)\byour|[_-]here|\A[a-z]+_[a-z_]+\Z").search(
+        body
+    )
+    if rest and (sure or _is_random(body)):
         yield start, (pattern(tail).match(text, end) or rest).end(), kind
 
 

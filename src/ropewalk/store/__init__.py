@@ -93,8 +93,14 @@ class Store:
         """A session's events, joined: the main agent's, then each sub-agent's."""
         stored = list(self._stored(session_id, 0))
         told = {(event.ref, event.kind) for event, recorded in stored if not recorded}
+        first: dict[tuple[str, str, str], str] = {}
         by_agent: dict[str, list[Event]] = {"": []}
         for event, recorded in stored:
+            if event.kind in ("prompt", "reply"):
+                # A rewritten file can say something else under the same id. Then both stay.
+                name = (event.agent, event.kind, event.id)
+                if not event.text.startswith(first.setdefault(name, event.text)):
+                    event = event._replace(id=f"{event.id}~{event.ref}")
             if not recorded or (event.ref, event.kind) not in told:
                 by_agent.setdefault(event.agent, []).append(event)
         names = by_agent if agent is None else [agent]

@@ -28,7 +28,7 @@ class Entry(NamedTuple):
     """All that is written for one event."""
 
     ref: int
-    digest: int  # Tells a repeat from a new version.
+    digest: int  # Tells a repeat from a new version. Its lowest bit: whether it has usage.
     facet: int
     size: int
     time: int
@@ -59,12 +59,12 @@ def _entry(session: str, event: Event, done: list[Action], line_of: LineWriter) 
     ref = ref_of(session, event)
     content = event.content
     passage = words.passage(content, prose=event.kind in ("prompt", "reply"))
-    state = f"{event.failed} {event.queued} {event.usage and sum(event.usage)}"
+    state = f"{event.failed} {event.queued} {event.kind == 'usage' and event.usage}"
     identity = _checksum(f"{event.agent} {event.kind} {event.id} {state}")
     unit = event.id if event.kind == "prompt" and not event.queued else event.turn
     return Entry(
         ref=int(ref, 16),
-        digest=crc32(content.encode("utf-8", "replace"), identity) >> 1,
+        digest=crc32(content.encode("utf-8", "replace"), identity) >> 2 << 1 | bool(event.usage),
         facet=FACETS.index(_facet(event, done)),
         size=len(content),
         time=int(event.time),

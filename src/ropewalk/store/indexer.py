@@ -68,10 +68,10 @@ class Indexer:
             # Words that are said again and again have thousands of events under one ref.
             " WHERE recorded<>? OR digest IN (SELECT value FROM json_each(?))",
             str(list({entry.ref for entry in entries})),
-            *(recorded, str([entry.digest for entry in entries])),
+            *(recorded, str([entry.digest | bit for entry in entries for bit in (0, 1)])),
         ):
             if was_recorded == recorded:
-                digests.add((ref, digest))
+                digests.update(((ref, digest), (ref, digest & ~1)))  # A poorer copy is no news.
             else:
                 others[ref, FACETS[facet] in RESULTS].append(number)
         news, replaced = [], []

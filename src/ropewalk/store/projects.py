@@ -10,6 +10,7 @@ import re
 from contextlib import suppress
 from typing import NamedTuple
 
+from ropewalk import git
 from ropewalk.config import checkout_root
 from ropewalk.errors import InputError
 from ropewalk.store.database import Database, StoreError, storable
@@ -23,6 +24,8 @@ class Project(NamedTuple):
 
 
 NO_PROJECT = Project("", "")
+_YOUNG = 3  # Commits.
+_WORKTREES = r"[/\\]\.(?:claude[/\\])?worktrees[/\\]"
 
 
 class Identity(NamedTuple):
@@ -42,6 +45,8 @@ class Projects:
         """The project of a session that ran in `folder`. Writes nothing."""
         if not folder and not _remote_marks(remote):
             return Identity(NO_PROJECT)
+        if "worktrees" in folder and not os.path.isdir(folder):
+            folder = re.split(_WORKTREES, folder)[0]  # Where agents keep theirs, until they end.
         place = storable(normal_path(folder))
         git_folder = _git_folder(folder) if os.path.isabs(folder) else None
         if git_folder and os.path.isdir(folder):
@@ -73,7 +78,7 @@ class Projects:
             if len(found) == 1:
                 return found[0]
             if found:
-                ids = ", ".join(project.id for project in found)
+                ids = ", ".join(map(self._described, found))
                 raise InputError(
                     f"several projects are named {wanted}; give a path or an id: {ids}"
                 )
@@ -92,8 +97,7 @@ class Projects:
 
     def lasting_marks(self, id: str) -> list[str]:
         """Those of a project's marks that mean the same on another machine."""
-        rows = self._db.rows("SELECT mark FROM marks WHERE project=?", id)
-        return [mark for (mark,) in rows if mark.startswith(("root:", "remote:"))]
+        return [mark for mark in self._marks(id) if mark.startswith(("root:", "remote:"))]
 
     def adopt(self, project: Project, marks: list[str]) -> Project:
         """What another machine's project is here. It is added if it is new."""
@@ -114,17 +118,41 @@ class Projects:
         if (known := self._known([clone])) and self._settled(known):
             is_news = known.name != name or self._known([place]) != known
             return Identity(Project(known.id, name), (clone, place) if is_news else ())
-        marks = [*_history_marks(git_folder), clone]
-        known = known or self._known(marks) or self._only_at([place])
+        roots, url = _roots(git_folder), "".join(_git(git_folder, "config", "remote.origin.url"))
+        marks = [*_remote_marks(url), clone]
+        if source := os.path.isabs(url) and os.path.isdir(url) and _git_folder(url):
+            marks.append(_clone_mark(source))  # It was cloned from a folder on this machine.
+        known = known or self._known(marks)
+        rooted = self._known(roots)
+        if rooted and (known != rooted if known else self._is_apart(rooted, git_folder, marks)):
+            roots, rooted = [], None
+        known = known or rooted or self._only_at([place])
+        marks = roots + marks
         return Identity(Project(known.id if known else _id_of(marks[0]), name), (*marks, place))
+
+    def _is_apart(self, project: Project, git_folder: str, marks: list[str]) -> bool:
+        """Whether a checkout only happens to share the project's first commit.
+
+        A script can make the same commit twice. With next to no history, go by the remote, or
+        else by when the repository was made, which a copy keeps.
+        """
+        if len(_git(git_folder, "rev-list", f"-{_YOUNG + 1}", "HEAD", "--")) > _YOUNG:
+            return False
+        kind, _, ours = marks[0].partition(":")
+        theirs = [mark for mark in self._marks(project.id) if mark.startswith(f"{kind}:")]
+        made = ours.partition(":")[2]
+        return bool(theirs) and not (made and any(mark.endswith(f":{made}") for mark in theirs))
 
     def _known(self, marks: list[str]) -> Project | None:
         sql = "SELECT id, name FROM marks JOIN projects ON id=project WHERE mark=?"
         return next((Project(*row) for mark in marks for row in self._db.rows(sql, mark)), None)
 
-    def _kinds_of_mark(self, project: Project) -> set[str]:
-        rows = self._db.rows("SELECT mark FROM marks WHERE project=?", project.id)
-        return {mark.partition(":")[0] for (mark,) in rows}
+    def _marks(self, id: str) -> list[str]:
+        return [mark for (mark,) in self._db.rows("SELECT mark FROM marks WHERE project=?", id)]
+
+    def _described(self, project: Project) -> str:
+        paths = (mark[5:] for mark in self._marks(project.id) if mark.startswith("path:"))
+        return f"{min(paths, key=len, default=project.name)} ({project.id})"
 
     def _settled(self, project: Project) -> bool:
         return bool(self.lasting_marks(project.id))
@@ -132,7 +160,8 @@ class Projects:
     def _only_at(self, paths: list[str]) -> Project | None:
         """The project that is known by this path alone. Another may just have been there first."""
         found = self._known(paths)
-        return found if found and self._kinds_of_mark(found) == {"path"} else None
+        alone = found and all(mark.startswith("path:") for mark in self._marks(found.id))
+        return found if alone else None
 
 
 def normal_path(path: str) -> str:
@@ -175,22 +204,17 @@ def _clone_mark(git_folder: str) -> str:
     return storable(f"clone:{os.stat(git_folder).st_ino}:{made}")
 
 
-def _history_marks(git_folder: str) -> list[str]:
-    import subprocess
-
-    def git(*words: str) -> list[str]:
-        # A hook can inherit variables that aim git at another repository.
-        environment = {k: v for k, v in os.environ.items() if not k.startswith("GIT_")}
-        command = ["git", "--git-dir", git_folder, *words]
-        with suppress(OSError, subprocess.TimeoutExpired):
-            done = subprocess.run(command, capture_output=True, env=environment, timeout=10)
-            return done.stdout.decode("utf-8", "replace").split()
+def _roots(git_folder: str) -> list[str]:
+    if os.path.exists(os.path.join(git_folder, "shallow")):
         return []
+    found = _git(git_folder, "rev-list", "--max-parents=0", "--first-parent", "HEAD", "--")
+    return [f"root:{root}" for root in found]
 
-    shallow = os.path.exists(os.path.join(git_folder, "shallow"))
-    roots = [] if shallow else git("rev-list", "--max-parents=0", "--first-parent", "HEAD", "--")
-    remotes = git("config", "--get", "remote.origin.url")
-    return [*(f"root:{root}" for root in roots), *_remote_marks("".join(remotes))]
+
+def _git(git_folder: str, *words: str) -> list[str]:
+    with suppress(OSError):
+        return git.ask(git_folder, f"--git-dir={git_folder}", *words, seconds=10).splitlines()
+    return []
 
 
 def _remote_marks(url: str) -> list[str]:

@@ -104,6 +104,5 @@ def _signs(request: Json) -> Iterator[str]:
                 yield "anthropic"
             elif kind in _RESPONSES_BLOCKS:
                 yield "responses"
-    tools = request.get("tools") or ()
-    if "system" in request or any(isinstance(t, dict) and "input_schema" in t for t in tools):
+    if "system" in request or any("input_schema" in tool for tool in blocks(request.get("tools"))):
         yield "anthropic"

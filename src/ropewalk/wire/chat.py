@@ -46,8 +46,9 @@ class Chat(Dialect):
             raw = reworded_result(part.raw, "content", text)
         elif part.field == "tool_calls":
             kind, key = _call_keys(part.raw)
-            as_text = isinstance(part.raw[kind].get(key), str)
-            raw = part.raw | {kind: part.raw[kind] | {key: text if as_text else arguments(text)}}
+            call = section(part.raw, kind)
+            as_text = isinstance(call.get(key), str)
+            raw = part.raw | {kind: call | {key: text if as_text else arguments(text)}}
         elif part.field == "images":
             return self.parts(self.message(part.role, text))[0]
         else:

@@ -32,6 +32,7 @@ ROLES: dict[str, Role] = {
 }
 _UNNAMED = "\0"
 _MOST_WAITING = 1000
+_MAX_NESTING = 200
 _FIXED_FIELDS = ("system", "instructions", "tools", "functions")
 _REPLY_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens", "num_predict")
 
@@ -134,6 +135,8 @@ class Dialect(ABC):
         turn = ""
         for at, item in enumerate(items):
             if not isinstance(item, dict):
+                raise InputError(f"message {at} must be an object with a `role`, not {item!r:.60}")
+            if not isinstance(item, dict):
                 raise InputError(f"message {at} must be an object, not {item!r:.60}")
             turn = (turn or f"turn-{at}") if self.role(item) == "assistant" else ""
             events = self.item_events(item, Event("notice", _UNNAMED, agent=agent, turn=turn))
@@ -155,14 +158,16 @@ def _first(waiting: list[tuple[str, str]], given: str) -> tuple[str, str] | None
     return next((call for call in waiting if call[0] == given), None)
 
 
-def plain(value: Any) -> Any:
+def plain(value: Any, room: int = _MAX_NESTING) -> Any:
     """A copy made of dicts and lists alone, also of an SDK's objects."""
+    if not room:
+        raise InputError(f"a message is nested too deeply: over {_MAX_NESTING} levels")
     if isinstance(value, dict):
-        return {key: item if type(item) is str else plain(item) for key, item in value.items()}
+        return {key: v if type(v) is str else plain(v, room - 1) for key, v in value.items()}
     if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
+        return [plain(item, room - 1) for item in value]
     if hasattr(value, "model_dump"):
-        return plain(value.model_dump(exclude_none=True, by_alias=True))
+        return plain(value.model_dump(exclude_none=True, by_alias=True), room)
     return value
 
 

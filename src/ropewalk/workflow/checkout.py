@@ -3,7 +3,6 @@
 import os
 import posixpath
 import re
-import subprocess
 import sys
 import time
 from collections.abc import Iterator
@@ -11,6 +10,7 @@ from contextlib import contextmanager
 from functools import cached_property
 from typing import NamedTuple
 
+from ropewalk import git
 from ropewalk.config import checkout_root
 from ropewalk.errors import InputError, RopewalkError
 
@@ -20,7 +20,6 @@ MAX_BYTES = 5_000_000
 
 _LOCK_SECONDS = 120
 _GONE = "deleted"
-_OTHER_REPOSITORY = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
 _MADE_HERE = ("^commit", "^cherry-pick", "^revert")
 
 
@@ -116,15 +115,10 @@ class Checkout:
 
     def git(self, *words: str, given: str = "") -> str:
         """What git prints; empty if it fails, as it does before the first commit."""
-        environment = {k: v for k, v in os.environ.items() if k not in _OTHER_REPOSITORY}
-        command = ["git", "-C", self.root, "--no-optional-locks", *words]
         try:
-            done = subprocess.run(
-                command, input=given.encode(), capture_output=True, env=environment
-            )
+            return git.ask(self.root, *words, given=given)
         except FileNotFoundError:
             raise RopewalkError("git is not installed, or not on the PATH") from None
-        return done.stdout.decode("utf-8", "replace")
 
     @cached_property
     def branch(self) -> str:
