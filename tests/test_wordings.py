@@ -479,6 +479,22 @@ def test_a_rule_does_not_reopen_a_finished_task(history):
     assert "Open request" not in brief_of(log)
 
 
+@pytest.mark.parametrize(
+    "text",
+    ["please push to the PR", "commit changes", "why is it slow?", "I think it is the cache"],
+)
+def test_a_chore_a_question_or_a_guess_is_not_quoted_later(history, text):
+    log = Transcript(history).prompt(text).reply("Ok.").prompt("Add refunds.")
+    assert text not in brief_of(log)
+
+
+def test_a_limit_said_in_mid_task_is_not_the_open_request(history):
+    """R01"""
+    queued = {"type": "queued_command", "prompt": "no need to check the docs folder"}
+    log = Transcript(history).prompt("Simplify the repo.").record("attachment", attachment=queued)
+    assert "Simplify the repo." in section(brief_of(log), "Open request")
+
+
 def test_remarks_that_do_not_fit_are_counted(history):
     log = Transcript(history)
     for number in range(90):

@@ -138,12 +138,13 @@ def is_nudge(text: str) -> bool:
 
 def task_verb(sentence: str) -> str:
     """The verb with which a sentence asks for a piece of work, or ""."""
-    said = [word for word in prose.words(sentence[:100]) if word not in _BEFORE_TASK]
+    start = sentence[:100].lower()
+    said = [word for word in prose.words(start) if word not in _BEFORE_TASK]
     if said[:2] in (["make", "sure"], ["make", "that"]):
         said = said[2:] if said[3:4] in (["a"], ["an"]) else []
     if not said or said[0] not in _TASKS or not _AFTER_NOUN.isdisjoint(said[1:2]):
         return ""
-    return "" if f"{said[0]}:" in sentence[:100].lower() else said[0]
+    return "" if f"{said[0]}:" in start or "no need" in start else said[0]
 
 
 def own_words(prompt: str) -> str:
@@ -169,8 +170,6 @@ def _is_output(line: str) -> bool:
 
 def without_recalled(text: str) -> str:
     """A text with ropewalk's own listings in it marked as quoted. Their refs give them away."""
-    if not any(mark in text for mark in ("]", " · ", ", ref ", "  ")):
-        return text
     lines = text.split("\n")
     entry = document = False
     for at, line in enumerate(lines):
@@ -191,6 +190,8 @@ def _quoted(line: str) -> str:
 
 def _cites(line: str) -> bool:
     """Whether a line has a ref, or is a row that starts with an id."""
+    if "]" not in line and "  " not in line and ", ref " not in line:
+        return False
     marked = [part.partition("]")[0] for part in line.split("[")[1:]]
     marked += [part[:REF_LENGTH] for part in line.split(", ref ")[1:]]
     first, gap, _ = line.partition("  ")
@@ -274,7 +275,7 @@ def _force(sentence: str, correcting: bool, steering: bool, wary: bool) -> str:
         cues.discard("question")
     if not cues.isdisjoint(("question", "hedge", "option")):
         return ""
-    if force == "aside" and (cues.isdisjoint(_OBJECTING) or "fault" in cues):
+    if force == "aside" and (cues.isdisjoint(_OBJECTING) or "fault" in cues or "problem" in said):
         return "passing"  # Only the next thing to do.
     return "passing" if force != "law" and re.search(_PASSING, spaced) else force
 

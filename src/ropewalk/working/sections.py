@@ -16,6 +16,7 @@ _FINISHED = prose.word_set("done finished complete completed added implemented f
 _MAKING = ("add", "build", "create", "implement", "fix")
 # A task that has one of these may also say how all such work is to be done.
 _MANNER = prose.word_set("and but only all every each any when whenever before after without using")
+_CHORES = prose.word_set("commit push merge try")
 _ASKING = prose.word_set("why what what's how where which who is are does did")
 _CHECKS = ("test", "spec", "lint", "check", "build", "make", "tsc", "mypy", "ruff", "vet", "clippy")
 _RECENT_CALLS = 50  # A failure that was left alone for longer is not the one being worked on.
@@ -88,7 +89,7 @@ def remarks(state: Tracker, quoted: Collection[str]) -> Section:
         found = (sentence for _, line in blocks for sentence in prose.sentences(line))
         if kept := [one for one in found if one not in state.instructions and _may_bind(one)]:
             items.append(Item(" ".join(kept), said.ref, at))
-    title = "From finished turns; the user's wishes in them still hold (later ones win)"
+    title = "From finished turns: not to be done again, but preferences hold (later ones win)"
     return Section("instructions", title, items[::-1], 0.06, 0.12)
 
 
@@ -180,4 +181,5 @@ def _may_bind(sentence: str) -> bool:
         return False
     if "fault" in cues and cues.isdisjoint(("should", "duty", "condition", "negation")):
         return False
-    return rules.task_verb(sentence) not in _MAKING or not _MANNER.isdisjoint(said[1:])
+    chore = not _CHORES.isdisjoint(said[: 1 + (said[0] == "please")]) and "messages" not in said
+    return not (chore or rules.task_verb(sentence) in _MAKING) or not _MANNER.isdisjoint(said[1:])
