@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import argparse
 from argparse import ArgumentParser, ArgumentTypeError, Namespace, RawDescriptionHelpFormatter
 from functools import partial
 from types import ModuleType
@@ -8,6 +9,7 @@ from typing import Any
 
 def parser_for(name: str, module: ModuleType) -> ArgumentParser:
     """A command's parser, with its docstring as the help."""
+    argparse._ = str  # type: ignore[attr-defined]  # Looking for translations costs each run 2 ms.
     summary, _, examples = str(module.__doc__).partition("\n")
     parser = ArgumentParser(
         prog=f"ropewalk {name}",

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from typing import NamedTuple
 
 from ropewalk import readers
@@ -47,11 +46,13 @@ def changed(store: Store, files: Iterable[str] | None) -> list[Changed]:
         stamps = store.transcripts.stamps(files)
     found = []
     for path in files:
-        with suppress(OSError):  # The client has cleaned it up.
+        try:  # Every search runs this for every file, and `suppress` would add a third.
             stamp = readers.stamp(path)
             before, excluded = stamps.get(path, ("", ""))
             if stamp != before or excluded not in exclusions:
                 status = os.stat(path)
                 if status.st_size:
                     found.append(Changed(status.st_mtime, status.st_size, path, stamp))
+        except OSError:
+            continue  # The client has cleaned it up.
     return sorted(found)

@@ -89,12 +89,15 @@ def history() -> Iterator[str]:
 
 def stamp(path: _Path) -> str:
     """A value that changes when the file does. Raises OSError if it is gone."""
-    stats = [os.stat(path)]
-    if not os.fspath(path).endswith((".jsonl", ".json", ".txt")):
-        with suppress(OSError):
-            stats.append(os.stat(f"{path}-wal"))
-    # Merely reading a database can leave an empty WAL beside it.
-    return " ".join(f"{stat.st_size}:{stat.st_mtime_ns}" for stat in stats if stat.st_size) or "0"
+    status = os.stat(path)
+    own = f"{status.st_size}:{status.st_mtime_ns}"
+    if os.fspath(path).endswith((".jsonl", ".json", ".txt")):
+        return own
+    with suppress(OSError):
+        # Merely reading a database can leave an empty WAL beside it.
+        if (log := os.stat(f"{path}-wal")).st_size:
+            return f"{own} {log.st_size}:{log.st_mtime_ns}"
+    return own
 
 
 def recognise(path: _Path) -> str:

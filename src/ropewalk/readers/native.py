@@ -3,8 +3,7 @@
 from collections.abc import Iterable
 from typing import get_args
 
-from ropewalk import codec
-from ropewalk.actions.messages import arguments, count
+from ropewalk import actions, codec
 from ropewalk.events import Event, Kind, Session, Usage
 from ropewalk.readers._base import Reader, Record, seconds, string
 
@@ -49,10 +48,10 @@ class Native(Reader):
         event = Event(
             record["kind"],
             time=seconds(record.get("time")),
-            input=arguments(given) if isinstance(given, dict) else None,
+            input=actions.arguments(given) if isinstance(given, dict) else None,
             output=output if isinstance(output, str) else None,
             failed=bool(record.get("failed")),
-            usage=Usage(*map(count, usage)) if usage else None,
+            usage=Usage(*map(actions.count, usage)) if usage else None,
             hour_cache=bool(record.get("hour_cache")),
             queued=bool(record.get("queued")),
             **fields,
