@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from ropewalk import git
 from ropewalk.config import checkout_root
 from ropewalk.events import Event
 from ropewalk.facts.model import Fact
@@ -108,8 +109,6 @@ class _Checkout:
 
     def ask_git(self, found: list[Fact]) -> None:
         """Find out which names are somewhere in the checkout, and which only in its history."""
-        import subprocess
-
         from ropewalk.facts.describing import symbols
 
         files = {name for fact in found for name in fact.files}
@@ -117,7 +116,7 @@ class _Checkout:
         for name in files | names:
             self.gone.pop(name, None)
         files = {name for name in files if not os.path.exists(os.path.join(self._root, name))}
-        with suppress(OSError, subprocess.SubprocessError):  # Unanswered, a name counts as there.
+        with suppress(OSError):  # Unanswered, a name counts as there.
             if files:
                 self._ask_of_files(files)
             if names:
@@ -152,18 +151,8 @@ class _Checkout:
         return self._git("log", f"-{_COMMITS}", "--format=", "--no-textconv", *options)
 
     def _git(self, *words: str, given: set[str] | None = None) -> list[str]:
-        import subprocess
-
-        # A hook can inherit variables that aim git at another repository.
-        environment = {k: v for k, v in os.environ.items() if not k.startswith("GIT_")}
-        done = subprocess.run(
-            ["git", "-C", self._root, "-c", "core.quotePath=false", *words],
-            input="\n".join(given or ()).encode(),
-            capture_output=True,
-            env=environment,
-            timeout=_GIT_SECONDS,
-        )
-        return done.stdout.decode("utf-8", "replace").splitlines()
+        lines = "\n".join(given or ())
+        return git.ask(self._root, *words, given=lines, seconds=_GIT_SECONDS).splitlines()
 
 
 def _endings(paths: set[str]) -> set[str]:

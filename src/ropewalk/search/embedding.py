@@ -5,7 +5,7 @@ from zlib import crc32
 
 from ropewalk.events import Session, unframed
 from ropewalk.facts import caches
-from ropewalk.facts.model import NOTES
+from ropewalk.facts.model import LATENT, NOTES
 from ropewalk.search import embedder
 from ropewalk.search.vectors import PRECISION, Vectors
 from ropewalk.store import Store
@@ -57,7 +57,7 @@ def _texts(store: Store, session: Session) -> Iterator[tuple[int, int, str]]:
     said = [(e.ref, unframed(e.text)) for e in store.events(session.id) if e.kind == "prompt"]
     if store.settings.facts_enabled:
         extracted, _ = caches.of_session(store, session, caches.Allowance())
-        said += [(fact.ref, fact.text) for fact in extracted]
+        said += [(fact.ref, fact.text) for fact in extracted if fact.kind != LATENT]
         added = (note.value for note in store.notes.all(NOTES, session.id))
         said += [(fact.get("ref", ""), fact["text"]) for fact in added]
     for ref, whole in said:

@@ -240,7 +240,7 @@ def _turns(left: int, recent: list[Reply]) -> int | None:
 def _state(state: Tracker, folder: str) -> dict[str, Any]:
     files = ("read", "created", "modified", "deleted")
     return {
-        "request": state.requests[-1].text if state.requests else "",
+        "request": next((one.text for one in reversed(state.requests) if not one.leans), ""),
         "instructions": list(state.instructions),
         "todos": [{"text": todo.text, "status": todo.status} for todo in state.todos],
         **{name: [short_path(f.path, folder) for f in getattr(state, name)] for name in files},
