@@ -18,8 +18,8 @@ _CLASSES = bytes.maketrans(
 )
 _HUMP = rb"A(?:(?<=aA)|(?<=AA)(?=aa))"
 _HUMPED_WORD = rb"\b[A-Z]*+[a-z]++[A-Z][A-Za-z]*+"
-_NUMBERED = r" *(\d+)[→\t].*\n *(\d+)[→\t]"
-_LINE_NUMBER = r"\n *\d+[→\t]"
+_NUMBERED = r" *+([0-9]++)[→\t].*+\n *+([0-9]++)[→\t]"
+_LINE_NUMBER = r"\n *+[0-9]++[→\t]"
 
 
 def spaced(text: str) -> bytes:

@@ -77,7 +77,7 @@ class ClaudeCode(Reader):
 
     def parse(self, data: bytes) -> list[Event]:
         found = super().parse(data)
-        if data.strip():
+        if data and not data.isspace():
             self.id = self.id or self.stem
         return found
 
@@ -140,12 +140,12 @@ class ClaudeCode(Reader):
         base = self._base(record, message)
         message["role"] = "assistant"
         found = actions.anthropic_events(message, base) or [base._replace(kind="thinking")]
-        return [self.unique(event, base.turn) for event in found]  # Local models reuse ids.
+        return self._told_apart(found, base.turn)
 
     def _user(self, record: Record) -> list[Event]:
         message, base = record["message"], self._base(record)
         message["role"] = "user"
-        found = [self.unique(event, "") for event in actions.anthropic_events(message, base)]
+        found = self._told_apart(actions.anthropic_events(message, base), "")
         if len(found) == 1 and found[0].kind == "result":
             return found
         if record.get("isCompactSummary"):
@@ -162,6 +162,10 @@ class ClaudeCode(Reader):
                 for e in found
             ]
         return [self._dequeued(event, mid_turn=False) for event in found]
+
+    def _told_apart(self, found: list[Event], turn: str) -> list[Event]:
+        """Local models reuse call ids. Anthropic's never repeat, and need not be remembered."""
+        return [e if e.id.startswith("toolu_") else self.unique(e, turn) for e in found]
 
     def _attachment(self, record: Record) -> list[Event]:
         attachment = record["attachment"]

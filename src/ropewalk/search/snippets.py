@@ -8,6 +8,8 @@ Span = tuple[int, int]
 
 _WIDTH, _LEAD = 200, 50
 _MOST_PLACES = 12
+_ALPHABET = "abcdefghijklmnopqrstuvwxyz"
+_LETTERS = frozenset(_ALPHABET)
 _ENDINGS = ("ation", "ing", "ies", "ied", "ed", "es", "ly", "s", "e", "y")
 
 
@@ -58,12 +60,11 @@ def _places(text: str, wanted: list[str]) -> Iterable[tuple[int, str]]:
 
 def _spans(text: str, wanted: list[str]) -> Iterable[Span]:
     for at, needle in _places(text, wanted):
-        end = at + len(needle)
-        if needle is not wanted[0] and len(needle) < 4 and _is_letter(text[at - 1 : at]):
+        if len(needle) < 4 and needle is not wanted[0] and text[at - 1 : at] in _LETTERS:
             continue  # A short word inside a longer one is chance.
-        for _ in range(3):  # The ending that the stem lost.
-            end += _is_letter(text[end - 1]) and _is_letter(text[end : end + 1])
-        yield at, end
+        end = at + len(needle)
+        after = text[end : end + 3] if needle[-1] in _LETTERS else ""
+        yield at, end + len(after) - len(after.lstrip(_ALPHABET))  # The ending that the stem lost.
 
 
 def _merged(spans: Iterable[Span]) -> list[Span]:
@@ -74,10 +75,6 @@ def _merged(spans: Iterable[Span]) -> list[Span]:
         else:
             merged.append((start, end))
     return merged
-
-
-def _is_letter(character: str) -> bool:
-    return character.isascii() and character.isalpha()
 
 
 def _stem(word: str) -> str:

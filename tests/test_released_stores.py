@@ -1,0 +1,29 @@
+"""A store of each released format, made from made-up data, must open whole in every later one."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+from ropewalk import Archive
+from ropewalk.store import schema
+
+STORES = sorted((Path(__file__).parent / "stores").iterdir())
+
+
+def test_there_is_one_for_the_current_format():
+    assert STORES[-1].name == str(len(schema.ARCHIVE_MIGRATIONS))
+
+
+@pytest.mark.parametrize("store", STORES, ids=lambda store: store.name)
+def test_it_opens_whole(store, tmp_path, home):
+    archive = Archive(shutil.copytree(store, tmp_path / "old"))
+    archive.index()
+    assert len(archive.sessions()) == 6
+    assert archive.search("connection timeout")[0].session == "7be31a90-pool"
+    assert "zebrafish line 899" in archive.show("transcript", whole=True)
+    assert [pin.text for pin in archive.pins()] == ["Deploy on weekdays only."]
+    assert "Staging is reset every night." in [fact.text for fact in archive.facts("shop")]
+    assert archive.store.transcripts.is_withheld("forgotten")
+    (restored,) = archive.restore("transcript")
+    assert b"QUJD" * 20_000 in Path(restored).read_bytes()
