@@ -103,6 +103,7 @@ BEGIN
         AND (numbers IS NULL OR p.id >> 24 = ANY (numbers))
         AND (facets IS NULL OR p.facet = ANY (facets))
         AND (p.time = 0 OR p.time >= since AND p.time < until)
+        AND (near IS NULL OR p.size < 4000)
         AND (terms = '[]' OR NOT EXISTS (
             SELECT FROM jsonb_array_elements(terms) term WHERE NOT EXISTS (
                 SELECT FROM jsonb_array_elements_text(term) phrase WHERE strpos(p.stems, phrase) > 0

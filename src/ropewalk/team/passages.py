@@ -15,7 +15,7 @@ SESSIONS = (
     "SELECT id, client, title, name, project, cwd, branch, started, ended, author, number, changed"
     " FROM sessions JOIN projects USING (project) WHERE events > 0"
 )
-_MOST_MATCHES = 2000
+_MOST_MATCHES = 500
 
 
 class TeamPassages:
@@ -28,11 +28,9 @@ class TeamPassages:
         return self._matching(terms, scope, None)
 
     def holding(self, phrases: Sequence[str]) -> set[int]:
-        matches = self._matching([(" ".join(phrases),)], Scope(), None)
-        if phrases[1:]:
-            near = list(map(stems.run, phrases))
-            matches += self._matching([(phrase,) for phrase in phrases], Scope(), near)
-        return {match[0] for match in matches}
+        """Only short passages are looked at: unpacking the long ones was most of a search."""
+        near = list(map(stems.run, phrases))
+        return {match[0] for match in self._matching([(one,) for one in phrases], Scope(), near)}
 
     def known(self, phrases: Iterable[str]) -> list[str]:
         asked = list(phrases)
