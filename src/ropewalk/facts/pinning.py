@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, NamedTuple
 
 from ropewalk.errors import InputError
-from ropewalk.events import REF_LENGTH
+from ropewalk.events import ref_number
 from ropewalk.facts.model import fact_id
 
 if TYPE_CHECKING:
@@ -88,8 +88,7 @@ def unpin(store: "Store", wanted: str, project: str | None = None) -> list[Pin]:
 
 def is_ref(text: str) -> bool:
     """Whether `pin` takes this for a ref."""
-    name = text.strip().strip("[]").lower()
-    return len(name) == REF_LENGTH and not name.strip("0123456789abcdef")
+    return ref_number(text) is not None
 
 
 def _project_of(store: "Store", session: str) -> str:
