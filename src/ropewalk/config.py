@@ -110,6 +110,11 @@ def explain(home: str | None = None, cwd: str | None = None) -> dict[str, Value]
     return values
 
 
+def switched_on(variable: str) -> bool:
+    """Whether a variable is set to anything but "off". No broken config file can change that."""
+    return _BOOLEANS.get(os.environ.get(variable, "").strip().lower() or "off", True)
+
+
 def dotted(name: str) -> str:
     """A setting's name as the config file spells it."""
     return name.replace("_", ".", 1)

@@ -6,7 +6,7 @@ import time
 from contextlib import suppress
 from typing import NamedTuple
 
-from ropewalk import codec
+from ropewalk import codec, config
 
 _MAX_BYTES = 256_000
 
@@ -62,7 +62,7 @@ def clear(home: str) -> None:
 
 def debug(message: str) -> None:
     """Explain a choice on stderr, if `ROPEWALK_DEBUG` asks for that."""
-    if os.environ.get("ROPEWALK_DEBUG", "0").lower() not in ("", "0", "false", "no", "off"):
+    if config.switched_on("ROPEWALK_DEBUG"):
         from ropewalk.redact import redact
 
         print(f"ropewalk: {redact(message)}", file=sys.stderr)

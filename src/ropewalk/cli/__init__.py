@@ -10,7 +10,7 @@ import sys
 from importlib import import_module
 from types import ModuleType
 
-from ropewalk import __version__
+from ropewalk import __version__, config
 from ropewalk.errors import InputError, RopewalkError
 
 _COMMANDS = os.path.join(os.path.dirname(__file__), "commands")
@@ -41,7 +41,7 @@ def _explaining(words: list[str]) -> int:
     except KeyboardInterrupt:
         return 130
     except Exception as error:
-        if os.environ.get("ROPEWALK_DEBUG") == "1":
+        if config.switched_on("ROPEWALK_DEBUG"):
             raise
         expected = isinstance(error, RopewalkError | OSError)
         print(f"ropewalk: {error if expected else repr(error)}", file=sys.stderr)
