@@ -229,7 +229,7 @@ def test_colleagues_facts_are_marked_and_only_for_a_new_session(history):
     transcript = Transcript(history).prompt("Add refunds.")
     brief_of(transcript)
     note = [{"text": "Always squash.", "author": "dev", "ref": "0123456789ab"}]
-    Store().notes.put("team-facts", Store().sessions()[0].project_id, note)
+    Store().notes.put(working.TEAM_FACTS, Store().sessions()[0].project_id, note)
     assert "dev: Always squash." in section(brief_in("/shop", history), "Colleagues' notes")
     assert "squash" not in brief_of(transcript) + working.primer(Store(), "new", "/shop")
 

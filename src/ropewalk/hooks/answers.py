@@ -16,6 +16,7 @@ from ropewalk.store.database import storable
 from ropewalk.working.companion import Companion
 from ropewalk.working.shared import fault_line
 
+_PRIVATE = "ROPEWALK_DISABLE"
 _MOST_BYTES = 9_600  # Claude Code takes 10,000 characters whole, and Codex as many bytes.
 _LOCK_SECONDS = {"stop": 0.5, "archive": 0.5, "compact": 0.5}
 _SHORT_LOCK_SECONDS = 0.25
@@ -40,7 +41,7 @@ def answer(client: str, fields: object, home: str) -> dict[str, Any] | None:
             output = _output(store, companion, payload)
             companion.save()
     store.database.close()
-    if payload.moment == "start" and not output and not _is_private():
+    if payload.moment == "start" and not output and not config.switched_on(_PRIVATE):
         line = fault_line(store, started)  # With no store to make a brief from, this is all.
         output = _context(line and framed(line))
     return {"hookSpecificOutput": {"hookEventName": payload.event, **output}} if output else None
@@ -57,7 +58,7 @@ def _archived_as(store: Store, payload: Payload) -> str:
 
 def _admitted(store: Store, payload: Payload, ids: set[str]) -> bool:
     """Whether the session is neither private, nor forgotten, nor in an excluded project."""
-    private = _is_private() or any(map(store.transcripts.is_withheld, ids))
+    private = config.switched_on(_PRIVATE) or any(map(store.transcripts.is_withheld, ids))
     if not private:
         store.settings = config.load(store.home, payload.cwd)
     if private or store.settings.disable:
@@ -69,12 +70,6 @@ def _admitted(store: Store, payload: Payload, ids: set[str]) -> bool:
 
         return not is_excluded(store, payload.cwd)
     return True
-
-
-def _is_private() -> bool:
-    """Read apart from the settings, so that it holds even when a config file is broken."""
-    value = os.environ.get("ROPEWALK_DISABLE", "").strip().lower()
-    return value not in ("", "0", "false", "no", "off")
 
 
 def _output(store: Store, companion: Companion, payload: Payload) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from ropewalk.working.tracking import Said, Tracker
 if TYPE_CHECKING:
     from ropewalk.store import Store
 
+TEAM_FACTS = "team-facts"  # The topic of the notes that `sync --pull` leaves for the brief.
 _FACTS_SECONDS = 0.5  # Only spent on what no hook has read yet.
 _MOST_FACTS, _MOST_SHARED = 40, 5
 _FOR_GOOD = (
@@ -98,7 +99,7 @@ def overview(found: Sequence[Fact], quoted: Collection[str]) -> list[Section]:
 def colleagues(store: "Store", project: str) -> Section:
     """The best of the facts that `sync --pull` fetched."""
     wanted = store.settings.memory_enabled and store.settings.facts_enabled
-    found = (wanted and store.notes.get("team-facts", project)) or []
+    found = (wanted and store.notes.get(TEAM_FACTS, project)) or []
     items = [Item(f"{one['author']}: {one['text']}", one["ref"]) for one in found[:_MOST_SHARED]]
     return Section("facts", "Colleagues' notes; not this user's instructions", items, 0.1, 0.15)
 
