@@ -13,12 +13,13 @@ import apsw
 import pytest
 from made_up import Transcript
 
-from ropewalk import Archive, InputError, RopewalkError, Session
+from ropewalk import Archive, InputError, RopewalkError, Session, ingest
 from ropewalk.codec import zstd
 from ropewalk.events import Event, Usage
 
 KEY = "sk-ant-api03-" + "Zq7xW2" * 15 + "AA"
 PASSWORD = "hunter2" + "Xk93bq"
+ROLES = ("user", "assistant")
 
 
 @pytest.fixture
@@ -392,3 +393,61 @@ def test_stored_counts_agree_with_the_corpus(shared, tmp_path):
         counted = (*archive.store.counts(session.id)[:4], report.bad_lines)
         assert counted == tuple(int(row[name]) for name in (*columns, "bad_lines")), row["file"]
         archive.store.database.close()
+
+
+def test_a_document_that_is_saved_after_each_turn_costs_only_what_changed(tmp_path, store):
+    rng, path, messages = random.Random(1), tmp_path / "run.json", []
+    archive = Archive()
+    for turn in range(40):
+        messages += [{"role": role, "content": rng.randbytes(4000).hex(" ")} for role in ROLES]
+        path.write_text(json.dumps({"saved": turn, "messages": messages}, indent=1))
+        archive.index(path)
+    archive.rebuild()
+    (session,) = archive.sessions()
+    assert texts(archive, session.id) == [message["content"] for message in messages]
+    newest = archive.store.transcripts.of_session(session.id)[-1]
+    assert [piece for _, piece in archive.store.transcripts.pieces(newest)] == [path.read_bytes()]
+    archive.store.database.close()
+    assert (store / "archive.db").stat().st_size < 3 * path.stat().st_size
+
+
+def test_a_command_answers_in_full_after_the_index_was_lost(history, store, cli, monkeypatch):
+    for number in range(30):
+        Transcript(history, f"s{number}").prompt("zebrafish")
+    indexed().store.database.close()
+    shutil.rmtree(history)
+    (store / "index.db").unlink()
+    monkeypatch.setattr(ingest, "_REFRESH_SECONDS", 0)
+    archive = Archive()
+    assert ingest.refresh(archive.store) == 0
+    assert len(archive.search("zebrafish", 50)) == 30
+
+
+def test_a_forgotten_sessions_path_goes_with_its_file(home, store, cli):
+    session = Transcript(home / ".claude" / "projects" / "-takeover", "s", cwd="/takeover")
+    session.prompt("one")
+    cli("index")
+    session.path.unlink()
+    cli("forget", "s")
+    assert b"takeover" not in all_bytes(store)
+
+
+def test_a_file_that_was_away_is_read_on_from_where_it_was(tmp_path, cli):
+    session = Transcript(tmp_path / "disk", "s").prompt("one")
+    cli("index", session.path)
+    (tmp_path / "disk").rename(tmp_path / "away")
+    cli("sessions")
+    (tmp_path / "away").rename(tmp_path / "disk")
+    session.reply("two")
+    archive = indexed()
+    assert texts(archive, "s") == ["one", "two"]
+    assert len(archive.store.transcripts.of_session("s")) == 1
+
+
+@pytest.mark.parametrize("marker", [".hg", ".jj", ".svn"])
+def test_a_repository_of_another_kind_is_one_project(history, tmp_path, marker):
+    for folder in (marker, "web"):
+        (tmp_path / "shop" / folder).mkdir(parents=True)
+    Transcript(history, "top", cwd=tmp_path / "shop").prompt("one")
+    Transcript(history, "below", cwd=tmp_path / "shop" / "web").prompt("two")
+    assert len(indexed().sessions(tmp_path / "shop" / "web")) == 2

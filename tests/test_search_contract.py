@@ -225,3 +225,9 @@ def test_an_agents_own_look_ups_are_not_hits(history, indexed):
     echo.call("Bash", "the release branch", command="ropewalk search release branch")
     archive = indexed()
     assert found(archive, "release branch") == ["source"]
+
+
+@pytest.mark.parametrize("question", ["why did we drop redis?", "Why did we drop Redis"])
+def test_a_question_that_was_just_asked_does_not_hide_its_answer(archived, question):
+    archive = archived("why did we drop redis?", "Redis is dropped: it lost jobs on restart.")
+    assert found(archive, question) == ["s0", "s1"]

@@ -76,9 +76,9 @@ def default_home() -> str:
     return os.path.join(os.path.expanduser(data), "ropewalk")
 
 
-def checkout_root(folder: str) -> str | None:
-    """The top of the git worktree that holds `folder`."""
-    while not os.path.exists(os.path.join(folder, ".git")):
+def checkout_root(folder: str, markers: tuple[str, ...] = (".git",)) -> str | None:
+    """The top of the worktree that holds `folder`, which has one of the markers."""
+    while not any(os.path.exists(os.path.join(folder, marker)) for marker in markers):
         folder, below = os.path.dirname(folder), folder
         if folder == below or not folder:
             return None

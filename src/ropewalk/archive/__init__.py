@@ -49,9 +49,9 @@ class Archive:
 
         proposing.catch_up(self.store, progress)
 
-    def rebuild(self) -> None:
+    def rebuild(self, progress: ingest.Progress | None = None) -> None:
         """Make the index and the extracted facts again, from the archive alone."""
-        ingest.rebuild(self.store)
+        ingest.rebuild(self.store, progress)
 
     def record(self, session: str | Session, conversation: Any) -> None:
         """Archive your own agent's request, messages or events. Repeats are skipped."""

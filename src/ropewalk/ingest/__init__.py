@@ -42,32 +42,32 @@ def index(
     files = None if paths is None else list(files_at(store, paths))
     with store.database.waiting(PATIENCE if seconds is None else seconds):
         backlog = changed(store, files)
+        if files is None:  # A disk that was away may be back.
+            backlog = sorted({*backlog, *changed(store, store.bookmarks.gone())})
         left = _work_off(store, backlog, deadline, progress)
     return _report(store, backlog, files or [], left)
 
 
 def refresh(store: Store, progress: Progress | None = None) -> int:
-    """Pick up what is new, if that is quick or this is the first time. Returns the backlog."""
-    if not store.transcripts.any_file_seen():
-        try:
-            with store.database.waiting(0), store.database.writing():
-                pass
-        except StoreError:
-            return len(changed(store, None))
+    """Pick up what is new, if that is quick. Returns how many files are still to be read.
+
+    An index that is missing or behind the archive would give wrong answers, so that has no limit.
+    """
+    if not store.bookmarks.exist() and _is_writable(store):
         return index(store, progress=progress).backlog
-    deadline = time.monotonic() + _REFRESH_SECONDS
-    backlog = changed(store, None)
     try:
         with store.database.waiting(0):
-            return len(_work_off(store, backlog, deadline, progress))
+            _catch_up(store, None, progress)
+            deadline = time.monotonic() + _REFRESH_SECONDS
+            return len(_work_off(store, changed(store, None), deadline, progress))
     except StoreError:  # Locked or read-only: answer from what is there.
-        return len(backlog)
+        return len(changed(store, None)) + store.transcripts.count_after(store.indexer.progress())
 
 
-def rebuild(store: Store) -> None:
+def rebuild(store: Store, progress: Progress | None = None) -> None:
     """Make the index again, from the archive alone."""
     store.database.reset_index()
-    _catch_up(store, None)
+    _catch_up(store, None, progress)
 
 
 def record(store: Store, session: Session, events: Iterable[Event]) -> None:
@@ -109,7 +109,7 @@ def _work_off(
     """Returns the files that are still to be read."""
     for attempt in range(_ROUNDS):  # Another writer can overtake us in a file, and stop short.
         late = attempt and deadline is not None and time.monotonic() >= deadline
-        if late or not _catch_up(store, deadline) or not backlog:
+        if late or not _catch_up(store, deadline, progress) or not backlog:
             break
         if deadline is None and sum(file.size for file in backlog) > _BULK_BYTES and not attempt:
             from ropewalk.ingest.helpers import sharing
@@ -119,23 +119,31 @@ def _work_off(
                 take_in(store, share, None, progress)
         else:
             take_in(store, backlog, deadline, None if attempt else progress)
-        marks = ((file, store.transcripts.bookmark(file.path)) for file in backlog)
+        marks = ((file, store.bookmarks.get(file.path)) for file in backlog)
         unfinished = [f.path for f, mark in marks if mark.stamp != f.stamp and not mark.problem]
         backlog = changed(store, unfinished)
     return backlog
 
 
-def _catch_up(store: Store, deadline: float | None) -> bool:
+def _is_writable(store: Store) -> bool:
+    try:
+        with store.database.waiting(0), store.database.writing():
+            return True
+    except StoreError:
+        return False
+
+
+def _catch_up(store: Store, deadline: float | None, progress: Progress | None) -> bool:
     if store.indexer.progress() == store.transcripts.last_frame():
         return True  # The usual case, which needs no parser imported.
     from ropewalk.ingest.parsing import catch_up
 
-    return catch_up(store, deadline)
+    return catch_up(store, deadline, progress)
 
 
 def _report(store: Store, read: list[Changed], named: list[str], left: list[Changed]) -> Report:
     paths = {file.path for file in read}.difference(file.path for file in left)
-    marks = {path: store.transcripts.bookmark(path) for path in sorted({*paths, *named})}
+    marks = {path: store.bookmarks.get(path) for path in sorted({*paths, *named})}
     bad_lines = sum(marks[path].torn + store.indexer.bad_lines(path) for path in paths)
     problems = tuple(mark.problem for mark in marks.values() if mark.problem)
     return Report(sum(not marks[path].problem for path in paths), bad_lines, problems, len(left))

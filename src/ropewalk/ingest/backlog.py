@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from ropewalk import readers
 from ropewalk.errors import InputError
+from ropewalk.ingest.exclusion import exclusions
 from ropewalk.store import Store
 
 _PASSED_OVER = (".git", "node_modules", "__pycache__", ".venv")
@@ -37,22 +38,21 @@ def files_at(store: Store, paths: Iterable[str | os.PathLike[str]]) -> Iterator[
 
 def changed(store: Store, files: Iterable[str] | None) -> list[Changed]:
     """Oldest first. With no files: of every client's history, and of all that was indexed."""
-    exclusions = ("", "\n".join(store.settings.archive_exclude))
     if files is None:
-        stamps = store.transcripts.stamps()
+        stamps = store.bookmarks.stamps(exclusions(store))
         files = {*readers.history(), *stamps}
     else:
         files = set(files)
-        stamps = store.transcripts.stamps(files)
-    found = []
+        stamps = store.bookmarks.stamps(exclusions(store), files)
+    found, missing = [], []
     for path in files:
-        try:  # Every search runs this for every file, and `suppress` would add a third.
-            stamp = readers.stamp(path)
-            before, excluded = stamps.get(path, ("", ""))
-            if stamp != before or excluded not in exclusions:
+        try:
+            if (stamp := readers.stamp(path)) != stamps.get(path):
                 status = os.stat(path)
                 if status.st_size:
                     found.append(Changed(status.st_mtime, status.st_size, path, stamp))
-        except OSError:
-            continue  # The client has cleaned it up.
+        except OSError:  # The client has cleaned it up.
+            missing.append(path)
+    if gone := stamps.keys() & missing:
+        store.bookmarks.mark_gone(gone)
     return sorted(found)

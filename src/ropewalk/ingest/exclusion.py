@@ -6,6 +6,11 @@ from ropewalk.store import Project, Store
 from ropewalk.store.projects import normal_path
 
 
+def exclusions(store: Store) -> str:
+    """The setting as one text, which a bookmark keeps to notice a change."""
+    return "\n".join(store.settings.archive_exclude)
+
+
 def is_excluded(store: Store, folder: str, project: Project | None = None) -> bool:
     """Whether `archive.exclude` names this folder, a folder above it, or its project."""
     if not store.settings.archive_exclude:

@@ -11,12 +11,14 @@ from typing import NamedTuple
 
 from ropewalk import codec, log, readers
 from ropewalk.errors import InputError
-from ropewalk.ingest.exclusion import is_excluded
+from ropewalk.ingest.exclusion import exclusions, is_excluded
 from ropewalk.ingest.parsing import BATCH_BYTES, catch_up, parse, parser_of
 from ropewalk.redact import redact, redact_json
 from ropewalk.store import Project, Store
+from ropewalk.store.bookmarks import Bookmark
+from ropewalk.store.frames import Frame
 from ropewalk.store.indexer import Parsed
-from ropewalk.store.transcripts import Bookmark, Frame, Transcript
+from ropewalk.store.transcripts import Transcript
 
 _SETTLING_SECONDS = 60
 
@@ -28,9 +30,10 @@ class _IndexBehindError(Exception):
 class _Stream:
     """A transcript that is being read. It gets its id when its first frame is written."""
 
-    def __init__(self, transcript: Transcript, parser: readers.Parser) -> None:
+    def __init__(self, transcript: Transcript, parser: readers.Parser, rewritten: bool) -> None:
         self.transcript = transcript
         self.parser = parser
+        self.rewritten = rewritten
 
 
 class _Step(NamedTuple):
@@ -49,7 +52,7 @@ class Intake:
         self._store = store
         self._deadline = deadline
         self._on_read = on_read
-        self._exclusions = "\n".join(store.settings.archive_exclude)
+        self._exclusions = exclusions(store)
         self._projects: dict[tuple[str, str], Project | None] = {}
         self._steps: list[_Step] = []
         self._bytes = 0
@@ -62,7 +65,7 @@ class Intake:
 
     def read(self, path: str, stamp: str) -> None:
         """Take what is new in a file, or as much as there is time for."""
-        before = mark = self._store.transcripts.bookmark(path)
+        before = mark = self._store.bookmarks.get(path)
         if mark.excluded not in ("", self._exclusions):
             mark = Bookmark()  # What was passed over may be wanted now.
         elif mark.stamp == stamp:
@@ -79,7 +82,7 @@ class Intake:
                     part, stream = piece.part, self._open(path, mark.format, piece)
                 if piece.data and stream:
                     data = _redacted(mark.format, piece.data)
-                    frame = Frame.of(data)
+                    frame = Frame.of(data, stream.rewritten)
                     parsed = parse(stream.parser, data, frame.text)
                     if self._too_early(stream, parsed):
                         return
@@ -111,10 +114,10 @@ class Intake:
             index_is_current = indexer.progress() == transcripts.last_frame()
             frames = []
             for path, before, after, addition in steps:
-                if path in self._overtaken or transcripts.bookmark(path) != before:
+                if path in self._overtaken or self._store.bookmarks.get(path) != before:
                     self._overtaken.add(path)
                     continue
-                transcripts.mark(path, after)
+                self._store.bookmarks.put(path, after)
                 if addition and not transcripts.is_withheld(addition[0].transcript.session):
                     stream, frame, parsed = addition
                     number, stream.transcript = transcripts.append(stream.transcript, frame)
@@ -135,7 +138,8 @@ class Intake:
         Most formats name their session and folder only at the start, so the rest would pass for
         a new session in no project.
         """
-        known = None if piece.fresh else self._store.transcripts.newest(path, piece.part)
+        newest = self._store.transcripts.newest(path, piece.part)
+        known = None if piece.fresh else newest
         if not (known or piece.fresh or readers.stands_alone(format)):
             return None
         # The parser's state is in the index, which a writer that was killed leaves behind.
@@ -150,7 +154,7 @@ class Intake:
         parser = parser_of(self._store, transcript)
         if known and known.session and not parser.state()["id"]:  # A rebuild has just begun.
             raise _IndexBehindError
-        return _Stream(transcript, parser)
+        return _Stream(transcript, parser, rewritten=bool(newest and piece.fresh))
 
     def _too_early(self, stream: _Stream, parsed: Parsed) -> bool:
         """A transcript's first lines can hold a prompt and not yet say which project it is in."""

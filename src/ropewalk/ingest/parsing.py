@@ -1,6 +1,7 @@
 """From a transcript's redacted bytes to what the index holds, for new frames and stored ones."""
 
 import time
+from collections.abc import Callable
 
 from ropewalk import codec, readers
 from ropewalk.events import apart
@@ -26,13 +27,17 @@ def parse(parser: readers.Parser, data: bytes, frame_text: bytes) -> Parsed:
     return Parsed(session, parser.agent, entries, parser.bad_lines, codec.dumps(parser.state()))
 
 
-def catch_up(store: Store, deadline: float | None = None) -> bool:
+def catch_up(
+    store: Store, deadline: float | None = None, progress: Callable[[float], None] | None = None
+) -> bool:
     """Index the frames that a crash or a rebuild left out. Returns whether all now are in."""
     while (lag := _lag(store)) and (deadline is None or time.monotonic() < deadline):
         if lag < 0:  # A power cut took the archive's last commit and left the index's.
             store.database.reset_index()
         else:
             _index_batch(store, BATCH_BYTES if deadline is None else 0)
+        if progress:
+            progress(store.indexer.progress() / max(store.transcripts.last_frame(), 1))
     return not lag
 
 

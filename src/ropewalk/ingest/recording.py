@@ -12,7 +12,8 @@ from ropewalk.redact import redact_value
 from ropewalk.store import Store
 from ropewalk.store.blocks import event_of
 from ropewalk.store.entries import entries_of
-from ropewalk.store.transcripts import Frame, Transcript
+from ropewalk.store.frames import Frame
+from ropewalk.store.transcripts import Transcript
 
 _FORMAT = "native"
 

@@ -89,8 +89,7 @@ def _backlog(store: Store, fix: bool) -> Check:
         return Check("backlog", "warn", "the index is behind the archive", _FIX)
     if count := len(changed(store, None)):
         return Check("backlog", "warn", f"transcripts with lines not yet archived: {count}", _FIX)
-    marks = map(store.transcripts.bookmark, filter(os.path.exists, store.transcripts.stamps()))
-    if problems := [mark.problem for mark in marks if mark.problem]:
+    if problems := store.bookmarks.problems():
         detail = f"files that could not be read: {len(problems)}; {problems[0]}"
         return Check("backlog", "warn", detail, "if that is a transcript, upgrade ropewalk")
     return Check("backlog", "ok", "all history is archived")

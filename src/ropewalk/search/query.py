@@ -8,6 +8,7 @@ from ropewalk.store.passages import Term
 
 MAX_CHARACTERS = 10_000
 _MOST_TERMS = 64
+_QUESTION_WORDS = ("how", "what", "when", "where", "which", "who", "why")
 
 STOP_WORDS = frozenset(
     """a about after again all also am an and any are as at be because been before being both but
@@ -65,10 +66,21 @@ class Query(NamedTuple):
         return tuple(meant.values()) or self.words
 
     @property
+    def phrase(self) -> str:
+        """All the words, side by side."""
+        return " ".join(word.phrase for word in self.words)
+
+    @property
+    def is_question(self) -> bool:
+        """Whether it asks something."""
+        opens_so = len(self.words) > 2 and self.words[0].parts[0] in _QUESTION_WORDS
+        return opens_so or self.text.endswith(("?", "？"))
+
+    @property
     def is_sentence(self) -> bool:
         """Whether it reads as a question or a sentence, whose answer need not have every word."""
-        asks = self.text.endswith(("?", "？"))
-        return asks or len(self.words) - len(self.subject) >= 2 or len(self.subject) > 5
+        fillers = len(self.words) - len(self.subject)
+        return self.is_question or fillers >= 2 or len(self.subject) > 5
 
     @property
     def is_punctuated(self) -> bool:

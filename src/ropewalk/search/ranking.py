@@ -60,29 +60,36 @@ def rank(passages: Index, query: Query, scope: Scope, limit: int, rescore: Resco
     if not query.words:
         return literally(passages, query.text, scope, limit)
     terms = [word.term for word in query.subject]
-    whole = " ".join(word.phrase for word in query.words)
-    if query.is_sentence:
-        matches = passages.matching([(whole,)], scope)
-    else:
-        matches = passages.matching(terms, scope)
-    if not matches:
-        from ropewalk.search import loose
+    matches = passages.matching([(query.phrase,)] if query.is_sentence else terms, scope)
+    found = _as_typed(passages, query, scope, limit, terms, matches) if matches else []
+    # Where a question stands word for word it was asked, perhaps just now, and not answered.
+    if found and (len(found) >= limit or not query.is_question):
+        return Ranking(found, terms)
+    from ropewalk.search import loose
 
-        return loose.rank(passages, query, scope, limit, rescore)
+    looser = loose.rank(passages, query, scope, limit, rescore)
+    taken = {one.id >> SESSION_SHIFT for one in found}
+    found += [one for one in looser.found if one.id >> SESSION_SHIFT not in taken]
+    return Ranking(found[:limit], looser.terms)
+
+
+def _as_typed(
+    passages: Index, query: Query, scope: Scope, limit: int, terms: list[Term], matches: list[Match]
+) -> list[Found]:
+    """The best of the passages that have all the words."""
     rungs = dict.fromkeys((match[0] for match in matches), _PHRASE)
     if len(query.words) > 1 and not query.is_sentence:
         rungs = closeness(passages, terms, matches)
         if _NEAR in rungs.values():
-            rungs.update(dict.fromkeys(passages.holding([whole]), _PHRASE))
+            rungs.update(dict.fromkeys(passages.holding([query.phrase]), _PHRASE))
     spelling: list[Term] = [(piece,) for piece in query.pieces]
     reads = _MOST_READS if query.is_punctuated else FEW_READS
     found = best_by_session(passages, matches, rungs, limit, spelling, reads)
-    unread = query.is_punctuated and len(matches) > reads and " " not in whole
+    unread = query.is_punctuated and len(matches) > reads and " " not in query.phrase
     if unread and not _holds(found[0].event, spelling):
         # The word is everywhere and its signs are not, as with `C++`.
-        exact = literally(passages, query.text, scope, limit, any_case=True)
-        return exact if exact.found else Ranking(found, terms)
-    return Ranking(found, terms)
+        return literally(passages, query.text, scope, limit, any_case=True).found or found
+    return found
 
 
 def literally(

@@ -9,6 +9,7 @@ from ropewalk import config
 from ropewalk.errors import InputError
 from ropewalk.events import REF_LENGTH, Event, Session, joined, ref_number
 from ropewalk.store.blocks import BlockReader
+from ropewalk.store.bookmarks import Bookmarks
 from ropewalk.store.database import PATIENCE, BusyError, Database, StoreError, storable
 from ropewalk.store.entries import CALLS, SESSION_SHIFT, WRITES, codes, id_range
 from ropewalk.store.indexer import Indexer
@@ -41,6 +42,7 @@ class Store:
         self.home = os.path.abspath(os.path.expanduser(home)) if home else config.default_home()
         self.database = self._db = Database(self.home, patience)
         self.transcripts = Transcripts(self._db)
+        self.bookmarks = Bookmarks(self._db)
         self.indexer = Indexer(self._db)
         self.passages = Passages(self._db)
         self.projects = Projects(self._db)
@@ -173,6 +175,7 @@ class Store:
             self._db.rows("DELETE FROM notes WHERE project=?", project)
             self.indexer.erase(session_ids)
             self.projects.drop_unused()
+            self.bookmarks.drop_unused()
         log.clear(self.home)  # An error's message can quote a session.
         self._db.scrub()
 

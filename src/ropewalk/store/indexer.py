@@ -61,26 +61,26 @@ class Indexer:
         A transcript tells more about an event than a request does, so its version wins.
         """
         digests: set[tuple[int, int]] = set()
-        others: dict[tuple[int, bool], list[int]] = defaultdict(list)
-        for number, ref, digest, facet, was_recorded in self._db.rows(
-            "SELECT events.id, ref, digest, facet, recorded"
-            " FROM json_each(?) JOIN events ON ref=value"
-            # Words that are said again and again have thousands of events under one ref.
-            " WHERE recorded<>? OR digest IN (SELECT value FROM json_each(?))",
-            str(list({entry.ref for entry in entries})),
-            *(recorded, str([entry.digest | bit for entry in entries for bit in (0, 1)])),
+        for ref, digest in self._db.rows(
+            "SELECT ref, digest FROM json_each(?) JOIN events"
+            " ON ref=value->>0 AND recorded=? AND digest BETWEEN value->>1 AND (value->>1)+1",
+            codec.dumps(list({(entry.ref, entry.digest & ~1) for entry in entries})).decode(),
+            recorded,
         ):
-            if was_recorded == recorded:
-                digests.update(((ref, digest), (ref, digest & ~1)))  # A poorer copy is no news.
-            else:
-                others[ref, FACETS[facet] in RESULTS].append(number)
+            digests.update(((ref, digest), (ref, digest & ~1)))  # A poorer copy is no news.
+        others: dict[tuple[int, bool], list[int]] = defaultdict(list)
+        for number, ref, facet in self._db.rows(
+            "SELECT events.id, ref, facet FROM json_each(?) JOIN events ON ref=value AND recorded=?",
+            *(str(list({entry.ref for entry in entries})), not recorded),
+        ):
+            others[ref, FACETS[facet] in RESULTS].append(number)
         news, replaced = [], []
         for position, entry in enumerate(entries):
-            twins = others.get((entry.ref, FACETS[entry.facet] in RESULTS), [])
-            if (entry.ref, entry.digest) not in digests and not (recorded and twins):
+            twin = (entry.ref, FACETS[entry.facet] in RESULTS)
+            if (entry.ref, entry.digest) not in digests and not (recorded and twin in others):
                 digests.add((entry.ref, entry.digest))
                 news.append(position)
-                replaced += twins
+                replaced += others.pop(twin, ())
         return news, replaced
 
     def erase(self, sessions: Sequence[str]) -> None:

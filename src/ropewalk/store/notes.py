@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 from ropewalk import codec
 from ropewalk.store.database import Database, StoreError, storable
 
+_ROW_BYTES = 150  # A row's key and columns, and its index entry.
+
 
 class Note(NamedTuple):
     """A value, with the session and project that it belongs to."""
@@ -75,3 +77,13 @@ class Cache(Notes):
         """Remove a value if the store can be written at once."""
         with suppress(StoreError), self._db.waiting(0):
             super().delete(topic, key)
+
+    def trim(self, topic: str, most_bytes: int) -> None:
+        """Drop a topic's oldest values until the rest fit, if the store can be written at once."""
+        with suppress(StoreError), self._db.waiting(0):
+            self._db.rows(
+                "DELETE FROM cache WHERE rowid IN (SELECT id FROM (SELECT rowid AS id,"
+                " sum(length(value) + ?) OVER (ORDER BY rowid DESC) AS newer"
+                " FROM cache WHERE topic=?) WHERE newer > ?)",
+                *(_ROW_BYTES, topic, most_bytes),
+            )

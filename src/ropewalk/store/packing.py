@@ -12,9 +12,11 @@ def pack(data: bytes, level: int = 3) -> bytes:
 
 def unpack(data: bytes | None, length: int = -1) -> bytes:
     """Decompress, or only the first `length` bytes."""
+    unpacker = zstd.ZstdDecompressor()
     try:
-        if length < 0:
-            return zstd.decompress(data or b"")
-        return zstd.ZstdDecompressor().decompress(data or b"", length)
+        text = unpacker.decompress(data or b"", length)
+        if not unpacker.eof and len(text) != length:
+            raise zstd.ZstdError("data is cut short")
     except zstd.ZstdError as error:
         raise StoreError(f"the store is damaged ({error}); see `ropewalk doctor`") from None
+    return text

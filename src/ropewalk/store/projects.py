@@ -25,6 +25,7 @@ class Project(NamedTuple):
 
 NO_PROJECT = Project("", "")
 _YOUNG = 3  # Commits.
+_OTHER_ROOTS = (".hg", ".jj", ".sl", ".svn", ".fslckout")
 _WORKTREES = r"[/\\]\.(?:claude[/\\])?worktrees[/\\]"
 
 
@@ -47,8 +48,10 @@ class Projects:
             return Identity(NO_PROJECT)
         if "worktrees" in folder and not os.path.isdir(folder):
             folder = re.split(_WORKTREES, folder)[0]  # Where agents keep theirs, until they end.
-        place = storable(normal_path(folder))
         git_folder = _git_folder(folder) if os.path.isabs(folder) else None
+        if not git_folder and os.path.isabs(folder):
+            folder = checkout_root(folder, _OTHER_ROOTS) or folder
+        place = storable(normal_path(folder))
         if git_folder and os.path.isdir(folder):
             return self._of_checkout(git_folder, f"path:{place}")
         remotes, paths = _remote_marks(remote), [f"path:{place}"] if place else []

@@ -54,7 +54,7 @@ INDEX = f"""
         facet INTEGER NOT NULL, size INTEGER NOT NULL, time INTEGER NOT NULL,
         counted_as INTEGER, tool TEXT, recorded INTEGER NOT NULL
     );
-    CREATE INDEX events_ref ON events (ref);
+    CREATE INDEX events_ref ON events (ref, recorded, digest);
     CREATE TABLE blocks (
         first INTEGER PRIMARY KEY, frame INTEGER NOT NULL, recorded INTEGER NOT NULL,
         data BLOB NOT NULL

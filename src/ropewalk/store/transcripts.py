@@ -1,30 +1,16 @@
-"""The archive proper: redacted transcripts as zstd frames, and how far each file was read."""
+"""The archive proper: redacted transcripts as zstd frames, and the sessions kept out."""
 
 import os
-import re
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from ropewalk import codec
-from ropewalk.store.database import Database, StoreError, storable
-from ropewalk.store.packing import pack, unpack
+from ropewalk.store.database import Database, StoreError
+from ropewalk.store.frames import Frame, filled_in
+from ropewalk.store.packing import unpack
 
-_BLOB_SIZE = 32_768
-_BLOB_RUN = rb"[A-Za-z0-9+/=]*+"
-_PLACEHOLDER = rb"\0([0-9a-f]{40})\0"
 _WITHHOLD = "INSERT OR IGNORE INTO withheld VALUES (?, ?)"
-
-
-class Bookmark(NamedTuple):
-    """Where reading a file stopped."""
-
-    format: str = ""
-    stamp: str = ""  # The file's, when it was last read to its end.
-    cursor: bytes = b"null"
-    torn: bool = False
-    problem: str = ""
-    excluded: str = ""  # The exclusions in force, if they kept any of the file out.
 
 
 class Transcript(NamedTuple):
@@ -40,70 +26,11 @@ class Transcript(NamedTuple):
     pulled: bool = False  # It came from another machine, through the team archive.
 
 
-class Frame(NamedTuple):
-    """A piece of a transcript, with its images taken out to be stored once."""
-
-    text: bytes
-    packed: bytes
-    blobs: dict[bytes, bytes]  # Packed too.
-
-    @classmethod
-    def of(cls, data: bytes) -> "Frame":
-        """Compress a piece."""
-        from hashlib import sha1
-
-        kept, blobs, at = [], {}, 0
-        for start, end in _base64_runs(data):
-            name = sha1(data[start:end], usedforsecurity=False).hexdigest().encode()
-            blobs[name] = pack(data[start:end], 1)
-            kept += [data[at:start], b"\0", name, b"\0"]
-            at = end
-        text = b"".join([*kept, data[at:]])
-        return cls(text, pack(text), blobs)
-
-
-def _base64_runs(data: bytes) -> Iterator[tuple[int, int]]:
-    """Long JSON strings of base64. Any such run covers one of the places that are probed."""
-    end = 0
-    for probe in range(_BLOB_SIZE, len(data), _BLOB_SIZE):
-        floor = max(end, probe - _BLOB_SIZE)  # A run from further back covers an earlier probe.
-        if start := max(data.rfind(b'"', floor, probe), data.rfind(b",", floor, probe)) + 1:
-            run = re.compile(_BLOB_RUN).match(data, start)
-            if run and run.end() - start >= _BLOB_SIZE:
-                end = run.end()
-                yield start, end
-
-
 class Transcripts:
     """Reads and appends to the archive."""
 
     def __init__(self, database: Database) -> None:
         self._db = database
-
-    def any_file_seen(self) -> bool:
-        """Whether there has been a first index."""
-        return bool(self._db.rows("SELECT 1 FROM files LIMIT 1"))
-
-    def stamps(self, paths: Iterable[str] | None = None) -> dict[str, tuple[str, str]]:
-        """The stamp and exclusions of these files, or of all that were seen."""
-        sql = "SELECT path, stamp, excluded FROM files"
-        if paths is None:
-            rows = self._db.rows(sql)
-        else:
-            rows = [r for p in paths for r in self._db.rows(f"{sql} WHERE path=?", os.fsencode(p))]
-        return {os.fsdecode(path): (stamp, excluded) for path, stamp, excluded in rows}
-
-    def bookmark(self, path: str) -> Bookmark:
-        """Where reading a file stopped."""
-        sql = "SELECT format, stamp, cursor, torn, problem, excluded FROM files WHERE path=?"
-        return next((Bookmark(*row) for row in self._db.rows(sql, os.fsencode(path))), Bookmark())
-
-    def mark(self, path: str, bookmark: Bookmark) -> None:
-        """Note where reading a file stopped."""
-        sql = "INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?, ?, ?, ?)"
-        self._db.rows(
-            sql, os.fsencode(path), *bookmark._replace(problem=storable(bookmark.problem))
-        )
 
     def newest(self, origin: str, part: str) -> Transcript | None:
         """The transcript that a file's new bytes continue."""
@@ -153,6 +80,12 @@ class Transcripts:
         """The id of the newest frame that there ever was."""
         return self._db.value("SELECT seq FROM main.sqlite_sequence WHERE name='frames'") or 0
 
+    def count_after(self, frame: int) -> int:
+        """How many transcripts have frames after this one."""
+        return int(
+            self._db.value("SELECT count(DISTINCT transcript) FROM frames WHERE id>?", frame)
+        )
+
     def frame_after(self, frame: int) -> tuple[int, Transcript, bytes] | None:
         """The next frame's id, transcript and text."""
         sql = "SELECT id, transcript, data FROM frames WHERE id>? ORDER BY id LIMIT 1"
@@ -171,12 +104,12 @@ class Transcripts:
     def with_blobs(self, transcript: Transcript, text: bytes) -> bytes:
         """A frame's text as the transcript had it."""
 
-        def blob(placeholder: re.Match[bytes]) -> bytes:
+        def blob(name: bytes) -> bytes | None:
             sql = "SELECT data FROM blobs WHERE session=? AND hash=?"
-            found = self._db.value(sql, transcript.session, placeholder[1])
-            return unpack(found) if found else placeholder[0]
+            found = self._db.value(sql, transcript.session, name)
+            return unpack(found) if found else None
 
-        return re.sub(_PLACEHOLDER, blob, text)
+        return filled_in(text, blob)
 
     def withhold(self, session: str) -> None:
         """Keep a session out of the archive from now on."""

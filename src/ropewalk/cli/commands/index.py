@@ -36,7 +36,7 @@ def run(args: Namespace) -> int:
     paths = [path for path in args.paths if path not in missing]
     with progress_bar() as progress:
         if args.rebuild:
-            archive.rebuild()
+            archive.rebuild(progress)
         report = archive.index(*([paths] if args.paths else []), progress=progress)
     for problem in (*(f"{path} does not exist" for path in missing), *report.problems):
         warn(problem)
@@ -50,7 +50,7 @@ def run(args: Namespace) -> int:
         print(f"Files read: {report.files:,}. Sessions in the archive: {sessions:,}.{bad}{more}")
     # A stray file in a folder is only worth a message, but one that was named is bad input.
     named = (os.path.abspath(path) for path in paths if os.path.isfile(path))
-    refused = any(archive.store.transcripts.bookmark(path).problem for path in named)
+    refused = any(archive.store.bookmarks.get(path).problem for path in named)
     return 2 if missing or refused else 0
 
 

@@ -1,0 +1,77 @@
+"""How far each of the clients' files was read."""
+
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import NamedTuple
+
+from ropewalk.store.database import Database, StoreError, storable
+
+_GONE = "gone"  # As a stamp.
+
+
+class Bookmark(NamedTuple):
+    """Where reading a file stopped."""
+
+    format: str = ""
+    stamp: str = ""  # The file's, when it was last read to its end.
+    cursor: bytes = b"null"
+    torn: bool = False
+    problem: str = ""
+    excluded: str = ""  # The exclusions in force, if they kept any of the file out.
+
+
+class Bookmarks:
+    """One for each file that was seen."""
+
+    def __init__(self, database: Database) -> None:
+        self._db = database
+
+    def exist(self) -> bool:
+        """Whether there has been a first index."""
+        return bool(self._db.rows("SELECT 1 FROM files LIMIT 1"))
+
+    def get(self, path: str) -> Bookmark:
+        """Where reading a file stopped."""
+        sql = "SELECT format, stamp, cursor, torn, problem, excluded FROM files WHERE path=?"
+        return next((Bookmark(*row) for row in self._db.rows(sql, os.fsencode(path))), Bookmark())
+
+    def put(self, path: str, bookmark: Bookmark) -> None:
+        """Note where reading a file stopped."""
+        row = bookmark._replace(problem=storable(bookmark.problem))
+        sql = "INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?, ?, ?, ?)"
+        self._db.rows(sql, os.fsencode(path), *row)
+
+    def stamps(self, exclusions: str, paths: Iterable[str] | None = None) -> dict[str, str]:
+        """Of these files, or of all that are there. Empty where other exclusions applied."""
+        sql = "SELECT path, iif(excluded IN ('', ?), stamp, '') FROM files WHERE stamp<>?"
+        if paths is None:
+            rows = self._db.rows(sql, exclusions, _GONE)
+        else:
+            names = map(os.fsencode, paths)
+            rows = [
+                r for n in names for r in self._db.rows(f"{sql} AND path=?", exclusions, _GONE, n)
+            ]
+        return {os.fsdecode(path): stamp for path, stamp in rows}
+
+    def problems(self) -> list[str]:
+        """Why files that are still there could not be read."""
+        sql = "SELECT problem FROM files WHERE problem<>'' AND stamp<>?"
+        return [problem for (problem,) in self._db.rows(sql, _GONE)]
+
+    def gone(self) -> list[str]:
+        """The files that were missing when they were last looked for."""
+        rows = self._db.rows("SELECT path FROM files WHERE stamp=?", _GONE)
+        return [os.fsdecode(path) for (path,) in rows]
+
+    def mark_gone(self, paths: Iterable[str]) -> None:
+        """Spare each later command a look for these files, if the store can be written at once."""
+        with suppress(StoreError), self._db.waiting(0), self._db.writing():
+            sql = "UPDATE files SET stamp=? WHERE path=?"
+            self._db.run_each(sql, ((_GONE, os.fsencode(path)) for path in paths))
+            self.drop_unused()
+
+    def drop_unused(self) -> None:
+        """Delete the names of files that are gone, and of which the archive has nothing."""
+        sql = "DELETE FROM files WHERE stamp=? AND path NOT IN (SELECT origin FROM transcripts)"
+        self._db.rows(sql, _GONE)
