@@ -161,4 +161,4 @@ def test_words_given_with_a_refusal_bind_unless_a_tool_could_have_forged_them(tm
 def test_writing_a_summary_does_not_answer_the_request(tmp_path):
     transcript = Transcript(tmp_path).prompt("Add a cart.").call("Bash", command="make")
     state = tracked(transcript.reply("Half done.").compact("Summary: Half done."))
-    assert (state.requests[-1].status, state.reply) == ("open", None)
+    assert (state.requests[-1].status, state.dialogue.reply) == ("open", None)

@@ -14,7 +14,7 @@ from ropewalk.hooks.payloads import Payload
 from ropewalk.store import Store
 from ropewalk.store.database import storable
 from ropewalk.working.companion import Companion
-from ropewalk.working.shared import fault_line
+from ropewalk.working.reminders import fault_line
 
 _PRIVATE = "ROPEWALK_DISABLE"
 _MOST_BYTES = 9_600  # Claude Code takes 10,000 characters whole, and Codex as many bytes.

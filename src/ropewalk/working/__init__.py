@@ -8,10 +8,10 @@ if TYPE_CHECKING:
     from ropewalk.working.briefing import brief as brief
     from ropewalk.working.briefing import primer as primer
     from ropewalk.working.commands import Command as Command
+    from ropewalk.working.dialogue import Said as Said
     from ropewalk.working.files import File as File
     from ropewalk.working.learned import TEAM_FACTS as TEAM_FACTS
     from ropewalk.working.sections import state_text as state_text
-    from ropewalk.working.tracking import Said as Said
     from ropewalk.working.tracking import Tracker as Tracker
     from ropewalk.working.tracking import tracker as tracker
 else:
@@ -19,8 +19,9 @@ else:
         __name__,
         briefing="brief primer",
         commands="Command",
+        dialogue="Said",
         files="File",
         learned="TEAM_FACTS",
         sections="state_text",
-        tracking="Said Tracker tracker",
+        tracking="Tracker tracker",
     )

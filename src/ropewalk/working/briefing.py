@@ -11,7 +11,7 @@ from ropewalk.tokens import estimate
 from ropewalk.working import learned, presence, sections
 from ropewalk.working.layout import Item, Section, fitted
 from ropewalk.working.presence import Place
-from ropewalk.working.shared import fault_line, issue_section, pin_section, wanted
+from ropewalk.working.reminders import fault_line, issue_section, pin_section, wanted
 from ropewalk.working.tracking import Tracker, tracker
 
 if TYPE_CHECKING:
@@ -23,6 +23,7 @@ _PARENT = "Quoted from your parent's session, as background. Your task is the on
 _PRIMER_TOKENS = 300
 _ROOMY = 2000  # Below this budget, fragments of code would confuse more than they tell.
 _MOST_SESSIONS = 200
+_FACTS_SECONDS = 1.0
 
 
 def brief(
@@ -33,24 +34,26 @@ def brief(
     agent: str = "",
     *,
     most_bytes: int | None = None,
+    seconds: float = _FACTS_SECONDS,
 ) -> str:
     """A session's working state; or, if it has none, what a new one in `cwd` should know.
 
     It is framed, and empty when there is nothing to say. `most_bytes` is the host's cap.
     Without `cwd`, the session must be archived, and the start of its id will do.
+    About `seconds` go to facts that have not been extracted yet.
     """
     known = store.session(session) if session and not cwd else _archived(store, session)
     cwd = os.path.abspath(cwd) if cwd else (known and known.cwd) or os.getcwd()
     state = tracker(store, known.id, agent) if known else Tracker()
     place = presence.place_of(cwd)
     if known and (state.requests or state.calls):
-        opening, found = _OWN, _own(store, known, state)
+        opening, found = _OWN, _own(store, known, state, seconds)
         more = (
             f"For more: `ropewalk brief --session {known.id} --budget 5000`, `ropewalk show REF`."
         )
     else:
         project = store.projects.identify(cwd).project.id
-        opening, found = _EARLIER, _earlier(store, session or "", project, place)
+        opening, found = _EARLIER, _earlier(store, session or "", project, place, seconds)
         more = "For more: `ropewalk brief --budget 5000`, `ropewalk show REF`."
     found = [issue_section(store, place), *found]
     budget = store.settings.brief_budget if budget is None else budget
@@ -58,39 +61,44 @@ def brief(
     return _rendered(store, opening, found, budget, more, most_bytes, fault_line(store))
 
 
-def primer(store: "Store", session: str, cwd: str, most_bytes: int | None = None) -> str:
+def primer(
+    store: "Store",
+    session: str,
+    cwd: str,
+    most_bytes: int | None = None,
+    seconds: float = _FACTS_SECONDS,
+) -> str:
     """What a sub-agent of this session is told, by the `brief.subagent` setting."""
     settings, known = store.settings, _archived(store, session)
     if settings.brief_subagent == "none":
         return ""
     state = tracker(store, known.id) if known else Tracker()
     if known and settings.brief_subagent == "full":
-        found, budget = _own(store, known, state), settings.brief_budget
+        found, budget = _own(store, known, state, seconds), settings.brief_budget
     else:
         project = known.project_id if known else store.projects.identify(cwd).project.id
-        learned.reconciled(store, known, state)
-        standing = {
-            text: one for text, one in state.instructions.items() if one.status != "passing"
-        }
-        state.instructions = standing
+        if known:
+            learned.reconciled(store, known, state.dialogue, seconds / 2)
+        branch = presence.place_of(cwd).branch
+        general = learned.of_project(store, session, project, branch, seconds / 2)
+        standing = [said for said in state.instructions.values() if said.status == "standing"]
         found = [
             pin_section(facts.pins(store, session, project)),
-            sections.instructions(state),
-            learned.rules(
-                learned.of_project(store, session, project, presence.place_of(cwd).branch), standing
-            ),
+            sections.instructions(standing),
+            learned.rules(general, state.instructions),
         ]
         budget = min(_PRIMER_TOKENS, settings.brief_budget)
     return _rendered(store, _PARENT, found, budget, "See `ropewalk pins`.", most_bytes)
 
 
-def _own(store: "Store", session: Session, state: Tracker) -> list[Section]:
-    own = learned.reconciled(store, session, state)
-    general = learned.of_project(store, session.id, session.project_id, session.branch)
+def _own(store: "Store", session: Session, state: Tracker, seconds: float) -> list[Section]:
+    dialogue = state.dialogue
+    own = learned.reconciled(store, session, dialogue, seconds / 2)
+    general = learned.of_project(store, session.id, session.project_id, session.branch, seconds / 2)
     asked = sections.requests(state)
     return [
         *asked,
-        sections.instructions(state),
+        sections.instructions(list(state.instructions.values())),
         pin_section(facts.pins(store, session.id, session.project_id)),
         sections.todos(state),
         sections.plan(state),
@@ -98,23 +106,28 @@ def _own(store: "Store", session: Session, state: Tracker) -> list[Section]:
         sections.changes(state),
         sections.commands(state),
         learned.rules(general, {*state.instructions, *(fact.text for fact in own)}),
-        learned.decisions([] if state.agent else own, state),
-        sections.remarks(state, {item.ref for section in asked for item in section.items}),
+        learned.decisions([] if state.agent else own, dialogue),
+        sections.remarks(dialogue, _refs(asked)),
         sections.reads(state),
         sections.edits(state),
     ]
 
 
-def _earlier(store: "Store", session: str, project: str, place: Place) -> list[Section]:
+def _earlier(
+    store: "Store", session: str, project: str, place: Place, seconds: float
+) -> list[Section]:
+    general = learned.of_project(store, session, project, place.branch, seconds, is_new=True)
     work = _last_work(store, session, project, place) if store.settings.memory_enabled else []
-    general = learned.of_project(store, session, project, place.branch, is_new=True)
-    quoted = {item.ref for section in work for item in section.items}
     return [
         *work,
         pin_section(facts.pins(store, session, project)),
-        *learned.overview(general, quoted),
+        *learned.overview(general, _refs(work)),
         learned.colleagues(store, project),
     ]
+
+
+def _refs(found: list[Section]) -> set[str]:
+    return {item.ref for section in found for item in section.items}
 
 
 def _last_work(store: "Store", session: str, project: str, place: Place) -> list[Section]:
@@ -127,7 +140,7 @@ def _last_work(store: "Store", session: str, project: str, place: Place) -> list
             how = f"if the user wants its work taken over: `ropewalk brief --session {other.id}`"
             live.append(Item(f"{other.client}; {how}"))
         elif (state := tracker(store, other.id)).requests:
-            learned.reconciled(store, other, state)
+            learned.reconciled(store, other, state.dialogue, 0)  # They have just been read.
             found = _handed_over(other, state)
             break
     return [
@@ -141,7 +154,7 @@ def _handed_over(session: Session, state: Tracker) -> list[Section]:
     asked, *context = sections.requests(state)
     ending = "was answered" if state.requests[-1].status == "answered" else "was left open"
     title = f"The user's last request here {ending} ({session.client}, {day}, session {session.id})"
-    shown = {item.ref for section in (asked, *context) for item in section.items}
+    shown = _refs([asked, *context])
     before = [
         Item(said.text, said.ref, may_cut=True) for said in state.requests if said.ref not in shown
     ]

@@ -21,6 +21,7 @@ class Command(NamedTuple):
     parts: Sequence[str] = ()  # What it runs; of a failure, the parts that have not passed since.
     runs: int = 1
     call: int = 0  # How many calls the agent had made by then.
+    turn: int = 0
 
 
 def command_of(shell: Action, call: Event) -> Command | None:
@@ -37,7 +38,10 @@ def command_of(shell: Action, call: Event) -> Command | None:
 def left_of(failure: Command, success: Command) -> list[str]:
     """The parts of a failure that a success did not run, whether as they were or more widely."""
     passed = [set(part.split()) for part in success.parts]
-    return [part for part in failure.parts if not any(one <= set(part.split()) for one in passed)]
+    left = [part for part in failure.parts if not any(one <= set(part.split()) for one in passed)]
+    # Before a `;` or `||` stand chores and probes, which nobody runs again to see the error gone.
+    is_loose = ";" in failure.line or "||" in failure.line
+    return [] if is_loose and failure.parts[-1] not in left else left
 
 
 def _matters(word: str) -> bool:

@@ -10,14 +10,14 @@ from ropewalk.tokens import estimate
 from ropewalk.working import changes, presence
 from ropewalk.working.files import hash_of
 from ropewalk.working.layout import Item, Section, fitted
-from ropewalk.working.shared import faults_told, issue_section, pin_section, wanted
+from ropewalk.working.reminders import faults_told, issue_section, pin_section, wanted
 
 if TYPE_CHECKING:
     from ropewalk.store import Store
 
 _TOPIC = "companion"
 _NEWS_TOKENS, _FIX_TOKENS = 400, 150
-_SECONDS = 0.15
+_SECONDS = 0.15  # For reading what no hook has read yet. The next hook goes on from there.
 _MOST_OFFERS = 200
 
 
@@ -38,7 +38,7 @@ class Companion:
 
         store, now = self._store, time.time()
         self._state = "working"
-        text = brief(store, self._session, self._cwd, most_bytes=most_bytes)
+        text = brief(store, self._session, self._cwd, most_bytes=most_bytes, seconds=_SECONDS)
         self._faults_told = self.memory["briefed"] = now
         self._new_pins()
         self._new_issue()

@@ -8,14 +8,13 @@ from ropewalk import facts
 from ropewalk.events import Session
 from ropewalk.facts import Fact, prose
 from ropewalk.working import presence
+from ropewalk.working.dialogue import Dialogue, Said
 from ropewalk.working.layout import Item, Section
-from ropewalk.working.tracking import Said, Tracker
 
 if TYPE_CHECKING:
     from ropewalk.store import Store
 
 TEAM_FACTS = "team-facts"  # The topic of the notes that `sync --pull` leaves for the brief.
-_FACTS_SECONDS = 0.5  # Only spent on what no hook has read yet.
 _MOST_FACTS, _MOST_SHARED = 40, 5
 _FOR_GOOD = (
     *(" always ", " never ", " from now on ", " going forward ", " remember ", " every "),
@@ -24,22 +23,24 @@ _FOR_GOOD = (
 _STRUCK = "[no longer holds]"
 
 
-def reconciled(store: "Store", session: Session | None, state: Tracker) -> list[Fact]:
-    """The session's facts. Those since replaced are struck from the state's quotations.
+def reconciled(store: "Store", session: Session, dialogue: Dialogue, seconds: float) -> list[Fact]:
+    """The session's facts. Those since replaced are struck from the dialogue's quotations.
 
     The others leave its `prompts`, so that a brief has them once.
     """
-    if not session or not store.settings.facts_enabled:
+    if not store.settings.facts_enabled:
         return []
-    learned = facts.facts(store, session=session.id, history=True, seconds=_FACTS_SECONDS)
+    learned = facts.facts(store, session=session.id, history=True, seconds=seconds)
     for fact in learned:
         if fact.status in ("superseded", "rejected"):
-            state.instructions.pop(fact.text, None)
-            state.requests = [_struck(said, fact, _STRUCK) for said in state.requests]
-            state.reply = state.reply and _struck(state.reply, fact, _STRUCK)
-            state.proposal = state.proposal and _struck(state.proposal, fact, _STRUCK)
+            dialogue.instructions.pop(fact.text, None)
+            dialogue.requests = [_struck(said, fact, _STRUCK) for said in dialogue.requests]
+            dialogue.reply = dialogue.reply and _struck(dialogue.reply, fact, _STRUCK)
+            dialogue.proposal = dialogue.proposal and _struck(dialogue.proposal, fact, _STRUCK)
         if fact.speaker == "user" and (_lasts(fact) or fact.status != "active"):
-            state.prompts = {key: _struck(said, fact, "") for key, said in state.prompts.items()}
+            dialogue.prompts = {
+                key: _struck(said, fact, "") for key, said in dialogue.prompts.items()
+            }
     return learned
 
 
@@ -48,7 +49,7 @@ def _struck(said: Said, fact: Fact, mark: str) -> Said:
 
 
 def of_project(
-    store: "Store", session: str, project: str, branch: str, is_new: bool = False
+    store: "Store", session: str, project: str, branch: str, seconds: float, is_new: bool = False
 ) -> list[Fact]:
     """What only another live session has said is part of its task, and is left out.
 
@@ -56,7 +57,7 @@ def of_project(
     """
     if not store.settings.memory_enabled:
         return []
-    found = facts.facts(store, project, limit=_MOST_FACTS, seconds=_FACTS_SECONDS, branch=branch)
+    found = facts.facts(store, project, limit=_MOST_FACTS, seconds=seconds, branch=branch)
     others = (other for other in store.sessions(project, limit=10) if other.id != session)
     live = {other.id for other in others if presence.is_live(store, other, surely=is_new)}
     return [
@@ -68,11 +69,13 @@ def of_project(
     ]
 
 
-def decisions(own: Sequence[Fact], state: Tracker) -> Section:
+def decisions(own: Sequence[Fact], dialogue: Dialogue) -> Section:
     """What a session settled, apart from what its brief quotes anyway."""
-    shown = "\n".join([*state.instructions, *(said.text for said in state.requests[-1:])])
-    reply = state.reply and state.reply.ref
-    current = [f for f in filter(_lasts, own) if f.text not in shown and f.ref != reply]
+    shown = "\n".join([*dialogue.instructions, *(said.text for said in dialogue.requests[-1:])])
+    quoted = {said.ref for said in (dialogue.reply, dialogue.plan) if said}
+    current = [
+        fact for fact in own if _lasts(fact) and fact.text not in shown and fact.ref not in quoted
+    ]
     current.sort(key=lambda fact: fact.speaker != "user")
     items = [_item(fact) for fact in current[:_MOST_FACTS]]
     return Section("facts", "Decided and learned, oldest first", items, 0.15, 0.2)

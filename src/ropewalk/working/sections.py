@@ -1,26 +1,21 @@
 """A tracker's state as the sections of a brief. Each lists its best items first."""
 
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from itertools import takewhile
 
 from ropewalk import actions
 from ropewalk.events import Event
-from ropewalk.facts import prose, rules
-from ropewalk.facts.cues import cues_of
+from ropewalk.working import phrasing
 from ropewalk.working.commands import Command
+from ropewalk.working.dialogue import Dialogue, Said
 from ropewalk.working.files import File
 from ropewalk.working.layout import Count, Item, Section, fitted
-from ropewalk.working.tracking import Said, Tracker
+from ropewalk.working.tracking import Tracker
 
-_FINISHED = prose.word_set("done finished complete completed added implemented fixed ready")
-_MAKING = ("add", "build", "create", "implement", "fix")
-# A task that has one of these may also say how all such work is to be done.
-_MANNER = prose.word_set("and but only all every each any when whenever before after without using")
-_CHORES = prose.word_set("commit push merge try")
-_ASKING = prose.word_set("why what what's how where which who is are does did")
 _CHECKS = ("test", "spec", "lint", "check", "build", "make", "tsc", "mypy", "ruff", "vet", "clippy")
 _RECENT_CALLS = 50  # A failure that was left alone for longer is not the one being worked on.
-_MOST_FAILING = 3
+_MOST_FAILING, _MOST_CHORES = 3, 2
 _ERROR_CHARS = 200
 
 
@@ -42,33 +37,33 @@ def state_text(
 
 def requests(state: Tracker) -> list[Section]:
     """What was last asked, and whatever that cannot be understood without."""
-    if not state.requests:
+    dialogue = state.dialogue
+    if not dialogue.requests:
         return []
-    at = max((at for at, said in enumerate(state.requests) if not said.leans), default=0)
-    task, *added = state.requests[at:]
-    last = state.requests[-1]
-    unfinished = takewhile(lambda said: said.status == "open", state.requests[:at][::-1])
-    title = "Open request" if _is_open(task, last, state.proposal) else "Latest request"
+    at = max((at for at, said in enumerate(dialogue.requests) if not said.leans), default=0)
+    earlier, (task, *added) = dialogue.requests[:at][::-1], dialogue.requests[at:]
+    last = dialogue.requests[-1]
+    is_open = last.status == "open" and (
+        not (added and dialogue.proposal) or phrasing.reopens(last.text, dialogue.proposal.text)
+    )
+    title = "Open request" if is_open else "Latest request"
     title += ", from the parent agent" if state.agent else ", in the user's words"
-    before = [Item(said.text, said.ref, -n, True) for n, said in enumerate(unfinished)]
-    after = [Item(said.text, said.ref, n, True) for n, said in enumerate(added)]
     found = [
-        Section("request", title, [Item(task.text, task.ref, may_cut=True)], 0.2, 0.3),
-        Section("request", "It follows on from these earlier requests", before[:3], 0.1, 0.15),
-        Section("request", "Then the user added", after[::-1], 0.1, 0.15),
+        Section("request", title, _quotes([task]), 0.2, 0.3),
+        Section("request", "Then the user added", _quotes(added), 0.1, 0.15),
+        _background(task, earlier),
     ]
-    if state.proposal and last.status == "open" and rules.is_nudge(last.text):
-        proposal = Item(state.proposal.text, state.proposal.ref, may_cut=True)
-        found.append(Section("request", "Just before that, the agent said", [proposal], 0.08, 0.1))
-    if state.reply:
-        reply = Item(state.reply.text, state.reply.ref, may_cut=True)
-        found.append(Section("request", "Since then, the agent last said", [reply], 0.07, 0.1))
+    if dialogue.proposal and last.status == "open" and phrasing.needs_context(last.text):
+        title = "Before the user's last words, the agent had said"
+        found.append(Section("request", title, _quotes([dialogue.proposal]), 0.08, 0.1))
+    if dialogue.reply:
+        title = "Since then, the agent last said"
+        found.append(Section("request", title, _quotes([dialogue.reply]), 0.07, 0.1))
     return found
 
 
-def instructions(state: Tracker) -> Section:
+def instructions(said: list[Said]) -> Section:
     """The person's rules and corrections. The first and the newest are the last to be left out."""
-    said = list(state.instructions.values())
     order = sorted(
         range(len(said)),
         key=lambda at: (said[at].status == "passing", min(2 * at, len(said) - 1 - at)),
@@ -78,16 +73,15 @@ def instructions(state: Tracker) -> Section:
     return Section("instructions", "The user's instructions (later ones win)", items, 0.25)
 
 
-def remarks(state: Tracker, quoted: Collection[str]) -> Section:
+def remarks(dialogue: Dialogue, quoted: Collection[str]) -> Section:
     """What else the person said, newest first, for no rule knows every way to word a wish.
 
-    Left out are the events with the `quoted` refs, questions, guesses, faults and bare tasks.
+    The events with the `quoted` refs are in the brief already.
     """
     items = []
-    for at, said in enumerate(state.prompts.values()):
-        blocks = prose.blocks(rules.own_words(said.text)) if said.ref not in quoted else ()
-        found = (sentence for _, line in blocks for sentence in prose.sentences(line))
-        if kept := [one for one in found if one not in state.instructions and _may_bind(one)]:
+    for at, said in enumerate(dialogue.prompts.values()):
+        wishes = [] if said.ref in quoted else phrasing.wishes(said.text)
+        if kept := [wish for wish in wishes if wish not in dialogue.instructions]:
             items.append(Item(" ".join(kept), said.ref, at))
     title = "From finished turns: not to be done again, but preferences hold (later ones win)"
     return Section("instructions", title, items[::-1], 0.06, 0.12)
@@ -98,9 +92,9 @@ def todos(state: Tracker) -> Section:
     items = []
     for todo in sorted(state.todos, key=lambda todo: todo.status != "in_progress"):
         if todo.status == "in_progress":
-            files = [file.path for file in state.changed if file.todo == todo.text][-5:]
-            text = f"in progress: {todo.text}" + f" (changed: {', '.join(files)})" * bool(files)
-            items.append(Item(text, may_cut=True))
+            files = ", ".join([file.path for file in state.changed if file.todo == todo.text][-5:])
+            text = f"{todo.text} (changed: {files})" if files else todo.text
+            items.append(Item(f"in progress: {text}", may_cut=True))
         elif todo.status == "pending":
             items.append(Item(f"to do: {todo.text}"))
     done = len(state.todos) - len(items)
@@ -110,10 +104,10 @@ def todos(state: Tracker) -> Section:
 def plan(state: Tracker) -> Section:
     """The plan that the person approved, unless it is the request or all of it is done."""
     done = bool(state.todos) and all(todo.status == "completed" for todo in state.todos)
-    asked = [request.ref for request in state.requests[-1:]]
-    shown = [state.plan] if state.plan and not done and state.plan.ref not in asked else []
-    items = [Item(said.text, said.ref, may_cut=True) for said in shown]
-    return Section("todos", "The plan that the user approved earlier", items, 0.08, 0.2)
+    approved, asked = state.dialogue.plan, [request.ref for request in state.requests[-1:]]
+    shown = [approved] if approved and not done and approved.ref not in asked else []
+    shares = (0.05, 0.05) if state.dialogue.plan_age else (0.1, 0.25)
+    return Section("todos", "The plan that the user approved earlier", _quotes(shown), *shares)
 
 
 def failing(state: Tracker) -> Section:
@@ -122,24 +116,32 @@ def failing(state: Tracker) -> Section:
     for command in reversed(state.failing):
         is_check = any(word in part for part in command.parts for word in _CHECKS)
         patience = _RECENT_CALLS * command.runs * (4 if is_check else 1)
-        if (
-            is_check or command.call > state.last_request
-        ) and state.calls - command.call < patience:
+        is_current = is_check or command.turn == state.dialogue.turns
+        if is_current and state.calls - command.call < patience:
             text = f"failed: `{command.line}`"
-            text += " (files changed since)" * (state.last_change > command.call)
-            text += f"\noutput: {command.error[:_ERROR_CHARS]}" * bool(command.error)
+            if state.last_change > command.call:
+                text += " (files changed since)"
+            if command.error:
+                text += f"\noutput: {command.error[:_ERROR_CHARS]}"
             items.append(Item(text, command.ref))
     return Section("failing", "Failed when last run", items[:_MOST_FAILING], 0.12)
 
 
 def commands(state: Tracker) -> Section:
-    """Those that worked. Much-used and new ones come first, and one-off repository chores last."""
+    """Those that worked: much-used, new and short ones first, and one of each kind before more."""
 
     def worth(command: Command) -> float:
-        chore = all(part.startswith(("git ", "gh ")) for part in command.parts)
-        return command.runs / (30 + state.calls - command.call) * (0.1 if chore else 1)
+        return command.runs / (30 + state.calls - command.call) / (100 + len(command.line))
 
-    items = [Item(f"`{one.line}`") for one in sorted(state.worked, key=worth, reverse=True)]
+    seen: Counter[str] = Counter()
+    ranked = []
+    for command in sorted(state.worked, key=worth, reverse=True):
+        is_chore = all(part.startswith(("git ", "gh ")) for part in command.parts)
+        kind = "chore" if is_chore else " ".join(command.parts[-1].split()[:3])
+        if not is_chore or seen[kind] < _MOST_CHORES:
+            ranked.append((seen[kind] + is_chore, command))
+        seen[kind] += 1
+    items = [Item(f"`{command.line}`") for _, command in sorted(ranked, key=lambda one: one[0])]
     return Section("commands", "Commands that worked", items, 0.12, 0.2)
 
 
@@ -165,21 +167,16 @@ def _edit(file: File) -> Item:
     return Item(f"{file.path.rpartition('/')[2]}\n{file.written}")
 
 
-def _is_open(task: Said, last: Said, before_last: Said | None) -> bool:
-    """A rule or a word of thanks does not reopen what the agent had reported as done."""
-    if last.status != "open" or last is task or not before_last:
-        return last.status == "open"
-    asks = before_last.text.endswith("?") or last.text.lower().startswith(("no", "cont"))
-    return asks or _FINISHED.isdisjoint(prose.words(before_last.text)[:6])
+def _background(task: Said, earlier: list[Said]) -> Section:
+    """The requests that a task broke into; or, if it says little, the one that it follows."""
+    unfinished = list(takewhile(lambda said: said.status == "open", earlier))[:3]
+    if unfinished:
+        title = "It follows on from these earlier requests"
+        return Section("request", title, _quotes(unfinished[::-1]), 0.1, 0.15)
+    finished = [said for said in earlier if not said.leans and phrasing.needs_context(task.text)]
+    return Section("request", "It follows this finished request", _quotes(finished[:1]), 0.05, 0.05)
 
 
-def _may_bind(sentence: str) -> bool:
-    said, cues = prose.words(sentence), cues_of(sentence)
-    if not said or rules.is_nudge(sentence) or ("question" in cues and said[0] in _ASKING):
-        return False
-    if "hedge" in cues:
-        return False
-    if "fault" in cues and cues.isdisjoint(("should", "duty", "condition", "negation")):
-        return False
-    chore = not _CHORES.isdisjoint(said[: 1 + (said[0] == "please")]) and "messages" not in said
-    return not (chore or rules.task_verb(sentence) in _MAKING) or not _MANNER.isdisjoint(said[1:])
+def _quotes(said: list[Said]) -> list[Item]:
+    """Shown in order, and chosen from the newest."""
+    return [Item(one.text, one.ref, at, may_cut=True) for at, one in enumerate(said)][::-1]

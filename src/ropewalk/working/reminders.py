@@ -1,4 +1,4 @@
-"""The sections that both a brief and a prompt's news can have."""
+"""What a brief and a prompt's news both tell, from outside the transcript: pins, issue, faults."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING

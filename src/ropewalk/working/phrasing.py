@@ -1,0 +1,116 @@
+"""What the wording of a prompt says about its place in the conversation."""
+
+from collections.abc import Container
+
+from ropewalk.facts import prose, rules
+from ropewalk.facts.cues import cues_of
+
+_FRAGMENT_WORDS, _SHORT_WORDS = 7, 20
+_LEAD_INS = prose.word_set(
+    "ok okay oh ah yes yeah yep no nope sure sorry thanks great good cool fine please pls now "
+    "next then and so also just first actually can could would you let's lets we go ahead"
+)
+_MAKING = prose.word_set("add build create implement fix update refactor rewrite")
+_ONE_OFF = prose.word_set(
+    "commit push merge rebase try check review compare explain describe investigate analyse "
+    "analyze look find show revert undo debug summarise summarize"
+)
+_OTHER_WORK = prose.word_set(
+    "write make change rename move remove delete resolve handle generate list install deploy "
+    "release ship run test open bump upgrade migrate convert document translate draft set setup "
+    "clean tidy format lint start stop restart drop replace split extract pull sync publish tag"
+)
+_WORK = _MAKING | _ONE_OFF | _OTHER_WORK
+_ASKING = prose.word_set("why what what's how how's where which who when is are does do did")
+# How the rest of an earlier request begins, and how a bare wish ends.
+_CONTINUING = prose.word_set(
+    "in on at for with without from to under into via as not only but except same it it's "
+    "that that's this they still again the other rather"
+)
+_WISHING = prose.word_set("please pls instead too though again then well only")
+_POINTING = prose.word_set("it that this them those these both above same option items one ones")
+_AGREEING = ("はい", "いいえ", "続けて", "お願いします", "好的", "继续", "네", "계속")
+# A task that has one of these may also say how all such work is to be done.
+_MANNER = prose.word_set(
+    "and but only all every each any when whenever before after without using messages"
+)
+_FINISHED = prose.word_set("done finished complete completed added implemented fixed ready")
+
+
+def leans(prompt: str, instructions: Container[str]) -> bool:
+    """Whether a prompt names no task, and only urges, corrects or completes an earlier one.
+
+    `instructions` are the sentences that are known to be rules or corrections.
+    """
+    said = _sentences(prompt)
+    return bool(said) and all(_only_steers(one, one in instructions) for one in said)
+
+
+def needs_context(prompt: str) -> bool:
+    """Whether a request is hard to follow without what was said before it, as "fix those" is."""
+    if len(prose.words(prompt)) > _SHORT_WORDS * (1 if prompt.isascii() else 2):
+        return False
+    verb, *rest = _gist(prompt) or [""]
+    names_nothing = not rest or rest[0].isdigit() or not _POINTING.isdisjoint(rest)
+    return verb not in _WORK or verb in ("commit", "push") or names_nothing
+
+
+def wishes(prompt: str) -> list[str]:
+    """The sentences that may say how to work: no questions, guesses, faults or bare tasks."""
+    return list(filter(_may_bind, _sentences(rules.own_words(prompt))))
+
+
+def reopens(prompt: str, reply: str) -> bool:
+    """Whether a prompt that `leans` takes up the task again. A rule after "Done." does not."""
+    if reply.endswith("?") or _FINISHED.isdisjoint(prose.words(reply)[:6]):
+        return True
+    said = prose.words(prompt)
+    if rules.is_nudge(prompt):
+        return not {"no", "continue", "again"}.isdisjoint(said)
+    return said[:1] == ["no"] or _is_fragment(prompt)
+
+
+def _sentences(text: str) -> list[str]:
+    return [sentence for _, line in prose.blocks(text) for sentence in prose.sentences(line)]
+
+
+def _gist(sentence: str) -> list[str]:
+    """Its words from the first that says anything."""
+    said = prose.words(sentence)
+    start = next((at for at, word in enumerate(said) if word not in _LEAD_INS), len(said))
+    return said[start:]
+
+
+def _only_steers(sentence: str, is_instruction: bool) -> bool:
+    if rules.is_nudge(sentence) or sentence.strip("。.!！ ") in _AGREEING:
+        return True
+    gist = _gist(sentence)
+    if is_instruction:
+        return not rules.task_verb(sentence) and gist[:1] not in (["install"], ["commit"])
+    return _is_fragment(sentence)
+
+
+def _is_fragment(sentence: str) -> bool:
+    """Whether it is a few words with no verb of their own, such as "port 8081 please"."""
+    said, gist = prose.words(sentence), _gist(sentence)
+    if not gist or gist[:2] in (["i", "mean"], ["i", "meant"]):
+        return True
+    if gist[0] in _WORK or gist[0] in _ASKING or len(gist) > _FRAGMENT_WORDS:
+        return False
+    if gist[0] == "the":  # "The blue one" is a choice, but "the export is slow" is a task.
+        return gist[-1] in ("one", "ones")
+    has_number = any(word[0].isdigit() for word in gist)
+    is_bare = len(gist) <= 4 and (said[-1] in _WISHING or said[0] in ("no", "yes") or has_number)
+    return is_bare or (gist[0] in _CONTINUING and not sentence.endswith("?"))
+
+
+def _may_bind(sentence: str) -> bool:
+    gist, cues = _gist(sentence), cues_of(sentence)
+    if len(gist) < 2 or rules.is_nudge(sentence) or "hedge" in cues:
+        return False
+    is_polite = prose.words(sentence)[:2] in (["can", "you"], ["could", "you"], ["would", "you"])
+    if sentence.endswith(("?", "？")) and not is_polite:
+        return False
+    if "fault" in cues and cues.isdisjoint(("should", "duty", "condition", "negation")):
+        return False
+    return gist[0] not in _MAKING | _ONE_OFF or not _MANNER.isdisjoint(gist[1:])
