@@ -231,3 +231,18 @@ def test_an_agents_own_look_ups_are_not_hits(history, indexed):
 def test_a_question_that_was_just_asked_does_not_hide_its_answer(archived, question):
     archive = archived("why did we drop redis?", "Redis is dropped: it lost jobs on restart.")
     assert found(archive, question) == ["s0", "s1"]
+
+
+def test_exact_finds_any_stretch_of_any_text(history, indexed):
+    rng = random.Random(5)
+    parts = ["parseHTTP", "the", "Error", "x_y", "42", "é", "接続", *" \n\t.:-/'\"\\(→"]
+    said = ["".join(rng.choices(parts, k=rng.choice([40, 900]))) for _ in range(12)]
+    for number, text in enumerate(said):
+        Transcript(history, f"s{number}").prompt("Go.").call("Bash", text, command="run")
+    archive = indexed()
+    for _ in range(60):
+        text = rng.choice(said)
+        start = rng.randrange(len(text) - 5)
+        if (stretch := text[start : start + rng.randrange(5, 40)]).strip():
+            holding = {f"s{number}" for number, text in enumerate(said) if stretch in text}
+            assert set(found(archive, stretch, exact=True, limit=20)) == holding, stretch

@@ -30,7 +30,7 @@ def spaced(text: str) -> bytes:
         text = unicodedata.normalize("NFKC", text)
     data = text.encode("utf-8", "replace")
     classes = data.translate(_CLASSES)
-    if cuts := [hump.start() for hump in re.finditer(_HUMP, classes)]:
+    if b"A" in classes and (cuts := [hump.start() for hump in re.finditer(_HUMP, classes)]):
         data = b" ".join([data[a:b] for a, b in zip((0, *cuts), (*cuts, None), strict=True)])
     return b" ".join(re.split(_UNSPACED, data)) if b"U" in classes else data
 
@@ -48,3 +48,12 @@ def passage(text: str, prose: bool) -> bytes:
 def split(text: str) -> list[str]:
     """The lower-case words of a text, as the index cuts them."""
     return re.findall(r"[^\W_]+", spaced(text).decode().lower())
+
+
+def inner(text: str) -> list[str]:
+    """Words that the index has for any passage with this text in it.
+
+    A word at either end may be part of a longer one, and a number may be that of a listed line.
+    """
+    whole = re.findall(r"(?<=[ -/:-@\[-`{-~\s])[A-Za-z]++(?=[ -/:-@\[-`{-~\s])", text, re.ASCII)
+    return [part for word in whole for part in split(word)][:16]

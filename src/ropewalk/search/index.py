@@ -20,7 +20,7 @@ class Index(Protocol):
         """Those of the phrases that any passage holds."""
 
     def containing(self, text: str, scope: Scope, any_case: bool = False) -> list[Match]:
-        """The passages with this very text in them, found by reading all that are in scope."""
+        """The passages with this very text in them."""
 
     def events(self, ids: Sequence[int]) -> list[Event]:
         """The events with these ids, not joined."""

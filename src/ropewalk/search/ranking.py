@@ -60,8 +60,7 @@ def rank(passages: Index, query: Query, scope: Scope, limit: int, rescore: Resco
     if not query.words:
         return literally(passages, query.text, scope, limit)
     terms = [word.term for word in query.subject]
-    matches = passages.matching([(query.phrase,)] if query.is_sentence else terms, scope)
-    found = _as_typed(passages, query, scope, limit, terms, matches) if matches else []
+    found = _as_typed(passages, query, scope, limit, terms)
     # Where a question stands word for word it was asked, perhaps just now, and not answered.
     if found and (len(found) >= limit or not query.is_question):
         return Ranking(found, terms)
@@ -74,14 +73,17 @@ def rank(passages: Index, query: Query, scope: Scope, limit: int, rescore: Resco
 
 
 def _as_typed(
-    passages: Index, query: Query, scope: Scope, limit: int, terms: list[Term], matches: list[Match]
+    passages: Index, query: Query, scope: Scope, limit: int, terms: list[Term]
 ) -> list[Found]:
-    """The best of the passages that have all the words."""
+    """The best passages with the phrase and then, unless it is a sentence, with all its words."""
+    several = len(query.words) > 1
+    matches = passages.matching([(query.phrase,)] if several else terms, scope)
     rungs = dict.fromkeys((match[0] for match in matches), _PHRASE)
-    if len(query.words) > 1 and not query.is_sentence:
-        rungs = closeness(passages, terms, matches)
-        if _NEAR in rungs.values():
-            rungs.update(dict.fromkeys(passages.holding([query.phrase]), _PHRASE))
+    if several and not query.is_sentence and len({at >> SESSION_SHIFT for at in rungs}) < limit:
+        apart = [match for match in passages.matching(terms, scope) if match[0] not in rungs]
+        if apart:
+            rungs |= closeness(passages, terms, apart)
+            matches += apart
     spelling: list[Term] = [(piece,) for piece in query.pieces]
     reads = _MOST_READS if query.is_punctuated else FEW_READS
     found = best_by_session(passages, matches, rungs, limit, spelling, reads)
@@ -103,7 +105,7 @@ def literally(
 
 def closeness(passages: Index, terms: list[Term], matches: list[Match]) -> dict[int, float]:
     """The rung of each passage that has all the terms."""
-    near = passages.holding([term[0] for term in terms]) if len(matches) > 1 else ()
+    near = passages.holding([term[0] for term in terms])
     return {at: _NEAR if at in near else _ALL_WORDS for at, *_ in matches}
 
 
@@ -147,7 +149,7 @@ def best_by_session(
 
 def freshness(moment: float, now: float) -> float:
     """1 for what happened just now, halving every 30 days."""
-    return float(0.5 ** (max(now - moment, 0) / _HALF_LIFE))
+    return math.exp2((moment - now) / _HALF_LIFE) if moment < now else 1.0
 
 
 def _holds(event: Event, spelling: list[Term]) -> bool:

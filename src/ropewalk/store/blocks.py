@@ -5,6 +5,7 @@ only where they lie in their frame, which keeps the index a third smaller.
 """
 
 from collections.abc import Iterator, Sequence
+from math import inf
 from typing import Any
 
 from ropewalk import codec
@@ -13,7 +14,9 @@ from ropewalk.store.database import Database
 from ropewalk.store.packing import pack, unpack
 
 _BLOCK_BYTES = 36_000
-_LONG = 1_500
+# From what size on a text is left in its frame: the later, the more often search reads its kind.
+_LONG = {"prompt": inf, "reply": inf, "result": 1500, "call": 1000}
+_LONG_OTHERWISE = 200
 _REACH = 1 << 20  # How far on to look, so that misses in one huge document do not each read it all.
 _TEXT, _INPUT = Event._fields.index("text"), Event._fields.index("input")
 
@@ -27,7 +30,7 @@ class LineWriter:
 
     def __call__(self, event: Event, ref: str, size: int) -> bytes:
         fields: list[object] = [*event[:-1], ref]
-        if size > _LONG and event.kind not in ("prompt", "reply"):  # Search reads those most.
+        if size > _LONG.get(event.kind, _LONG_OTHERWISE):
             field = _INPUT if event.input else _TEXT
             spelt = codec.dumps(fields[field])
             if (start := self._frame.find(spelt, self._at, self._at + len(spelt) + _REACH)) >= 0:
@@ -67,16 +70,23 @@ class BlockReader:
             for line in block.split(b"\n"):
                 yield self._event(line, frame), recorded
 
-    def mentioning(self, start: int, end: int, text: str) -> Iterator[tuple[int, Event]]:
-        """Every event in a range that holds this text in any letter case, and a few more."""
-        spelt = codec.dumps(text)[1:-1].lower()
+    def mentioning(
+        self, start: int, end: int, text: str, any_case: bool
+    ) -> Iterator[tuple[int, Event]]:
+        """Every event in a range that holds this text, and a few more."""
+        spelt = codec.dumps(text)[1:-1]
+
+        def holds(data: bytes) -> bool:
+            return spelt.lower() in data.lower() if any_case else spelt in data
+
+        start = self._db.value("SELECT max(first) FROM blocks WHERE first<=?", start) or start
         last_frame, frame_has_it = 0, False
         for first, frame, _, block in self._blocks(start, end):
             if frame != last_frame:
-                last_frame, frame_has_it = frame, spelt in self._frame_text(frame).lower()
-            if frame_has_it or spelt in block.lower():
+                last_frame, frame_has_it = frame, holds(self._frame_text(frame))
+            if frame_has_it or holds(block):
                 for id, line in enumerate(block.split(b"\n"), first):
-                    if frame_has_it or spelt in line.lower():
+                    if frame_has_it or holds(line):
                         yield id, self._event(line, frame)
 
     def _blocks(self, start: int, end: int) -> Iterator[tuple[int, int, bool, bytes]]:

@@ -70,11 +70,13 @@ class Indexer:
             digests.update(((ref, digest), (ref, digest & ~1)))  # A poorer copy is no news.
         others: dict[tuple[int, bool], list[int]] = defaultdict(list)
         for number, ref, facet in self._db.rows(
-            "SELECT events.id, ref, facet FROM json_each(?) JOIN events ON ref=value AND recorded=?",
+            "SELECT events.id, ref, facet FROM json_each(?)"
+            " JOIN events ON ref=value AND recorded=?",
             *(str(list({entry.ref for entry in entries})), not recorded),
         ):
             others[ref, FACETS[facet] in RESULTS].append(number)
-        news, replaced = [], []
+        news: list[int] = []
+        replaced: list[int] = []
         for position, entry in enumerate(entries):
             twin = (entry.ref, FACETS[entry.facet] in RESULTS)
             if (entry.ref, entry.digest) not in digests and not (recorded and twin in others):

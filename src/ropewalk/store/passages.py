@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from ropewalk import codec
+from ropewalk import codec, words
 from ropewalk.events import Event, Session
 from ropewalk.store.blocks import BlockReader
 from ropewalk.store.database import Database, storable
-from ropewalk.store.entries import SESSION_SHIFT, WRITES, Facet, codes, id_range
+from ropewalk.store.entries import SESSION_SHIFT, Facet, codes, id_range
 
 SESSION_COLUMNS = (
     "s.id, client, title, coalesce(name, ''), project, cwd, branch, started, ended"
@@ -108,12 +108,11 @@ class Passages:
         return [phrase for (phrase,) in rows]
 
     def containing(self, text: str, scope: Scope, any_case: bool = False) -> list[Match]:
-        sessions, values = scope.session_condition()
         reader = BlockReader(self._db)
         ids = [
             id
-            for (number,) in self._db.rows(f"SELECT number FROM sessions WHERE {sessions}", *values)
-            for id, event in reader.mentioning(*id_range(number), text)
+            for start, end in self._ranges_for(text, scope, any_case)
+            for id, event in reader.mentioning(start, end, text, any_case)
             if (text.lower() in event.content.lower() if any_case else text in event.content)
         ]
         condition, values = scope.event_condition()
@@ -134,14 +133,24 @@ class Passages:
     def session(self, number: int) -> tuple[Session, list[str]]:
         (row,) = self._db.rows(f"SELECT {SESSION_COLUMNS} WHERE number=?", number)
         files = self._db.rows(
-            "SELECT path FROM paths WHERE id IN"
-            f" (SELECT path FROM touches WHERE event BETWEEN ? AND ? AND verb IN {WRITES})",
+            "SELECT paths.path FROM touches CROSS JOIN paths ON id=touches.path"
+            " WHERE event BETWEEN ? AND ? AND verb<>'read'",
             *id_range(number),
         )
-        return Session(*row), sorted(path for (path,) in files)
+        return Session(*row), sorted({path for (path,) in files})
+
+    def _ranges_for(self, text: str, scope: Scope, any_case: bool) -> list[tuple[int, int]]:
+        """The ids to read for a text: in each session, those around its inner words."""
+        inner: list[Term] = [] if any_case else [(word,) for word in words.inner(text)]
+        if inner and len(matches := self.matching(inner, scope)) < _MOST_MATCHES:
+            ranges: dict[int, tuple[int, int]] = {}
+            for at, *_ in matches:  # Last first.
+                ranges[at >> SESSION_SHIFT] = (at, ranges.get(at >> SESSION_SHIFT, (at, at))[1])
+            return list(ranges.values())
+        return list(map(id_range, self.sizes(scope)))
 
 
 def _quoted(phrase: str) -> str:
     """The one place where typed text becomes FTS5 syntax."""
-    words = " ".join(phrase.removesuffix("*").replace('"', " ").split()[:_LONGEST_PHRASE])
-    return f'"{words}"*' if phrase.endswith("*") else f'"{words}"'
+    plain = " ".join(phrase.removesuffix("*").replace('"', " ").split()[:_LONGEST_PHRASE])
+    return f'"{plain}"*' if phrase.endswith("*") else f'"{plain}"'
