@@ -1,6 +1,7 @@
 """Each feature through each interface that offers it, as the history grows.
 
-`python -m benchmarks.scale tiny 1 10` chooses the histories: tiny, or so many copies of the corpus.
+`python -m benchmarks.scale tiny 10 long` chooses the histories: `tiny`, so many copies of the corpus,
+`many` (20,000 short sessions) or `long` (one of 500 MB, which is then the session at hand).
 """
 
 import json
@@ -14,28 +15,34 @@ from pathlib import Path
 from urllib.parse import urlencode
 from urllib.request import ProxyHandler, Request, build_opener
 
+from made_up import Transcript
+from made_up_histories import many_short, one_long
+from viewer_rig import serving
+
 from benchmarks.harness import ROPEWALK, ms, process_ms, scratch
 from benchmarks.histories import claude_history
 from ropewalk import Archive
-from tests.made_up import Transcript
-from tests.viewer_rig import serving
 
 QUERY = "connection timeout"
 _CODE = "".join(f"def step_{n}(cart):\n    return cart.total + {n}\n\n" for n in range(300))
 
 
-def measure(home: Path, copies: int) -> dict[str, float]:
-    """Milliseconds, by feature and interface. Each is the median of five runs after a first."""
-    if copies:
-        claude_history(home, copies)
+def measure(home: Path, history: str) -> dict[str, tuple[float, float]]:
+    """Milliseconds by feature and interface: the first use, and the median of the next ones."""
     (shop := home / "shop").mkdir()
     (file := shop / "cart.py").write_text(_CODE)
     log = Transcript(home / ".claude" / "projects" / "shop", cwd=shop)
+    if history == "long":
+        log = one_long(home, 500, shop)
+    elif history == "many":
+        many_short(home, 20_000)
+    elif history != "tiny":
+        claude_history(home, int(history))
     log.prompt(f"Fix the {QUERY}. Never edit vendor/.")
     log.call("Write", "Done.", file_path=str(file), content=_CODE).reply("It is fixed.")
-    times = {"first index, CLI": process_ms([ROPEWALK, "index"])}
+    times = {"index, CLI": (process_ms([ROPEWALK, "index"]), process_ms([ROPEWALK, "index"]))}
     archive, session = Archive(), log.session
-    ref = archive.find(session)[1][0].ref
+    ref = archive.search(QUERY, project=shop)[0].ref
     commands = {
         "search": ["search", QUERY],
         "question": ["search", "why did the tests fail after the merge?"],
@@ -47,7 +54,12 @@ def measure(home: Path, copies: int) -> dict[str, float]:
         "read": ["read", "cart.py", "--about", "step_7"],
         "compress": ["compress", session, "--budget", 1000],
         "inspect": ["inspect", session],
-        "stats": ["stats", "--project", "."],
+        "stats": ["stats"],
+        "all facts": ["facts", "--limit", 20],
+        "exact search": ["search", "--exact", "No such file or directory"],
+        "fix": ["search", "--error", "ModuleNotFoundError: No module named 'cart'"],
+        "pins": ["pins"],
+        "export": ["export", session],
     }
     payload = {"session_id": session, "transcript_path": str(log.path), "cwd": str(shop)}
     with chdir(shop), _mcp() as tool, _web() as page:
@@ -62,6 +74,8 @@ def measure(home: Path, copies: int) -> dict[str, float]:
             "why, library": partial(archive.why, file, 2),
             "brief, library": partial(archive.brief, session),
             "read, library": partial(archive.read, file, "step_7"),
+            "inspect, library": partial(archive.inspect, session),
+            "stats, library": archive.stats,
             "search, MCP": partial(tool, "search", query=QUERY, all_projects=True),
             "show, MCP": partial(tool, "recall", ref=ref),
             "facts, MCP": partial(tool, "facts"),
@@ -74,7 +88,11 @@ def measure(home: Path, copies: int) -> dict[str, float]:
             "inspect, web": partial(page, "inspect", session=session),
         }
         for name, call in work.items():
-            times[name] = statistics.median([ms(call) for _ in range(6)][1:])
+            first = ms(call)
+            times[name] = (
+                first,
+                statistics.median(ms(call) for _ in range(5 if first < 2000 else 1)),
+            )
     return times
 
 
@@ -107,14 +125,14 @@ def _web() -> Iterator[Callable[..., bytes]]:
 
 
 def main() -> None:
-    sizes = sys.argv[1:] or ["tiny", "1", "10", "50"]
+    histories = sys.argv[1:] or ["tiny", "1", "10", "50", "many", "long"]
     columns = []
-    for size in sizes:
+    for history in histories:
         with scratch() as home:
-            columns.append(measure(home, 0 if size == "tiny" else int(size)))
-    print(f"{'ms, by copies of the corpus':<30}" + "".join(f"{size:>10}" for size in sizes))
+            columns.append(measure(home, history))
+    print(f"{'ms: first use, later':<24}" + "".join(f"{history:>16}" for history in histories))
     for name in sorted(columns[0]):
-        print(f"{name:<30}" + "".join(f"{column[name]:>10.1f}" for column in columns))
+        print(f"{name:<24}" + "".join("{:>9.0f}{:>7.0f}".format(*one[name]) for one in columns))
 
 
 if __name__ == "__main__":

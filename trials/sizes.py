@@ -4,12 +4,11 @@ import json
 import subprocess
 import sys
 import time
-import uuid
 from contextlib import closing
 from pathlib import Path
 
 import apsw
-from made_up import Transcript
+from made_up_histories import many_short, one_long
 from proxy_rig import made_up_output
 
 from trials.rig import COMMAND, run
@@ -25,16 +24,8 @@ print(used.ru_utime + used.ru_stime, used.ru_maxrss / 1024)
 
 
 def one_huge(quick):
-    log = Transcript(_claude(), cwd=Path.home())
-    for number in range(20):
-        log.prompt("Go on.").call("Bash", made_up_output(number, 20_000), command="make TURN")
-        log.reply("Done.")
-    turns, megabytes = log.path.read_text(), 10 if quick else 500
-    with log.path.open("w") as file:
-        while file.tell() < megabytes * 1e6:
-            own = str(file.tell())
-            spelt = turns.replace("TURN", own).replace("toolu_", f"toolu_{own}")
-            file.write(spelt.replace('"uuid": "', f'"uuid": "{own}'))
+    megabytes = 10 if quick else 500
+    log = one_long(Path.home(), megabytes)
     first = _used("index")
     log.prompt("Find zebrafish")
     fields = {"session_id": log.session, "transcript_path": str(log.path)}
@@ -45,13 +36,8 @@ def one_huge(quick):
 
 
 def many_small(quick):
-    log = Transcript(Path.home(), cwd="/FOLDER").prompt("Fix the cart TURN")
-    text = log.call("Bash", made_up_output(0, 1500), command="make").reply("Done").path.read_text()
     count = 500 if quick else 20_000
-    for number in range(count):
-        (folder := _claude().with_name(f"p{number % 200}")).mkdir(parents=True, exist_ok=True)
-        own = text.replace("TURN", f"n{number}").replace("FOLDER", folder.name)
-        (folder / f"{uuid.uuid4()}.jsonl").write_text(own)
+    many_short(Path.home(), count)
     first, search = _used("index"), _used("search", "cart n77")
     assert json.loads(run("index", "--json").stdout)["sessions"] == count
     forget = _used("forget", "--project", "p7")
@@ -96,10 +82,6 @@ def opencode(quick):
 
 
 _ALL_SESSIONS = ("sessions", "--json", "--limit", 9999)
-
-
-def _claude():
-    return Path.home() / ".claude" / "projects" / "shop"
 
 
 def _used(*words, stdin=""):

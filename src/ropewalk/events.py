@@ -3,6 +3,7 @@
 These are named tuples, not dataclasses, because hooks pay for every import.
 """
 
+import re
 from collections.abc import Iterable, Iterator
 from typing import Any, Literal, NamedTuple
 
@@ -161,10 +162,12 @@ def ref_number(typed: str) -> int | None:
 
 def framed(text: str) -> str:
     """Wrap text for an agent as a quoted record that nothing inside can close."""
-    import re
+    return f"{FRAME_OPEN}\n{defused(text)}\n{FRAME_CLOSE}"
 
-    inert = re.sub(r"<(?=[\s/]*(?:ropewalk|system-reminder|hook_context))", "‹", text, flags=re.I)
-    return f"{FRAME_OPEN}\n{inert}\n{FRAME_CLOSE}"
+
+def defused(text: str) -> str:
+    """The text with no tag that could open or close a frame, ropewalk's or a client's."""
+    return re.sub(r"<(?=[\s/]*(?:ropewalk|system-reminder|hook_context))", "‹", text, flags=re.I)
 
 
 def unframed(text: str) -> str:

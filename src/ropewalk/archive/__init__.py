@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from ropewalk.archive.tools import Tool
     from ropewalk.curate import Excerpt
     from ropewalk.facts import Author, Fact, Fix, Pin
+    from ropewalk.facts.proposing import Proposed
     from ropewalk.search import Hit
     from ropewalk.stats.window import Inspection
     from ropewalk.team import Synced, TeamArchive
@@ -43,11 +44,11 @@ class Archive:
 
         return embedding.catch_up(self.store, progress)
 
-    def propose(self, progress: ingest.Progress | None = None) -> None:
+    def propose(self, progress: ingest.Progress | None = None) -> "Proposed":
         """Have the model that `[model]` names propose facts for what is new."""
         from ropewalk.facts import proposing
 
-        proposing.catch_up(self.store, progress)
+        return proposing.catch_up(self.store, progress)
 
     def rebuild(self, progress: ingest.Progress | None = None) -> None:
         """Make the index and the extracted facts again, from the archive alone."""

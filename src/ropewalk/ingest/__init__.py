@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from ropewalk import codec
 from ropewalk.events import Event, Session
 from ropewalk.ingest.backlog import Changed, changed, files_at
 from ropewalk.ingest.exclusion import is_excluded
@@ -114,9 +113,8 @@ def _work_off(
         if deadline is None and sum(file.size for file in backlog) > _BULK_BYTES and not attempt:
             from ropewalk.ingest.helpers import sharing
 
-            with sharing(store.home, backlog) as share:
-                codec.speed_up()
-                take_in(store, share, None, progress)
+            with sharing(__name__, store.home, backlog, lambda file: file.size) as share:
+                take_in(store, sorted(share), None, progress)
         else:
             take_in(store, backlog, deadline, None if attempt else progress)
         marks = ((file, store.bookmarks.get(file.path)) for file in backlog)

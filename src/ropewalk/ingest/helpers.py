@@ -1,33 +1,39 @@
 """Further processes for a long backlog. Being ordinary writers, they can fail at no loss."""
 
+import gc
 import os
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from typing import Any, TypeVar
 
 from ropewalk import codec
-from ropewalk.ingest.backlog import Changed
+from ropewalk.store import Store
 
 _MOST_PROCESSES = 4  # Beyond this they only queue for the lock.
+Job = TypeVar("Job")
 
 
 @contextmanager
-def sharing(home: str, backlog: list[Changed]) -> Iterator[list[Changed]]:
-    """Hand out parts of the backlog. Yields the part that is left, then waits for the others."""
-    count = min(os.cpu_count() or 1, _MOST_PROCESSES, len(backlog))
-    shares: list[list[Changed]] = [[] for _ in range(count)]
+def sharing(
+    module: str, home: str, jobs: list[Job], size: Callable[[Job], int]
+) -> Iterator[list[Job]]:
+    """Hand out jobs to processes that run `module`. Yields the rest, then waits for them."""
+    count = max(min(os.cpu_count() or 1, _MOST_PROCESSES, len(jobs)), 1)
+    shares: list[list[Job]] = [[] for _ in range(count)]
     loads = [0] * count
-    for file in sorted(backlog, key=lambda file: -file.size):
+    for job in sorted(jobs, key=size, reverse=True):
         lightest = loads.index(min(loads))
-        shares[lightest].append(file)
-        loads[lightest] += file.size
+        shares[lightest].append(job)
+        loads[lightest] += size(job)
+    codec.speed_up()
     with ExitStack() as running:
         helpers = []
         for share in shares[1:]:
             with suppress(OSError):
                 helper = subprocess.Popen(
-                    [sys.executable, "-P", "-m", __package__, home],
+                    [sys.executable, "-P", "-m", module, home],
                     stdin=subprocess.PIPE,
                     stdout=subprocess.DEVNULL,
                     stderr=subprocess.DEVNULL,
@@ -35,10 +41,18 @@ def sharing(home: str, backlog: list[Changed]) -> Iterator[list[Changed]]:
                 helpers.append(running.enter_context(helper))
                 assert helper.stdin
                 with helper.stdin:
-                    helper.stdin.write(codec.dumps(sorted(share)))
+                    helper.stdin.write(codec.dumps(share))
         try:
-            yield sorted(shares[0])
+            yield shares[0]
         except BaseException:
             for helper in helpers:
                 helper.kill()
             raise
+
+
+def given() -> tuple[Store, list[Any]]:
+    """In a helper process: the store, and its share of the jobs."""
+    gc.disable()
+    jobs = codec.loads(sys.stdin.buffer.read())
+    codec.speed_up()
+    return Store(sys.argv[1]), jobs

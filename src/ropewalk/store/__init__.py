@@ -1,7 +1,7 @@
 """The folder that holds the archive and its index, and the ways to read sessions from it."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -91,9 +91,14 @@ class Store:
         """Changes when the session does."""
         return str(self._db.value("SELECT events FROM sessions WHERE id=?", session_id) or 0)
 
-    def events(self, session_id: str, agent: str | None = None) -> list[Event]:
-        """A session's events, joined: the main agent's, then each sub-agent's."""
-        stored = list(self._stored(session_id, 0))
+    def events(
+        self, session_id: str, agent: str | None = None, *, in_full: bool = True
+    ) -> list[Event]:
+        """A session's events, joined: the main agent's, then each sub-agent's.
+
+        Unless `in_full`, long texts other than prompts and replies may be empty, which is quicker.
+        """
+        stored = list(BlockReader(self._db, in_full).between(*id_range(self._number(session_id))))
         told = {(event.ref, event.kind) for event, recorded in stored if not recorded}
         first: dict[tuple[str, str, str], str] = {}
         by_agent: dict[str, list[Event]] = {"": []}
@@ -116,7 +121,9 @@ class Store:
         `limit` is kept to roughly: the block that reaches it is read to its end.
         """
         start = cursor["events"] if cursor else 0
-        events = [event for event, _ in self._stored(session_id, start, limit)]
+        first, last = id_range(self._number(session_id))
+        end = first + start + limit - 1 if limit else last
+        events = [event for event, _ in BlockReader(self._db).between(first + start, end)]
         return events, {"events": start + len(events)}
 
     def locate(self, ref: str) -> tuple[Session, Event]:
@@ -185,12 +192,3 @@ class Store:
     def _sessions(self, condition: str, *values: Any) -> list[Session]:
         rows = self._db.rows(f"SELECT {SESSION_COLUMNS} WHERE events AND {condition}", *values)
         return [Session(*row) for row in rows]
-
-    def _stored(
-        self, session_id: str, start: int, limit: int | None = None
-    ) -> Iterator[tuple[Event, bool]]:
-        """Events from the block that begins at `start`, and whether each was recorded directly."""
-        first, last = id_range(self._number(session_id))
-        return BlockReader(self._db).between(
-            first + start, first + start + limit - 1 if limit else last
-        )

@@ -52,8 +52,9 @@ def packed(lines: Sequence[bytes]) -> Iterator[tuple[int, bytes]]:
 class BlockReader:
     """Reads events back, unpacking no more of a frame than they need."""
 
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, in_full: bool = True) -> None:
         self._db = database
+        self._in_full = in_full
         self._frame = 0
         self._text = b""
 
@@ -97,7 +98,11 @@ class BlockReader:
     def _event(self, line: bytes, frame: int, partly: bool = False) -> Event:
         fields = codec.loads(line)
         for field in (_TEXT, _INPUT):
-            if isinstance(fields[field], list):
+            if not isinstance(fields[field], list):
+                continue
+            if not self._in_full:
+                fields[field] = "" if field == _TEXT else {}
+            else:
                 start, end = fields[field]
                 text = self._unpacked(frame, end) if partly else self._frame_text(frame)
                 fields[field] = codec.loads(text[start:end])

@@ -15,7 +15,6 @@ from ropewalk.archive import Archive
 from ropewalk.cli.arguments import add_json
 from ropewalk.cli.opening import progress_bar
 from ropewalk.cli.terminal import print_json, warn
-from ropewalk.store import Store
 
 _COUNTED = {"proposed": "Facts that the model added", "embedded": "Texts embedded"}
 
@@ -40,7 +39,7 @@ def run(args: Namespace) -> int:
         report = archive.index(*([paths] if args.paths else []), progress=progress)
     for problem in (*(f"{path} does not exist" for path in missing), *report.problems):
         warn(problem)
-    counts = _use_models(archive.store)
+    counts = _use_models(archive)
     sessions = len(archive.sessions())
     if args.json:
         print_json(report._asdict() | {"sessions": sessions} | counts)
@@ -54,21 +53,17 @@ def run(args: Namespace) -> int:
     return 2 if missing or refused else 0
 
 
-def _use_models(store: Store) -> dict[str, int]:
+def _use_models(archive: Archive) -> dict[str, int]:
     """Facts come first, so that those the model proposes are embedded too."""
     counts = {}
-    if store.settings.model_url:
-        from ropewalk.facts import proposing
-
+    if archive.store.settings.model_url:
         with progress_bar("proposing") as progress:
-            counts["proposed"], backlog, problem = proposing.catch_up(store, progress)
+            counts["proposed"], backlog, problem = archive.propose(progress)
         if problem:
             warn(f"the model failed: {problem}")
         if backlog:
             warn(f"sessions that the model has yet to read: {backlog:,}; run this again to go on")
-    if store.settings.semantic_model:
-        from ropewalk.search import embedding
-
+    if archive.store.settings.semantic_model:
         with progress_bar("embedding") as progress:
-            counts["embedded"] = embedding.catch_up(store, progress)
+            counts["embedded"] = archive.embed(progress)
     return counts
