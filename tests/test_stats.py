@@ -48,11 +48,35 @@ def test_replies_that_a_resumed_session_repeats_count_once(archive):
     assert stats(archive.store)["total"]["input"] == 400
 
 
-def test_a_fork_that_replays_its_parent_at_new_times_counts_once(archive):
-    for id, when in (("parent", NOON), ("fork", NOON + 60)):
-        call = Event("call", "call_Zk3vQ9w1Lr8sT2xY7bNc4", "", when, tool="shell", input={})
-        record(archive, id, call, Event("usage", f"{when}", "", when, usage=Usage(100, 10)))
-    assert stats(archive.store)["total"]["input"] == 100
+@pytest.mark.parametrize("keeps", ["id", "time"])
+def test_a_fork_counts_only_its_own_replies_however_it_is_chosen(archive, keeps):
+    """Codex replays a report at a new time, and OpenCode under a new id."""
+
+    def report(id, turn, when, usage):
+        return Event("usage", id, "", when, turn=turn * (keeps == "time"), usage=usage)
+
+    first = report("019d7d08-f1d2-78a1/110", "m1", NOON, Usage(100, 10))
+    record(archive, "parent", first)
+    copy = first._replace(time=NOON + DAY) if keeps == "id" else first._replace(id="m2", turn="m2")
+    own = report("019d7e2f-006a-78e0/330", "m3", NOON + DAY + 5, Usage(200, 20))
+    record(archive, "fork", copy, own)
+    assert stats(archive.store)["total"]["input"] == 300
+    assert stats(archive.store, session="fork")["total"]["input"] == 200
+    assert stats(archive.store, since=NOON + 60)["total"]["input"] == 200
+
+
+def test_projects_that_share_a_name_stay_apart(archive):
+    record(archive, "a", reply("m1", Usage(100, 1)), cwd="/shop/api")
+    record(archive, "b", reply("m2", Usage(20, 1)), cwd="/blog/api")
+    rows = [(row["project"], row["input"]) for row in stats(archive.store)["by_project"]]
+    assert rows == [("api (/shop/api)", 100), ("api (/blog/api)", 20)]
+
+
+def test_a_price_that_the_user_sets_applies_at_once(archive, monkeypatch):
+    record(archive, "a", reply("m1", Usage(10**6)))
+    assert stats(archive.store)["total"]["cost"] == stats(archive.store)["total"]["cost"] == 1
+    monkeypatch.setenv("ROPEWALK_PROXY_PRICES", "input=7")
+    assert stats(ropewalk.Archive().store)["total"]["cost"] == 7
 
 
 def test_every_grouping_sums_to_the_total_and_filters_go_by_reply(archive):

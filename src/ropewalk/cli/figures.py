@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from ropewalk.cli.terminal import inert, styled
+from ropewalk.events import framed
 
 _BAR_CELLS = 30
 _EIGHTHS = " ▏▎▍▌▋▊▉█"
@@ -19,14 +20,19 @@ def bar(value: float, most: float, cells: int = _BAR_CELLS) -> str:
     return (_EIGHTHS[-1] * whole + _EIGHTHS[part]).rstrip()
 
 
-def count(number: int, noun: str) -> str:
+def count(number: int, noun: str, plural: str = "") -> str:
     """A number of things."""
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"{number:,} {noun if number == 1 else plural or f'{noun}s'}"
+
+
+def one_line(text: str) -> str:
+    """Old text that can steer no terminal, nor close the frame in which an agent is shown it."""
+    return framed(" ".join(inert(text).split())).split("\n")[1]
 
 
 def print_columns(sides: str, rows: Iterable[Sequence[str]], header: Sequence[str] = ()) -> None:
     """Print indented columns, each aligned as its `<` or `>` says. Empty ones are left out."""
-    cells = [[" ".join(inert(cell).split()) for cell in row] for row in (header, *rows) if row]
+    cells = [list(map(one_line, row)) for row in (header, *rows) if row]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for number, row in enumerate(cells):
         is_header = bool(header) and not number

@@ -1,14 +1,15 @@
-"""An event in a few words, and what kind of thing it is in a window."""
+"""Events, paths and projects in a few words."""
 
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from itertools import islice
 
 from ropewalk import actions
-from ropewalk.events import Action, Event, strings, unframed
+from ropewalk.events import Action, Event, Session, strings, unframed
 
 _WIDTH = 200
-_LEADING_CD = re.compile(r"\Acd \S+ && ")
+_LEADING_CD = re.compile(r"\Acd \S+ *(?:&&|;|\n)\s*")
 _OF_EVENT = {
     **dict.fromkeys(("prompt", "command", "interrupt", "task"), "prompts"),
     "reply": "replies",
@@ -51,3 +52,16 @@ def short_path(path: str, folder: str) -> str:
     """A path without the folder that it is in, on whichever system it was written."""
     path, folder = path.replace("\\", "/"), folder.replace("\\", "/").rstrip("/")
     return path.removeprefix(f"{folder}/") if folder else path
+
+
+def project_names(sessions: Iterable[Session]) -> dict[str, str]:
+    """By id. Projects that share a name are told apart by a folder of theirs."""
+    examples: dict[str, Session] = {}
+    for session in sessions:
+        if session.project_id:
+            examples.setdefault(session.project_id, session)
+    uses = Counter(one.project for one in examples.values())
+    return {
+        id: one.project if uses[one.project] == 1 else f"{one.project} ({one.cwd or id[:8]})"
+        for id, one in examples.items()
+    }

@@ -4,18 +4,14 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ropewalk import wire
-from ropewalk.compression import BudgetError, compress
-from ropewalk.compression.record import DIGEST_TOOL
-from ropewalk.compression.sections import HEADING, STATE
 from ropewalk.config import Settings
 from ropewalk.events import Event
+from ropewalk.stats.contents import Contents, Held
 from ropewalk.stats.prices import Model
 from ropewalk.tokens import estimate
-from ropewalk.wire.transcript import request_of
 
-TIERS = ("pinned", "facts", "digest", "recent")
-_TIER_OF_BLOCK = {"Pinned": "pinned", "Learned so far": "facts", STATE: "facts"}
+_TIERS = ("pinned", "facts", "digest", "recent")
+_TRIAL_BUDGETS = 3  # From this much text a digest fills its tier, as it would from any more.
 
 
 class Limits(NamedTuple):
@@ -41,25 +37,58 @@ def limits(
 
 
 def tiers(
-    events: Sequence[Event], budget: int, pins: Sequence[str], settings: Settings
+    contents: Contents, budget: int, pins: Sequence[str], settings: Settings
 ) -> dict[str, int] | None:
-    """Compress the events to a budget and size each tier. None if that would change nothing."""
-    request = request_of(event._replace(agent="") for event in events)
+    """Compress a window to a budget and size each tier. None if that would change nothing."""
+    room = max(round((budget - contents.fixed) / contents.scale), 1)
+    if sum(held.size for held in contents.held) <= room:
+        return None
+    sizes = _compressed(_trial(contents.held, room), room, pins, settings)
+    if not sizes:
+        return None
+    found = {tier: round(contents.scale * sizes[tier]) for tier in _TIERS}
+    return found | {"pinned": found["pinned"] + contents.fixed}
+
+
+def _trial(held: Sequence[Held], room: int) -> list[Event]:
+    """The newest events, and the person's words before them, which are kept before all else."""
+    chosen, size = [], 0
+    for one in reversed(held):
+        most = room * (_TRIAL_BUDGETS + 1 if one.event.kind == "prompt" else _TRIAL_BUDGETS)
+        if size < most:
+            chosen.append(one.event._replace(agent=""))
+            size += one.size
+    return chosen[::-1]
+
+
+def _compressed(
+    events: list[Event], room: int, pins: Sequence[str], settings: Settings
+) -> Counter[str] | None:
+    from ropewalk import wire
+    from ropewalk.compression import BudgetError, compress
+    from ropewalk.compression.record import DIGEST_TOOL
+    from ropewalk.compression.sections import HEADING, STATE
+    from ropewalk.wire.transcript import request_of
+
+    request = request_of(events)
     try:
-        sent = compress(request, max(budget, 1), pins=pins, settings=settings)
+        # Looking must cost nothing, so no model is asked for a summary.
+        sent = compress(request, room, pins=pins, settings=settings._replace(model_url=""))
     except BudgetError:
         return None
     if sent is request:
         return None
-    dialect = wire.named("anthropic")
-    parts = [part for message in sent["messages"] for part in dialect.parts(message)]
+    tier_of = {"Pinned": "pinned", "Learned so far": "facts", STATE: "facts"}
+    parts = [
+        part for message in sent["messages"] for part in wire.named("anthropic").parts(message)
+    ]
     digests = {part.id for part in parts if part.tool == DIGEST_TOOL}
-    sizes = Counter(dict.fromkeys(TIERS, 0))
+    sizes: Counter[str] = Counter()
     for part in parts:
         if part.id in digests or (f"\n{HEADING}" in part.text and part.role == "assistant"):
             for block in part.text.split(f"\n{HEADING}"):
-                sizes[_TIER_OF_BLOCK.get(block.partition("\n")[0], "digest")] += estimate(block)
+                sizes[tier_of.get(block.partition("\n")[0], "digest")] += estimate(block)
         else:
             is_pinned = part.role == "user" and part.kind == "text"
             sizes["pinned" if is_pinned else "recent"] += estimate(part.text)
-    return dict(sizes)
+    return sizes

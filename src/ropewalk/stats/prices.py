@@ -4,17 +4,23 @@ The data is the copy inside genai-prices. Its updater is never started, so nothi
 """
 
 import math
-from collections.abc import Sequence
+import os
+import time
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from datetime import UTC, datetime
 from functools import lru_cache
-from typing import Any, NamedTuple
+from importlib.machinery import PathFinder
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ropewalk.errors import InputError
 from ropewalk.events import Usage
 
+if TYPE_CHECKING:
+    from ropewalk.store import Store
+
 KEPT_TOKENS = 40_000  # Of history, after a cut.
 PAYBACK_TURNS = 10
+_CACHE = "prices"
 _RATE_KEYS = ("input_mtok", "output_mtok", "cache_read_mtok", "cache_write_mtok")
 
 
@@ -40,6 +46,12 @@ class Model(NamedTuple):
         rates = [rates for above, rates in self.tiers if not above or usage.prompt > above][-1]
         return sum(tokens * rate for tokens, rate in zip(usage, rates, strict=True)) / 1e6
 
+    def total_cost(self, usages: Sequence[Usage]) -> float | None:
+        """US dollars for many responses. With one price for all sizes, they are priced as one."""
+        if len(self.tiers) > 1:
+            return sum(self.cost(usage) or 0 for usage in usages)
+        return self.cost(summed(usages))
+
     def cut(self, fixed: int) -> tuple[int, int]:
         """The size at which to cut a request that has `fixed` tokens of preamble, and to what.
 
@@ -55,6 +67,11 @@ class Model(NamedTuple):
         return round(min(target + dropped, max(dearer, target + KEPT_TOKENS))), target
 
 
+def summed(usages: Iterable[Usage]) -> Usage:
+    """The tokens of many responses."""
+    return Usage(*map(sum, zip(*usages, strict=True)))
+
+
 @lru_cache(maxsize=256)
 def lookup(
     name: str, url: str = "", overrides: tuple[str, ...] = (), hour_cache: bool = False
@@ -63,13 +80,20 @@ def lookup(
 
     `overrides` is the setting `proxy.prices`. `hour_cache` picks the price of long-lived writes.
     """
-    model = _listed(name, url, hour_cache)
-    chosen = parse_overrides(overrides)
-    given = chosen.get("", {}) | chosen.get(name.lower(), {})
-    if not given:
-        return model
-    listed = model.tiers[0][1]._asdict() if model.tiers else {}
-    return model._replace(tiers=((0, _rates(**listed | given)),))
+    return _overridden(_listed(name, url, hour_cache), name, overrides)
+
+
+def remembered(store: "Store", name: str, hour_cache: bool = False) -> Model:
+    """As `lookup`, but through the store: loading the catalogue takes longer than a command."""
+    key, edition = f"{name} {hour_cache}", _edition()
+    kept = store.cache.get(_CACHE, key)
+    if kept and kept["edition"] == edition:
+        window, tiers = kept["model"]
+        model = Model(window, tuple((size, Rates(*rates)) for size, rates in tiers))
+    else:
+        model = _listed(name, "", hour_cache)
+        store.cache.put(_CACHE, key, {"edition": edition, "model": model})
+    return _overridden(model, name, store.settings.proxy_prices)
 
 
 def is_hosted(url: str) -> bool:
@@ -98,6 +122,22 @@ def parse_overrides(entries: Sequence[str]) -> dict[str, dict[str, float]]:
     return found
 
 
+def _overridden(model: Model, name: str, overrides: Sequence[str]) -> Model:
+    chosen = parse_overrides(overrides)
+    given = chosen.get("", {}) | chosen.get(name.lower(), {})
+    if not given:
+        return model
+    listed = model.tiers[0][1]._asdict() if model.tiers else {}
+    return model._replace(tiers=((0, _rates(**listed | given)),))
+
+
+def _edition() -> str:
+    """Changes with an upgrade of the catalogue, and each day, as some prices start on a date."""
+    package = PathFinder.find_spec("genai_prices")
+    installed = os.path.getmtime(package.origin) if package and package.origin else 0
+    return f"{time.strftime('%Y-%m-%d')} {installed}"
+
+
 def _catalogue() -> Any:
     from genai_prices.data_snapshot import get_snapshot
 
@@ -105,6 +145,8 @@ def _catalogue() -> Any:
 
 
 def _listed(name: str, url: str, hour_cache: bool) -> Model:
+    from datetime import UTC, datetime
+
     for reference, at in ((name, url or None), (name.rpartition("/")[2], None)):
         with suppress(LookupError):
             _, info = _catalogue().find_provider_model(reference, None, None, at)

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from ropewalk.events import Usage
-from ropewalk.stats.prices import Model
+from ropewalk.stats.prices import Model, summed
 from ropewalk.store import Store
 
 TOPIC = "savings"
@@ -24,6 +24,10 @@ class Savings(NamedTuple):
     cost_saved: float = 0.0  # Negative while a cut has not yet paid for itself.
     unpriced: int = 0  # Requests that the two sums of money leave out.
     api_equivalent: bool = False  # A subscription paid for some: this is what a key would have.
+
+    def as_json(self) -> dict[str, Any]:
+        """With an object for the usage."""
+        return self._asdict() | {"usage": self.usage._asdict()}
 
     def describe(self, shadow: bool = False) -> str:
         """One line for a person."""
@@ -45,6 +49,7 @@ class Row(NamedTuple):
     """The savings of one session with one model on one local day."""
 
     session: str  # Empty for requests that are part of no conversation.
+    project: str  # Its id.
     model: str
     day: str
     shadow: bool
@@ -56,20 +61,21 @@ def total(parts: Iterable[Savings]) -> Savings:
     requests, cuts, usages, tokens, cost, saved, unpriced, flags = zip(
         Savings(), *parts, strict=True
     )
-    usage = Usage(*map(sum, zip(*usages, strict=True)))
+    usage = summed(usages)
     money = sum(cost), sum(saved)
     return Savings(sum(requests), sum(cuts), usage, sum(tokens), *money, sum(unpriced), any(flags))
 
 
 def read(store: Store, session: str | None = None, project: str | None = None) -> list[Row]:
     """What the proxy has recorded, oldest day first. `project` is a project's id."""
-    found: dict[tuple[str, str, str, bool], list[Savings]] = {}
+    found: dict[tuple[str, str, str, str, bool], list[Savings]] = {}
     for note in store.notes.all(TOPIC, session=session, project=project):
-        key = (note.value["day"], note.session, note.value["model"], note.value["shadow"])
-        found.setdefault(key, []).append(_savings(note.value))
+        value = note.value
+        key = (value["day"], note.session, note.project, value["model"], value["shadow"])
+        found.setdefault(key, []).append(_savings(value))
     return [
-        Row(id, model, day, shadow, total(parts))
-        for (day, id, model, shadow), parts in sorted(found.items())
+        Row(id, project, model, day, shadow, total(parts))
+        for (day, id, project, model, shadow), parts in sorted(found.items())
     ]
 
 
@@ -141,8 +147,7 @@ class Ledger:
                 key = f"{self._writer} {day} {session} {model}"
                 if stored := self._store.notes.get(TOPIC, key):
                     savings = total([_savings(stored), savings])
-                value = savings._asdict() | {"usage": savings.usage._asdict()}
-                value |= {"day": day, "model": model, "shadow": self._shadow}
+                value = savings.as_json() | {"day": day, "model": model, "shadow": self._shadow}
                 self._store.notes.put(TOPIC, key, value, session=session, project=project)
 
 

@@ -2,19 +2,20 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from hashlib import sha1
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache, partial
 from typing import Any, NamedTuple
 
-from ropewalk import codec, llm
+from ropewalk import llm
 from ropewalk.events import Session, Usage
 from ropewalk.stats import cuts, prices, savings
-from ropewalk.stats.replies import replies
+from ropewalk.stats.labels import project_names
+from ropewalk.stats.prices import Model, summed
+from ropewalk.stats.tally import Progress, own_replies
 from ropewalk.store import Store
 
 GROUPS = ("day", "project", "client", "model")
-_CACHE, _VERSION = "replies", 1
-_BULK_SESSIONS = 20
+_QUARTER_HOUR = 900  # In every time zone, a day begins on one.
 
 
 class Use(NamedTuple):
@@ -22,7 +23,7 @@ class Use(NamedTuple):
 
     session: str
     day: str
-    project: str
+    project: str  # Its id.
     client: str
     model: str
     replies: int
@@ -37,13 +38,14 @@ class _Scope(NamedTuple):
     since: float
     until: float
 
-    def has(self, session: str, when: float) -> bool:
-        in_time = self.since <= when and (not self.until or when < self.until)
-        return in_time and (session in self.sessions or not self.by_session)
+    def has(self, session: str, when: float, project: str = "") -> bool:
+        in_time = self.since <= when < (self.until or float("inf"))
+        in_project = not self.by_session and self.project in (None, project)
+        return in_time and (session in self.sessions or in_project)
 
-    def has_day(self, session: str, day: str) -> bool:
+    def has_day(self, session: str, day: str, project: str) -> bool:
         midnight = time.mktime(time.strptime(day, "%Y-%m-%d"))
-        return self.has(session, self.since if day == _day(self.since) else midnight)
+        return self.has(session, self.since if day == _day(self.since) else midnight, project)
 
 
 def stats(
@@ -55,124 +57,100 @@ def stats(
     session: str | None = None,
     since: float = 0,
     until: float = 0,
+    progress: Progress | None = None,
 ) -> dict[str, Any]:
     """What was used and saved, as JSON. `project` is an id."""
     chosen = store.sessions(project, client, branch, since, until)
     if session:
         id = store.session(session).id
         chosen = [one for one in chosen if one.id == id]
-    sessions = {one.id: one for one in chosen}
-    scope = _Scope(sessions, project, bool(client or branch or session), since, until)
-    proxied = [row for row in savings.read(store) if scope.has_day(row.session, row.day)]
-    if project:
-        known = {*sessions, *(row.session for row in savings.read(store, project=project))}
-        proxied = [row for row in proxied if row.session in known - {""}]
-    uses = list(_transcript_uses(store, scope))
+    scope = _Scope({s.id: s for s in chosen}, project, any((client, branch, session)), since, until)
+    priced = cache(partial(prices.remembered, store))
+    uses = list(_transcript_uses(store, scope, priced, progress))
     told = {use.session for use in uses}
-    uses += [_proxied_use(row, sessions) for row in proxied if row.session not in told]
-    own = list(_own_uses(store, scope))
-    real, shadow = (
-        savings.total(row.savings for row in proxied if row.shadow == flag)
-        for flag in (False, True)
-    )
-    model_calls = _total(own)
+    proxied = [
+        row for row in savings.read(store) if scope.has_day(row.session, row.day, row.project)
+    ]
+    own = list(_own_uses(store, scope, priced))
+    uses += [*(_proxied_use(row, scope) for row in proxied if row.session not in told), *own]
+    real = savings.total(row.savings for row in proxied if not row.shadow)
+    shadow = savings.total(row.savings for row in proxied if row.shadow)
+    names = project_names(store.sessions())
     return {
-        "total": _total(uses + own),
-        **{f"by_{group}": _grouped(uses + own, group) for group in GROUPS},
+        "total": _total(uses),
+        "by_day": sorted(_grouped(uses, "day"), key=lambda row: row["day"]),
+        "by_project": [
+            row | {"project": names.get(row["project"], ""), "project_id": row["project"]}
+            for row in _grouped(uses, "project")
+        ],
+        "by_client": _grouped(uses, "client"),
+        "by_model": _grouped(uses, "model"),
         "compressions": _compressions(store, scope),
-        "savings": real._asdict() | {"usage": real.usage._asdict()},
-        "shadow_savings": shadow._asdict() | {"usage": shadow.usage._asdict()},
-        "model_calls": model_calls,
-        "net_saved": real.cost_saved - model_calls["cost"],
+        "savings": real.as_json(),
+        "shadow_savings": shadow.as_json(),
+        "model_calls": _total(own),
+        "net_saved": real.cost_saved - _total(own)["cost"],
     }
 
 
-def _transcript_uses(store: Store, scope: _Scope) -> Iterator[Use]:
-    """A reply that a resumed or forked session repeats counts for the oldest that has it."""
-    cached = {note.key: note.value for note in store.cache.all(_CACHE)}
-    if len(scope.sessions.keys() - cached) > _BULK_SESSIONS:
-        codec.speed_up()
-    counted: set[str] = set()
-    for session in sorted(scope.sessions.values(), key=lambda one: (one.started, one.ended)):
-        version = f"{_VERSION} {store.version(session.id)}"
-        kept = cached.get(session.id)
-        if not kept or kept["version"] != version:
-            kept = {"version": version, "replies": _rows(store, session)}
-            store.cache.put(_CACHE, session.id, kept, session=session.id)
+def _transcript_uses(
+    store: Store, scope: _Scope, priced: Callable[..., Model], progress: Progress | None
+) -> Iterator[Use]:
+    since, until = scope.since, scope.until or float("inf")
+    day_of = cache(lambda quarter: _day(quarter * _QUARTER_HOUR))
+    for session, replies in own_replies(store, scope.sessions, progress):
         found: dict[tuple[str, str, bool], list[Usage]] = defaultdict(list)
-        for name, when, model, hour_cache, *usage in kept["replies"]:
-            if not (name and name in counted) and scope.has(session.id, when):
-                found[_day(when), model, hour_cache].append(Usage(*usage))
-            counted.add(name)
+        for when, model, hour_cache, usage in replies:
+            if since <= when < until:
+                found[day_of(when // _QUARTER_HOUR), model, hour_cache].append(usage)
         for (day, model, hour_cache), usages in found.items():
-            about = (session.id, day, session.project, session.client, model)
-            yield Use(*about, len(usages), _sum(usages), _cost(store, model, usages, hour_cache))
+            about = (session.id, day, session.project_id, session.client, model)
+            cost = priced(model, hour_cache).total_cost(usages)
+            yield Use(*about, len(usages), summed(usages), cost)
 
 
-def _rows(store: Store, session: Session) -> list[list[Any]]:
-    def short(name: str) -> str:
-        return name and sha1(codec.dumps(name), usedforsecurity=False).hexdigest()[:16]
-
-    return [
-        [
-            short(reply.name),
-            reply.time or session.ended,
-            reply.model,
-            reply.hour_cache,
-            *reply.usage,
-        ]
-        for reply in replies(store.events(session.id))
-    ]
-
-
-def _proxied_use(row: savings.Row, sessions: dict[str, Session]) -> Use:
+def _proxied_use(row: savings.Row, scope: _Scope) -> Use:
     """Where no transcript tells a conversation's usage, the proxy's count stands in."""
-    session, used = sessions.get(row.session, Session(row.session, "proxy")), row.savings
+    session = scope.sessions.get(row.session, Session(row.session, "proxy", project_id=row.project))
+    used = row.savings
     cost = None if used.unpriced == used.requests else used.cost
-    about = (row.session, row.day, session.project, session.client, row.model)
+    about = (row.session, row.day, session.project_id, session.client, row.model)
     return Use(*about, used.requests, used.usage, cost)
 
 
-def _own_uses(store: Store, scope: _Scope) -> Iterator[Use]:
+def _own_uses(store: Store, scope: _Scope, priced: Callable[..., Model]) -> Iterator[Use]:
     """The calls that ropewalk made to the model of the `[model]` setting."""
     for note in store.notes.all(llm.CALLS):
         call, session = note.value, scope.sessions.get(note.session)
-        in_project = session or scope.project in (None, note.project)
-        if in_project and scope.has(note.session, call["time"]):
-            usage, project = Usage(*call["usage"]), session.project if session else ""
+        if scope.has(note.session, call["time"], note.project):
+            usage, project = Usage(*call["usage"]), session.project_id if session else note.project
             about = ("", _day(call["time"]), project, "ropewalk", call["model"])
-            yield Use(*about, 1, usage, _cost(store, call["model"], [usage]))
+            yield Use(*about, 1, usage, priced(call["model"]).cost(usage))
 
 
 def _compressions(store: Store, scope: _Scope) -> list[dict[str, Any]]:
     """Newest first."""
     return [
-        {
-            "id": cuts.id_of(note),
-            "session": note.session,
-            "title": scope.sessions[note.session].title,
-        }
+        {"id": cuts.id_of(note), "session": session.id, "title": session.title}
         | {key: note.value[key] for key in ("time", "agent", "level", "before", "after")}
         | {key: len(note.value[key]) for key in ("kept", "dropped")}
         for note in reversed(store.notes.all(cuts.TOPIC))
-        if note.session in scope.sessions and scope.has(note.session, note.value["time"])
+        if (session := scope.sessions.get(note.session))
+        and scope.has(session.id, note.value["time"])
     ]
 
 
-def _grouped(uses: Sequence[Use], group: str) -> list[dict[str, Any]]:
-    """Days in order; anything else dearest first."""
+def _grouped(uses: Iterable[Use], group: str) -> list[dict[str, Any]]:
+    """Dearest first."""
     found = defaultdict(list)
     for use in uses:
         found[getattr(use, group)].append(use)
     rows = [{group: name} | _total(parts) for name, parts in found.items()]
-    order: Callable[[dict[str, Any]], Any] = (
-        (lambda row: row["day"]) if group == "day" else (lambda row: (-row["cost"], -row["tokens"]))
-    )
-    return sorted(rows, key=order)
+    return sorted(rows, key=lambda row: (-row["cost"], -row["tokens"]))
 
 
 def _total(uses: Sequence[Use]) -> dict[str, Any]:
-    usage = _sum([use.usage for use in uses])
+    usage = summed(use.usage for use in uses)
     return {
         "sessions": len({use.session for use in uses} - {""}),
         "replies": sum(use.replies for use in uses),
@@ -182,17 +160,6 @@ def _total(uses: Sequence[Use]) -> dict[str, Any]:
         "cost": sum(use.cost or 0.0 for use in uses),
         "unpriced": sum(use.replies for use in uses if use.cost is None),
     }
-
-
-def _sum(usages: Sequence[Usage]) -> Usage:
-    return Usage(*map(sum, zip(*usages, strict=True)))
-
-
-def _cost(
-    store: Store, model: str, usages: Sequence[Usage], hour_cache: bool = False
-) -> float | None:
-    priced = prices.lookup(model, "", store.settings.proxy_prices, hour_cache)
-    return sum(priced.cost(usage) or 0.0 for usage in usages) if priced.tiers else None
 
 
 def _day(seconds: float) -> str:

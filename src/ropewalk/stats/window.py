@@ -1,42 +1,20 @@
-"""What fills an agent's window now."""
+"""What fills an agent's window now, and what compressing it would leave."""
 
-from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from ropewalk import codec, facts, readers, wire
+from ropewalk import codec, facts
 from ropewalk.config import Settings
 from ropewalk.errors import InputError
-from ropewalk.events import Action, Event, Session
+from ropewalk.events import Event, Session
 from ropewalk.stats import outlook, prices
-from ropewalk.stats.cuts import Cut, cuts
-from ropewalk.stats.labels import done_by, kind_of, label_of, short_path
-from ropewalk.stats.replies import Reply, replies
+from ropewalk.stats.contents import Contents, Item, Reread
+from ropewalk.stats.cuts import cuts
+from ropewalk.stats.labels import short_path
 from ropewalk.store import Store
 from ropewalk.tokens import estimate
 from ropewalk.working import Tracker, tracker
-
-_SCALES = (0.5, 2.0)  # A model's tokens for each estimated one. More is not in the transcript.
-_GROWTH_TURNS = 10
-
-
-class Item(NamedTuple):
-    """One event in the window."""
-
-    kind: str
-    tool: str
-    label: str
-    tokens: int
-    ref: str
-
-
-class Reread(NamedTuple):
-    """A file whose lines are in the window more than once. `tokens` are those of the copies."""
-
-    path: str
-    reads: int
-    tokens: int
 
 
 class Inspection(NamedTuple):
@@ -44,6 +22,7 @@ class Inspection(NamedTuple):
 
     session: str
     title: str
+    project: str
     model: str
     tokens: int
     measured: bool  # The provider counted them. Otherwise they are an estimate.
@@ -75,166 +54,128 @@ class Wanted(NamedTuple):
     budget: int | None = None
 
 
+class _Subject(NamedTuple):
+    """What is known of one agent, from the store or from a file."""
+
+    session: Session
+    contents: Contents
+    model: str
+    priced: prices.Model
+    cuts: int
+    state: Tracker
+    pins: Sequence[str] = ()
+
+
 def inspect(store: Store, session: str | None = None, wanted: Wanted | None = None) -> Inspection:
-    """An archived session's window. With none named, the newest in the working folder's project."""
-    found = store.session(session) if session else _newest_here(store)
-    agent, events = _one_agent(store.events(found.id), session or "")
-    pins = [pin.text for pin in facts.pins(store, found.id)]
+    """An archived session's window, or a sub-agent's. By default, this project's newest session."""
+    found = store.session(session) if session else _newest(store)
+    named = "" if not session or found.id.lower().startswith(session.lower()) else session
+    agent, events = _one_agent(store.events(found.id), named)
     made = cuts(store, found.id, events, agent)
+    contents = Contents(events, made)
+    priced = prices.remembered(store, contents.model, contents.hour_cache)
     state = tracker(store, found.id, agent)
-    return _inspect(found, events, made, state, store.settings, wanted or Wanted(), pins)
+    pins = [pin.text for pin in facts.pins(store, found.id)]
+    subject = _Subject(found, contents, contents.model, priced, len(made), state, pins)
+    return _inspection(subject, store.settings, wanted or Wanted())
 
 
 def inspect_bytes(
     data: bytes, name: str, settings: Settings, wanted: Wanted | None = None
 ) -> Inspection:
     """The window of a transcript or an API request, which is not archived."""
+    from ropewalk.redact import redact, redact_value
+
+    session, events, fixed, model = _request(data, name) or _transcript(data, name)
+    agent, events = _one_agent(events, "")
+    events = [
+        e._replace(
+            text=redact(e.text), input=redact_value(e.input), output=e.output and redact(e.output)
+        )
+        for e in events
+    ]
+    made = cuts(None, "", events)
+    contents = Contents(events, made, fixed)
+    model = model or contents.model
+    priced = prices.Model()
+    if model:
+        priced = prices.lookup(model, "", settings.proxy_prices, contents.hour_cache)
+    session, state = session._replace(title=redact(session.title)), Tracker(agent).add(events)
+    subject = _Subject(session, contents, model, priced, len(made), state)
+    return _inspection(subject, settings, wanted or Wanted())
+
+
+def _request(data: bytes, name: str) -> tuple[Session, list[Event], int, str] | None:
+    """Its events, the size of its system prompt and tools, and its model."""
+    from ropewalk import wire
+
     document: Any = None
-    fixed, model = 0, ""
     with suppress(ValueError):
         document = codec.loads(data)
-    if wire.is_request(document):
-        dialect = wire.detect(document)
-        request: Any = document if isinstance(document, dict) else {dialect.key: document}
-        session, events = Session("", dialect.name, name), dialect.events(request)
-        fixed = sum(estimate(codec.dumps(one).decode()) for one in dialect.fixed(request) if one)
-        model = str(request.get("model") or "")
-    elif sessions := [pair for pair in readers.read_bytes(data, name) if pair[1]]:
-        session, events = sessions[-1]
-    else:
-        raise InputError(f"{name} holds no conversation")
-    agent, events = _one_agent(events, "")
-    made, state = cuts(None, "", events), Tracker(agent).add(events)
-    return _inspect(session, events, made, state, settings, wanted or Wanted(), (), fixed, model)
+    if not wire.is_request(document):
+        return None
+    dialect = wire.detect(document)
+    request = document if isinstance(document, dict) else {dialect.key: document}
+    fixed = sum(estimate(codec.dumps(one).decode()) for one in dialect.fixed(request) if one)
+    model = str(request.get("model") or "")
+    return Session("", dialect.name, name), dialect.events(request), fixed, model
 
 
-def _newest_here(store: Store) -> Session:
-    if found := store.sessions(store.project(".").id, limit=1):
+def _transcript(data: bytes, name: str) -> tuple[Session, list[Event], int, str]:
+    from ropewalk import readers
+
+    for session, events in reversed(readers.read_bytes(data, name)):
+        if events:
+            return session, events, 0, ""
+    raise InputError(f"{name} holds no conversation")
+
+
+def _newest(store: Store) -> Session:
+    """Of this project, or of any if this one has none."""
+    if found := store.sessions(store.project(".").id, limit=1) or store.sessions(limit=1):
         return found[0]
-    raise InputError("this project has no session yet; name one from `ropewalk sessions`")
+    raise InputError("there is no session yet; `ropewalk index PATH` adds transcripts")
 
 
 def _one_agent(events: list[Event], named: str) -> tuple[str, list[Event]]:
     """The sub-agent that was named, or else the main agent, or else the only one there is."""
     agents = sorted({event.agent for event in events}) or [""]
-    agent = next((one for one in agents if named and one.startswith(named)), agents[0])
+    agent = next((one for one in agents if one.startswith(named)), agents[0])
     return agent, [event for event in events if event.agent == agent]
 
 
-def _inspect(
-    session: Session,
-    events: list[Event],
-    made: list[Cut],
-    state: Tracker,
-    settings: Settings,
-    wanted: Wanted,
-    pins: Sequence[str],
-    fixed: int = 0,
-    model: str = "",
-) -> Inspection:
-    reported = [reply for reply in replies(events) if reply.usage.prompt]
-    model = model or next((reply.model for reply in reversed(reported) if reply.model), "")
-    held = _held(events, made)
-    recent = [reply for reply in reported if not made or reply.at >= made[-1].at]
-    if reported:
-        fixed = max(reported[0].usage.prompt - _size(events[: reported[0].at]), 0)
-    sizes = {at: estimate(event.content) for at, event in held.items()}
-    scale, fixed, unseen, measured = _calibrated(sizes, recent[-1] if recent else None, fixed)
-
-    done = {at: done_by(event) for at, event in held.items()}
-    items = [
-        Item(kind_of(e, done[at]), e.tool, label_of(e, done[at]), round(scale * sizes[at]), e.ref)
-        for at, e in held.items()
-    ]
-    by_kind = Counter(system=fixed, unrecorded=unseen)
-    for item in items:
-        by_kind[item.kind] += item.tokens
+def _inspection(subject: _Subject, settings: Settings, wanted: Wanted) -> Inspection:
+    session, contents, priced = subject.session, subject.contents, subject.priced
+    by_kind = contents.by_kind()
     tokens = by_kind.total()
-
-    priced = prices.lookup(model, "", settings.proxy_prices, any(one.hour_cache for one in recent))
     # A request larger than the listed window shows that this one has another.
-    window = wanted.window or settings.proxy_window or priced.window * (priced.window >= tokens)
-    limits = outlook.limits(settings, priced, window, fixed)
-    budget = round(((wanted.budget or limits.target) - fixed) / scale)
-    if cut := outlook.tiers(list(held.values()), budget, pins, settings):
-        tiers = {tier: round(scale * size) for tier, size in cut.items()}
-        tiers["pinned"] += fixed
-    else:
-        tiers = dict.fromkeys(outlook.TIERS, 0)
-        tiers |= {"pinned": fixed + by_kind["prompts"], "digest": by_kind["summary"]}
-        tiers["recent"] = tokens - sum(tiers.values())
+    listed = priced.window if priced.window >= tokens else 0
+    window = wanted.window or settings.proxy_window or listed
+    limits = outlook.limits(settings, priced, window, contents.fixed)
+    tiers = outlook.tiers(contents, wanted.budget or limits.target, subject.pins, settings)
+    if not tiers:
+        pinned, digest = contents.fixed + by_kind["prompts"], by_kind["summary"]
+        tiers = {"pinned": pinned, "facts": 0, "digest": digest, "recent": tokens - pinned - digest}
     left = max(limits.trigger - tokens, 0)
     return Inspection(
-        *(session.id, session.title, model, tokens, measured),
+        session=session.id,
+        title=session.title,
+        project=session.project,
+        model=subject.model,
+        tokens=tokens,
+        measured=contents.measured,
         by_kind={kind: size for kind, size in by_kind.most_common() if size},
-        largest=sorted(items, key=lambda item: -item.tokens)[: wanted.limit],
-        repeated_reads=_rereads(held, done, scale)[: wanted.limit],
+        largest=contents.largest(wanted.limit),
+        repeated_reads=contents.rereads()[: wanted.limit],
         window=window,
         trigger=limits.trigger,
         until_compression=left,
-        turns_until_compression=_turns(left, recent[-_GROWTH_TURNS:]),
+        turns_until_compression=contents.turns_to_grow(left),
         tiers=tiers,
         would_save=max(tokens - sum(tiers.values()), 0),
-        cuts=len(made),
-        state=_state(state, session.cwd),
+        cuts=subject.cuts,
+        state=_state(subject.state, session.cwd),
     )
-
-
-def _size(events: Sequence[Event]) -> int:
-    return sum(estimate(event.content) for event in events)
-
-
-def _held(events: list[Event], made: list[Cut]) -> dict[int, Event]:
-    """The events that the last cut left, and all since, by place. A digest's place is -1."""
-    places: Sequence[int] = range(made[-1].at if made else 0, len(events))
-    held = {}
-    if made and made[-1].by == "ropewalk":
-        places = [*made[-1].kept, *places]
-        held[-1] = Event("summary", "digest", made[-1].text)
-    held |= {at: events[at] for at in places}
-    return {at: event for at, event in held.items() if event.text or event.kind == "call"}
-
-
-def _calibrated(
-    sizes: dict[int, int], last: Reply | None, fixed: int
-) -> tuple[float, int, int, bool]:
-    """The scale of estimates, and the fixed and unrecorded tokens, that give the last count.
-
-    A count far below the text is a mock's or a truncating server's, and is not believed.
-    """
-    seen = sum(size for at, size in sizes.items() if last and at < last.at)
-    if not last or last.usage.prompt < seen * _SCALES[0]:
-        return 1.0, fixed, 0, False
-    scale = min(max((last.usage.prompt - fixed) / seen, _SCALES[0]), _SCALES[1]) if seen else 1.0
-    rest = max(last.usage.prompt - round(scale * seen), 0)
-    return scale, min(fixed, rest), max(rest - fixed, 0) * (scale == _SCALES[1] or not seen), True
-
-
-def _rereads(held: dict[int, Event], done: dict[int, list[Action]], scale: float) -> list[Reread]:
-    """Reading another part of a file is no repeat, so it goes by the lines themselves."""
-    texts: dict[str, list[str]] = defaultdict(list)
-    for at, event in held.items():
-        for action in done[at]:
-            if action.verb == "read" and action.path and action.text and not action.failed:
-                texts[short_path(action.path, event.cwd)].append(action.text)
-    found = []
-    for path, reads in texts.items():
-        seen: set[str] = set()
-        repeats = tokens = 0
-        for text in reads:
-            lines = text.split("\n")
-            again = "\n".join(line for line in lines if line in seen)
-            seen.update(lines)
-            if 2 * len(again) > len(text):
-                repeats, tokens = repeats + 1, tokens + estimate(again)
-        if repeats:
-            found.append(Reread(path, repeats + 1, round(scale * tokens)))
-    return sorted(found, key=lambda read: -read.tokens)
-
-
-def _turns(left: int, recent: list[Reply]) -> int | None:
-    grown = recent[-1].usage.prompt - recent[0].usage.prompt if recent else 0
-    return left * (len(recent) - 1) // grown if grown > 0 else None
 
 
 def _state(state: Tracker, folder: str) -> dict[str, Any]:

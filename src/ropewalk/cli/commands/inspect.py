@@ -1,6 +1,6 @@
 """Show what fills a session's window now, and what compression would save.
 
-With no session, it takes the newest one of this project.
+With no session, it takes the newest one of this project, or else of any.
 
 example:
   ropewalk inspect
@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 
 from ropewalk import config
 from ropewalk.cli.arguments import add_listing, positive
-from ropewalk.cli.figures import bar, count, heading, print_columns
+from ropewalk.cli.figures import bar, count, heading, one_line, print_columns
 from ropewalk.cli.opening import fresh_archive
 from ropewalk.cli.terminal import print_json, styled
 from ropewalk.errors import InputError
@@ -58,7 +58,8 @@ def run(args: Namespace) -> None:
 
 def _print_contents(found: "Inspection") -> None:
     print(styled(_clipped(found.title or found.session), "bold"))
-    print(styled(" · ".join(filter(None, (found.session, found.model))), "dim"))
+    about = " · ".join(filter(None, (found.session, found.project, found.model)))
+    print(styled(one_line(about), "dim"))
     size = f"{'about ' * (not found.measured)}{found.tokens:,} tokens"
     share = f", {found.tokens / found.window:.0%} of {found.window:,}" if found.window else ""
     heading(f"In the window: {size}{share}")
@@ -84,9 +85,10 @@ def _print_outlook(found: "Inspection") -> None:
     turns = found.turns_until_compression
     if found.until_compression:
         pace = f", about {count(turns, 'turn')} at this pace" if turns else ""
-        print(f"  Due at {found.trigger:,} tokens: {found.until_compression:,} to go{pace}.")
+        distance = f"{found.until_compression:,} to go{pace}"
     else:
-        print(f"  Due now: it starts at {found.trigger:,} tokens, under `ropewalk run`.")
+        distance = "due now"
+    print(f"  Under `ropewalk run` it starts at {found.trigger:,} tokens: {distance}.")
     if found.cuts:
         print(f"  The window was cut {count(found.cuts, 'time')} already.")
     if found.would_save:
@@ -100,17 +102,17 @@ def _print_outlook(found: "Inspection") -> None:
 def _print_state(found: "Inspection") -> None:
     state = found.state
     waiting = [todo["text"] for todo in state["todos"] if todo["status"] != "completed"]
-    rows = [("request", _clipped(state["request"]))] * bool(state["request"])
+    rows = [("request", "", _clipped(state["request"]))] * bool(state["request"])
     for name, listed in (
         ("rules", state["instructions"]),
         ("to do", waiting),
         *((name, state[name]) for name in ("read", "created", "modified", "deleted", "failing")),
     ):
         if listed:
-            rows.append((name, f"{len(listed)}: {_clipped(', '.join(reversed(listed)))}"))
+            rows.append((name, str(len(listed)), _clipped(", ".join(reversed(listed)))))
     if rows:
         heading("Working state")
-        print_columns("<<", rows)
+        print_columns("<><", rows)
 
 
 def _print_bars(sizes: dict[str, int]) -> None:
@@ -125,5 +127,5 @@ def _print_bars(sizes: dict[str, int]) -> None:
 
 
 def _clipped(text: str) -> str:
-    line = " ".join(text.split())
+    line = one_line(text)
     return line if len(line) <= _LABEL else f"{line[: _LABEL - 1]}…"

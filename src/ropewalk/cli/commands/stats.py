@@ -11,7 +11,7 @@ from typing import Any
 from ropewalk.archive import span
 from ropewalk.cli.arguments import add_listing, add_scope
 from ropewalk.cli.figures import bar, count, heading, print_columns
-from ropewalk.cli.opening import fresh_archive
+from ropewalk.cli.opening import fresh_archive, progress_bar
 from ropewalk.cli.terminal import day, iso, print_json, styled, warn
 
 _ROWS = 10
@@ -28,46 +28,65 @@ def run(args: Namespace) -> None:
 
     archive = fresh_archive()
     since, until = span(args.since, args.until)
-    chosen = {name: getattr(args, name) for name in ("client", "branch", "session")}
-    found = stats(
-        archive.store, archive.project_id(args.project), since=since, until=until, **chosen
-    )
-    limit = args.limit or (None if args.json else _ROWS)
-    lengths = {name: len(rows) for name, rows in found.items() if isinstance(rows, list)}
-    for name in lengths if limit else ():
-        found[name] = found[name][-(limit or 0) :] if name == "by_day" else found[name][:limit]
+    with progress_bar("adding up") as progress:
+        found = stats(
+            archive.store,
+            archive.project_id(args.project),
+            client=args.client,
+            branch=args.branch,
+            session=args.session,
+            since=since,
+            until=until,
+            progress=progress,
+        )
     if args.json:
         cuts = [cut | {"time": iso(cut["time"])} for cut in found["compressions"]]
-        print_json(found | {"compressions": cuts})
+        found["compressions"] = cuts
+        print_json({name: _limited(name, value, args.limit) for name, value in found.items()})
     elif found["total"]["replies"] or found["compressions"]:
         _print_total(found["total"])
         for group in GROUPS:
-            _print_group(group, found[f"by_{group}"], lengths[f"by_{group}"])
-        _print_savings(found, lengths["compressions"])
+            _print_group(group, found[f"by_{group}"], args.limit or _ROWS)
+        _print_savings(found, args.limit or _ROWS)
     else:
         warn("no usage is recorded here; `ropewalk index PATH` adds transcripts")
 
 
+def _limited(name: str, value: Any, limit: int | None) -> Any:
+    """The last days, and the first rows of any other list."""
+    if not limit or not isinstance(value, list):
+        return value
+    return value[-limit:] if name == "by_day" else value[:limit]
+
+
+def _heading(title: str, shown: int, length: int) -> None:
+    heading(f"{title} ({shown} of {length:,})" if shown < length else title)
+
+
 def _print_total(total: dict[str, Any]) -> None:
-    replies = f"{total['replies']:,} {'reply' if total['replies'] == 1 else 'replies'}"
-    print(styled(f"{_cost(total)} at list prices, for {_short(total['tokens'])} tokens", "bold"))
+    cost = "" if total["unpriced"] == total["replies"] else f", {_cost(total)} at list prices"
+    print(styled(f"{_short(total['tokens'])} tokens{cost}", "bold"))
+    replies = count(total["replies"], "reply", "replies")
     sessions = count(total["sessions"], "session")
     print(f"{replies} in {sessions}; {total['cache_hit_rate']:.0%} of input came from the cache.")
     if total["unpriced"]:
-        print(styled(f"+ leaves out {total['unpriced']:,} with no price; see proxy.prices.", "dim"))
+        unpriced = count(total["unpriced"], "reply", "replies")
+        note = f"No price is known for {unpriced} (+ and ?); the setting proxy.prices gives one."
+        print(styled(note, "dim"))
 
 
-def _print_group(group: str, rows: list[dict[str, Any]], length: int) -> None:
-    if not rows:
+def _print_group(group: str, every: list[dict[str, Any]], limit: int) -> None:
+    if not every:
         return
-    heading(f"By {group}" + f" ({len(rows)} of {length:,})" * (len(rows) < length))
+    rows = _limited(f"by_{group}", every, limit)
+    _heading(f"By {group}", len(rows), len(every))
     measure = "cost" if any(row["cost"] for row in rows) else "tokens"
     most = max(row[measure] for row in rows)
     print_columns(
         "<>>>>>>><",
         (
             (
-                row[group][-30:] or "unknown",
+                row[group][:40] or "unknown",
                 f"{row['replies']:,}",
                 *(_short(row[kind]) for kind in ("input", "output", "cache_read", "cache_write")),
                 f"{row['cache_hit_rate']:.0%}",
@@ -80,11 +99,11 @@ def _print_group(group: str, rows: list[dict[str, Any]], length: int) -> None:
     )
 
 
-def _print_savings(found: dict[str, Any], length: int) -> None:
+def _print_savings(found: dict[str, Any], limit: int) -> None:
     from ropewalk.stats.savings import Savings
 
-    cuts, own = found["compressions"], found["model_calls"]
-    heading("Compression" + f" ({len(cuts)} of {length:,})" * (len(cuts) < length))
+    cuts, own = found["compressions"][:limit], found["model_calls"]
+    _heading("Compression", len(cuts), len(found["compressions"]))
     if cuts:
         print_columns(
             "<<<>>>>",
@@ -100,7 +119,7 @@ def _print_savings(found: dict[str, Any], length: int) -> None:
     for name, shadow in (("savings", False), ("shadow_savings", True)):
         if found[name]["requests"]:
             print(f"  {Savings(**found[name]).describe(shadow)}")
-    if not cuts and not found["savings"]["requests"]:
+    if not (cuts or found["savings"]["requests"] or found["shadow_savings"]["requests"]):
         print("  Nothing was compressed yet. `ropewalk run claude` starts a client with it on.")
     if own["replies"]:
         calls = count(own["replies"], "call")
@@ -111,7 +130,7 @@ def _print_savings(found: dict[str, Any], length: int) -> None:
 
 def _cost(row: dict[str, Any]) -> str:
     if row["unpriced"] == row["replies"]:
-        return "$?"
+        return "?"
     return _dollars(row["cost"]) + "+" * bool(row["unpriced"])
 
 
