@@ -1,6 +1,6 @@
 """Each feature through each interface that offers it, as the history grows.
 
-`python -m benchmarks.scale tiny 10 long` chooses the histories: `tiny`, so many copies of the corpus,
+`python -m benchmarks.scale tiny 10 long` chooses histories: `tiny`, so many copies of the corpus,
 `many` (20,000 short sessions) or `long` (one of 500 MB, which is then the session at hand).
 """
 

@@ -451,3 +451,15 @@ def test_a_repository_of_another_kind_is_one_project(history, tmp_path, marker):
     Transcript(history, "top", cwd=tmp_path / "shop").prompt("one")
     Transcript(history, "below", cwd=tmp_path / "shop" / "web").prompt("two")
     assert len(indexed().sessions(tmp_path / "shop" / "web")) == 2
+
+
+def test_forget_takes_all_that_was_made_from_the_session(history, store, cli, repository):
+    shop = repository("shop")
+    Transcript(history, "other", cwd=shop).prompt("Always run the linter.")
+    Transcript(history, "s", cwd=shop).prompt("Never mention zebrafish in the docs.").reply("Ok.")
+    (fact,) = cli("facts", "--session", "s", "--json")
+    cli("pin", fact["ref"], cwd=shop)
+    for words in (["brief"], ["inspect", "s"], ["stats"], ["compress", "s", "--budget", 500]):
+        cli(*words, cwd=shop)
+    cli("forget", "s")
+    assert b"zebrafish" not in all_bytes(store)

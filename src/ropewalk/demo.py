@@ -183,12 +183,10 @@ def fill(archive: Archive) -> None:
 @contextmanager
 def throwaway_archive() -> Iterator[Archive]:
     """The made-up history, in a store that is deleted afterwards."""
-    with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        archive = Archive(folder)
+    with TemporaryDirectory(ignore_cleanup_errors=True) as folder, Archive(folder) as archive:
         archive.store.settings = Settings()  # Not the user's, which could exclude all of it.
         fill(archive)
         yield archive
-        archive.store.database.close()
 
 
 def compression_told(archive: Archive, budget: int) -> str:

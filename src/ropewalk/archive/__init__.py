@@ -4,7 +4,7 @@ import os
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from ropewalk import ingest
 from ropewalk.errors import InputError
@@ -29,6 +29,16 @@ class Archive:
 
     def __init__(self, home: Where | None = None) -> None:
         self.store = Store(home)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Let go of the store's files in this thread. The next use opens them again."""
+        self.store.database.close()
 
     def index(
         self, *paths: Where | Iterable[Where], progress: ingest.Progress | None = None
