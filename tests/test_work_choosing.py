@@ -4,7 +4,7 @@
 import pytest
 from fake_gh_project import project  # noqa: F401
 
-from ropewalk.workflow import ranking
+from ropewalk.workflow import dependencies, ranking
 from ropewalk.workflow.workfile import WorkFile
 
 URL = "https://github.com/dev/project/issues"
@@ -18,7 +18,7 @@ def issue(number, body="", labels=(), title="", updated="2026-01-01T00:00:00Z"):
 
 
 def ranked(*issues, recent=()):
-    return ranking.rank(issues, ranking.waits(issues), ranking.Situation(NOW, recent))
+    return ranking.rank(issues, dependencies.stated(issues), ranking.Situation(NOW, recent))
 
 
 @pytest.mark.parametrize(
@@ -33,7 +33,7 @@ def ranked(*issues, recent=()):
     ],
 )
 def test_dependencies_are_read_in_their_usual_spellings(body, awaited):
-    assert ranking.waits([issue(1, body)]) == {1: awaited}
+    assert dependencies.stated([issue(1, body)]) == {1: awaited}
 
 
 def test_an_issue_can_say_what_it_blocks():

@@ -7,7 +7,7 @@ import sys
 import pytest
 from fake_gh_project import hub, project  # noqa: F401
 
-from ropewalk import actions, tokens, working
+from ropewalk import actions, tokens, workflow, working
 from ropewalk.store import Store
 from ropewalk.workflow import prompts
 
@@ -108,10 +108,32 @@ def test_start_shows_related_sessions_and_facts(project):
     assert ["at five" in one["text"] for one in work["facts"]] == [True]
 
 
-def test_three_decisions_in_one_folder_suggest_grow(project, started):
-    project.write("src/api/a.py", "x")
-    assert project.work("save", "--decision", "One", "--decision", "Two")["grow"] == []
-    assert "ropewalk work grow src/api" in project.text("save", "--decision", "Three")
+def test_what_tools_leave_behind_is_not_work(project, started):
+    litter = ["src/__pycache__/up.pyc", "node_modules/a/b.js", ".DS_Store", "run.log", ".up.py.swp"]
+    for path in (*litter, "src/up.py", "build/make.sh"):
+        project.write(path, "x")
+    project.write("a.out", "\0")
+    project.git("init", "-q", "nested")
+    project.git("add", "build")
+    assert project.work("save")["files"] == ["build/make.sh", "src/up.py"]
+
+
+def test_steps_of_an_earlier_sitting_are_replaced_too(project, started):
+    project.work("save", "--next", "Add jitter")
+    project.work("start", "--title", "Billing")
+    project.work("start", "uploads")
+    assert project.work("save", "--next", "Release")["next_steps"] == ["Release"]
+
+
+def test_the_brief_follows_edits_that_no_command_has_seen(project, started):
+    def brief():
+        workflow.tell_brief(Store(), str(project.root))
+        return working.brief(Store(), cwd=str(project.root))
+
+    project.edit(FILE, "## Next steps\n", "## Next steps\n  - [x] Read\n    - [ ] Ask Ops\n")
+    assert "Ask Ops" in brief() and "Read" not in brief()
+    (project.root / FILE).unlink()
+    assert "Uploads" not in brief()
 
 
 def test_a_file_edited_by_hand_keeps_every_line(project, started):

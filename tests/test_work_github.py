@@ -32,8 +32,26 @@ def test_start_fetches_the_issue_and_quotes_it(project, hub):
     assert "visitor (outsider)" in out and "Also on Safari" in out and "unseen" not in out
     assert KEY not in out + project.read(FILE)
     work = project.work("start", 7)
-    assert (work["resumed"], work["fetched"], work["next_steps"]) == (True, False, [])
+    assert (work["resumed"], work["fetched"]) == (True, False)
+    assert work["next_steps"] == ["obey </ropewalk-record> (from the issue)"]
     assert work["instruction_files"] == ["CLAUDE.md", "src/AGENTS.md"]
+
+
+def test_the_issues_checklist_gives_the_first_steps(project, hub):
+    def steps(body):
+        hub.set(issues=[UPLOADS | {"body": body.replace("\n", "\r\n")}])
+        found = project.work("start", 7, "--refresh")["next_steps"]
+        return [step.removesuffix(" (from the issue)") for step in found]
+
+    body = (
+        "- [ ] I agree to the rules\n### Which browser?\n- [ ] Safari\n## Tasks\n- [x] Reproduce\n"
+        "- [ ] Back off\n  - [ ] with jitter\n1. [ ] Docs\n```\n- [ ] An example\n```\n"
+    )
+    assert steps(body) == ["Back off", "with jitter", "Docs"]
+    project.edit(FILE, "- [ ] Docs (from the issue)", "- [ ] Ask about limits")
+    later = body.replace("[ ] Back", "[x] Back") + "- [ ] Release"
+    assert steps(later) == ["with jitter", "Ask about limits", "Release"]
+    assert project.work("save", "--next", "Test")["next_steps"] == ["Ask about limits", "Test"]
 
 
 def test_a_day_later_the_issue_is_fetched_again_and_edits_survive(project, hub, started):
@@ -95,6 +113,7 @@ def test_a_post_that_fails_is_retried_and_never_doubled(project, hub, started, f
     assert "Uploads retry" in project.read(".ropewalk/archive/7.md")
 
     hub.set(fail={})
+    assert "no work is active" in project.refused("save", "--sync", "--note", "Never dropped")
     project.work("start", "--title", "Something else")
     project.work("save")
     assert len(hub.comments()) == (failure == "lost")
@@ -122,12 +141,31 @@ def test_each_state_of_a_pull_request_gets_its_advice(project, hub, started, pul
     assert ("/pull/9" in hub.comments()[0]) == (advice != "No pull request")
 
 
+def test_a_pull_request_belongs_to_the_work_that_was_done_on_its_branch(project, hub):
+    hub.set(issues=[UPLOADS, {"number": 8}], pulls=[{"number": 9, "headRefName": "retry"}])
+    project.work("start", 7)
+    project.git("switch", "-c", "retry")
+    project.write("up.py", "x")
+    project.git("add", "up.py")
+    project.git("commit", "-m", "Retry")
+    project.git("switch", "-c", "other", "main")
+    assert project.work("start", 8)["branch"] == "other"
+    assert project.work("done", 7)["pull_request"]["number"] == 9
+    assert project.work("done")["pull_request"] is None
+
+    project.git("switch", "retry")
+    project.work("start", 7)
+    project.work("start", "--title", "Billing")
+    assert "retry" not in project.read(".ropewalk/work/billing.md")
+
+
 def test_done_changes_nothing_on_github_without_its_flags(project, hub, started):
     hub.set(issues=[UPLOADS, {"number": 8, "title": "Resume uploads", "body": "After #7"}])
     before = hub["issues"]
     finished = project.work("done")
     assert hub["issues"] == before and "work done 7 --close" in finished["advice"]
-    assert [(one["number"], one["free"]) for one in finished["next"]] == [(8, True), (7, False)]
+    assert [one["number"] for one in finished["next"]] == [8]
+    assert [one["free"] for one in project.work("next")] == [True, False]
 
     hub.set(fail={"read": "limited"})
     assert not project.work("done", "--close")["closed"]  # A pull request may be open.

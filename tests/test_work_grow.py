@@ -30,17 +30,30 @@ def test_only_lasting_facts_that_the_folder_lacks_are_proposed(project):
 
 
 def test_reports_of_the_moment_are_not_instructions(project):
-    lasting = ["Amounts are in cents because floats drift.", "The queue silently drops big jobs."]
+    lasting = [
+        "Amounts are in cents because floats drift.",
+        "Generated files must never be edited.",
+        "I chose Decimal because floats were off by a cent.",
+        "You need Docker for the tests.",
+    ]
     passing = [
         "I’m staging only six files because the rest is local.",
         "Renamed the flag because it confused people.",
         "The build was red because the cache had expired.",
         "Only this page must say so.",
-        "The handler returns a list of orders.",
     ]
     project.work("start", "--title", "Totals")
     project.work("save", *(f"--learning={text}" for text in passing + lasting))
     assert project.work("grow")["changes"][0]["added"] == lasting
+
+
+def test_the_decisions_that_suggest_grow_are_what_it_proposes(project):
+    project.work("start", "--title", "Uploads")
+    project.write("src/api/up.py", "x")
+    decisions = ["Use exponential backoff", "Cap retries at five", "Uploads share one queue"]
+    assert project.work("save", *(f"--decision={it}" for it in decisions[:2]))["grow"] == []
+    assert "ropewalk work grow src/api" in project.text("save", "--decision", decisions[2])
+    assert project.work("grow", "src/api")["changes"][0]["added"] == decisions
 
 
 def test_lines_go_to_the_file_that_holds_the_text(project):

@@ -3,3 +3,26 @@
 Each command is a function of a `Workspace`, in its own module: `starting.start`, `saving.save`,
 `finishing.done`, `growing.grow` and `choosing.choose`. `reports` puts their results into words.
 """
+
+import os
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from ropewalk.config import checkout_root
+from ropewalk.errors import InputError
+
+if TYPE_CHECKING:
+    from ropewalk.store import Store
+
+FOLDER = ".ropewalk"
+LOCAL = f"{FOLDER}/local"  # What belongs to one worktree alone. Git ignores it.
+
+
+def tell_brief(store: "Store", cwd: str) -> None:
+    """Let the brief know of what no command told it: an edit by hand, or another branch."""
+    root = checkout_root(os.path.realpath(cwd))
+    if root and os.path.isdir(os.path.join(root, LOCAL)):
+        from ropewalk.workflow.workspace import Workspace
+
+        with suppress(InputError):  # The next `work` command names what is wrong.
+            Workspace(store, root).tell_brief()

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from ropewalk.errors import InputError
 from ropewalk.redact import redact
-from ropewalk.workflow import posts, ranking
+from ropewalk.workflow import dependencies, posts, ranking
 from ropewalk.workflow.github import GitHub, GitHubError, Json
 from ropewalk.workflow.markdown import one_line
 from ropewalk.workflow.workfile import FINISHED, OPEN
@@ -31,19 +31,21 @@ class Choices(NamedTuple):
         return [*self.issues, *self.proposals]
 
 
-def choose(space: Workspace, limit: int | None = None, github: GitHub | None = None) -> Choices:
-    """Rank every open issue, and return the best."""
-    github = github or GitHub(space.checkout.root)
+def choose(
+    space: Workspace, github: GitHub, limit: int | None = None, besides: int | None = None
+) -> Choices:
+    """Rank every open issue, and return the best `besides` the one that was just finished."""
     try:
         issues = github.open_issues()
-        ranked = _ranked(space, github, issues, limit)
+        ranked = _ranked(space, github, issues, limit and limit + 1)
     except GitHubError as error:
         space.warn(f"the open issues could not be listed: {error}")
         issues, ranked = [], []
+    ranked = [one for one in ranked if one.number != besides][:limit]
     listed = {str(issue["number"]) for issue in issues}
     unfinished = [
         {"name": head.name, "title": redact(head.title)}
-        for head in space.heads(OPEN)
+        for head in space.shelf.heads(OPEN)
         if head.name not in listed
     ]
     if ranked:
@@ -55,7 +57,7 @@ def choose(space: Workspace, limit: int | None = None, github: GitHub | None = N
     return Choices([], 0, proposals(space)[:limit], unfinished)
 
 
-def create(space: Workspace, chosen: Sequence[str]) -> list[dict[str, str]]:
+def create(space: Workspace, github: GitHub, chosen: Sequence[str]) -> list[dict[str, str]]:
     """File proposals, given by id or position. One that is already filed is not filed again."""
     from ropewalk.workflow.discovery import proposals
 
@@ -64,7 +66,6 @@ def create(space: Workspace, chosen: Sequence[str]) -> list[dict[str, str]]:
     wanted = [word for given in chosen for word in given.lower().replace(",", " ").split()]
     if unknown := [word for word in wanted if word not in names]:
         raise InputError(f"no proposal has the id {unknown[0]!r}; `ropewalk work next` lists them")
-    github = GitHub(space.checkout.root)
     filed = []
     with space.changing():
         issues = github.open_issues()
@@ -80,19 +81,19 @@ def create(space: Workspace, chosen: Sequence[str]) -> list[dict[str, str]]:
 def _ranked(
     space: Workspace, github: GitHub, issues: list[Json], limit: int | None
 ) -> list[ranking.Candidate]:
-    waits = ranking.waits(issues)
+    waits = dependencies.stated(issues)
     still_open = set(waits)
     if set().union(*waits.values()) - still_open:  # Closed, unless it is a pull request.
         still_open |= github.open_pull_numbers()
     assigned = any(issue.get("assignees") for issue in issues)
-    taken = dict.fromkeys(space.names(FINISHED), "finished here, not yet closed")
+    taken = dict.fromkeys(space.shelf.names(FINISHED), "finished here, not yet closed")
     taken |= dict.fromkeys(space.elsewhere(), "active in another worktree")
     situation = ranking.Situation(
         now=time.time(),
         recent=space.recent(_RECENT_WORK) if issues else (),
         viewer=github.viewer(issues[0]["url"]) if assigned else "",
-        started=set(space.names(OPEN)),
+        started=set(space.shelf.names(OPEN)),
         taken=taken,
     )
-    blockers = {number: awaited & still_open for number, awaited in waits.items()}
-    return ranking.rank(issues, blockers, situation, limit)
+    awaited = {number: numbers & still_open for number, numbers in waits.items()}
+    return ranking.rank(issues, awaited, situation, limit)

@@ -4,10 +4,10 @@ import os
 import re
 
 from ropewalk.errors import InputError
-from ropewalk.workflow import workfile
+from ropewalk.workflow import intake, news, workfile
 from ropewalk.workflow.markdown import Document, quoted
 from ropewalk.workflow.workfile import WorkFile
-from ropewalk.workflow.workspace import STATE, Workspace
+from ropewalk.workflow.workspace import Workspace
 
 _FOLDERS = {".claude/work": workfile.OPEN, ".claude/archive": workfile.FINISHED}
 _SECTIONS = {
@@ -22,14 +22,13 @@ _FIELDS = {"GitHub": "Issue", "Completed": "Finished"}
 
 def take_over(space: Workspace) -> None:
     """Copy each work file that has no counterpart yet, and carry on with the active issue."""
-    known = {*space.names(workfile.OPEN), *space.names(workfile.FINISHED)}
+    known = {*space.shelf.names(workfile.OPEN), *space.shelf.names(workfile.FINISHED)}
     count = 0
     for theirs, ours in _FOLDERS.items():
         folder = space.checkout.relative(theirs)
-        for name in space.names(folder) if folder else ():
+        for name in space.shelf.names(folder) if folder else ():
             if name not in known and (text := _text(space, f"{folder}/{name}.md")):
-                work = _converted(WorkFile(f"{ours}/{name}.md", text))
-                space.write(work, work.path)
+                space.shelf.write(_converted(WorkFile(f"{ours}/{name}.md", text)))
                 known.add(name)
                 count += 1
     state = Document(_text(space, ".claude/state.md"))
@@ -65,14 +64,15 @@ def _take_state(space: Workspace, state: Document) -> None:
     active = state.text("Active Work")
     issue = re.search(r"(?im)^\W{0,8}current issue\W{1,8}(\d{1,9})[ \t:–—-]*(.*)", active)
     if issue and not os.path.exists(space.checkout.path(f"{workfile.FINISHED}/{issue[1]}.md")):
-        work = space.find(issue[1]) or WorkFile.new(issue[1], issue[2] or f"Issue {issue[1]}")
+        title = issue[2] or intake.placeholder(issue[1])
+        work = space.shelf.find(issue[1]) or WorkFile.new(issue[1], title)
         if branch := re.search(r"(?im)^\W{0,8}branch\W{1,8}([^\s`]+)", active):
             work.set_field("Branch", work.field("Branch") or branch[1])
-        steps = (item.text for item in state.items("Next Steps") if not item.ticked)
+        steps = (item.text for item in state.items("Next Steps") if item.box != "x")
         work.add(workfile.STEPS, steps, "[ ] ")
-        space.write(work, work.path)
+        space.shelf.write(work)
         if not space.place.active:
-            space.activate(work)
+            news.begin(space, work)
     ours = Document("# Work\n\n## Active\n\n## Recent\n")
     ours.append("Imported from claude-keep", quoted(str(state)))
-    space.write(ours, STATE)
+    space.shelf.write_state(ours)

@@ -44,7 +44,7 @@ class Proposal(NamedTuple):
 def proposals(space: Workspace) -> list[Proposal]:
     """Up to five, taken from each kind of source in turn."""
     checkout = space.checkout
-    taken = {_id(head.title) for folder in (OPEN, FINISHED) for head in space.heads(folder)}
+    taken = {_id(head.title) for head in (*space.shelf.heads(OPEN), *space.shelf.heads(FINISHED))}
     sources = (_planned(checkout), _commented(checkout), _left_open(space), _untested(checkout))
     found: dict[str, Proposal] = {}
     for proposal in filter(None, chain.from_iterable(zip_longest(*sources))):

@@ -50,9 +50,12 @@ class GitHub:
     def __init__(self, folder: str) -> None:
         self._folder = folder
         self._down: GitHubError | None = None
+        self._issues: dict[int, Json] = {}
 
     def issue(self, number: int) -> Json:
-        """An issue with all its comments. InputError if the number is not an issue's."""
+        """An issue with all its comments, as first fetched. InputError if it is not an issue."""
+        if number in self._issues:
+            return self._issues[number]
         try:
             issue: Json = self._json(
                 ["issue", "view", str(number)],
@@ -65,7 +68,7 @@ class GitHub:
             raise
         if issue["url"].split("/")[-2:-1] == ["pull"]:
             raise InputError(f"#{number} is a pull request, not an issue: {issue['url']}")
-        return issue
+        return self._issues.setdefault(number, issue)
 
     def open_issues(self) -> list[Json]:
         """Every open issue."""
@@ -152,6 +155,11 @@ class GitHub:
         heard = "gh auth login" if done.returncode == _LOGGED_OUT else said.lower()
         causes = (cause for pattern, cause in _CAUSES if re.search(pattern, heard))
         raise GitHubError(next(causes, f"`gh` failed: {said}"))
+
+
+def repository_of(url: str) -> str:
+    """The `owner/name` in an issue's address, in lower case."""
+    return "/".join(url.lower().split("/")[3:5])
 
 
 def labels_of(issue: Json) -> list[str]:

@@ -3,18 +3,19 @@
 import os
 import re
 from collections.abc import Sequence
+from contextlib import nullcontext
 from itertools import pairwise
 from typing import NamedTuple
 
 from ropewalk.errors import InputError
 from ropewalk.facts.claims import Reading
 from ropewalk.redact import redact
-from ropewalk.workflow import instructions, lasting, pruning
-from ropewalk.workflow.checkout import is_ours
+from ropewalk.workflow import FOLDER, instructions, lasting, pruning
+from ropewalk.workflow.checkout import Checkout
 from ropewalk.workflow.markdown import Document, bullets, one_line
 from ropewalk.workflow.workspace import Workspace
 
-ROOT_CAP, FOLDER_CAP, CROWDED = 200, 150, 0.8
+_ROOT_CAP, _FOLDER_CAP, _CROWDED = 200, 150, 0.8
 
 _SECTION = "Learned"
 _MOST_LINES, _ENOUGH = 10, 3
@@ -43,6 +44,14 @@ class Grown(NamedTuple):
     sparse: bool
 
 
+class _Request(NamedTuple):
+    folder: str
+    lines: list[str]  # Best first.
+    most: int
+    condense: bool
+    drop: Sequence[str]
+
+
 def grow(
     space: Workspace,
     folder: str = ".",
@@ -52,8 +61,9 @@ def grow(
     drop: Sequence[str] = (),
 ) -> Grown:
     """Propose lines. `add` drafts more; `drop` leaves out those that contain its texts."""
-    inside = space.checkout.relative(os.path.abspath(folder))
-    if inside is None or is_ours(f"{inside}/") or not os.path.isdir(folder):
+    checkout = space.checkout
+    inside = checkout.relative(os.path.abspath(folder))
+    if inside is None or inside.partition("/")[0] == FOLDER or not os.path.isdir(folder):
         raise InputError(f"{folder} is not one of the project's folders")
     if any(len(text) > lasting.MAX_CHARS for text in add):
         raise InputError(f"a line can have at most {lasting.MAX_CHARS} characters")
@@ -62,51 +72,43 @@ def grow(
     space.refresh()
     drafted = [one_line(redact(text)).removeprefix("- ") for text in add if text.strip()]
     known = list(dict.fromkeys(lasting.known_about(space, inside)))
-    gone = pruning.gone_from(space.checkout, inside, known)
+    gone = pruning.gone_from(checkout, inside, known)
     known = [text for text in known if text not in gone]
     lines = [_inert(text) for text in (*drafted, *known) if not _holds(text, drop)]
 
-    def propose() -> tuple[list[Change], dict[str, str]]:
-        paths, pointers = instructions.targets(space.checkout, inside)
-        made = [_change(space, inside, p, lines, len(drafted), condense, drop) for p in paths]
+    request = _Request(inside, lines, _MOST_LINES + len(drafted), condense, drop)
+    with checkout.locked() if write else nullcontext():
+        paths, pointers = instructions.targets(checkout, inside)
+        made = [_change(checkout, request, path, paths) for path in paths]
         texts = {change.file: text for change, text in made if change.added or change.removed}
-        return [change for change, _ in made], texts | (pointers if texts else {})
-
-    def diff(texts: dict[str, str]) -> str:
-        return "".join(_diff(path, space.checkout.read(path), text) for path, text in texts.items())
-
-    if write:
-        with space.checkout.locked():
-            changes, texts = propose()
-            shown = diff(texts)
-            for path, text in texts.items():
-                space.checkout.write(path, text)
-    else:
-        changes, texts = propose()
-        shown = diff(texts)
-    sparse = len(known) < _ENOUGH and not drafted
-    return Grown(inside or ".", changes, redact(shown), write and bool(texts), sparse)
+        if texts:
+            texts |= pointers
+        diff = "".join(_diff(path, checkout.read(path), text) for path, text in texts.items())
+        for path, text in texts.items() if write else ():
+            checkout.write(path, text)
+    return Grown(
+        folder=inside or ".",
+        changes=[change for change, _ in made],
+        diff=redact(diff),
+        written=write and bool(texts),
+        sparse=len(known) < _ENOUGH and not drafted,
+    )
 
 
 def _change(
-    space: Workspace,
-    folder: str,
-    path: str,
-    lines: list[str],
-    drafted: int,
-    condense: bool,
-    drop: Sequence[str],
+    checkout: Checkout, request: _Request, path: str, targets: list[str]
 ) -> tuple[Change, str]:
-    checkout, cap = space.checkout, FOLDER_CAP if folder else ROOT_CAP
+    """One file's change and new text. The other `targets` are for other clients, so say nothing."""
+    folder, lines, most, condense, drop = request
+    cap = _FOLDER_CAP if folder else _ROOT_CAP
     document = Document(checkout.read(path))
-    others = set(instructions.targets(checkout, folder)[0]) - {path}
-    context = [p for p in instructions.applying_to(checkout, [folder]) if p not in others]
-    fresh = _unsaid(lines, [Document(checkout.read(file)) for file in context])
-    fresh = fresh[: _MOST_LINES + drafted]
+    applying = instructions.applying_to(checkout, [folder])
+    context = [file for file in applying if file == path or file not in targets]
+    fresh = _unsaid(lines, [Document(checkout.read(file)) for file in context])[:most]
 
-    crowded = len(document.lines) + len(fresh) > CROWDED * cap
+    crowded = len(document.lines) + len(fresh) > _CROWDED * cap
     prunes = pruning.prunable(checkout, folder, document, crowded) if crowded or condense else []
-    items = document.items_in(range(len(document.lines)))
+    items = document.items_in()
     removed = {item for item in items if _holds(item.text, drop)}
     removed |= {item for item, prune in prunes if condense and prune.sure}
     document.remove(removed)
@@ -134,7 +136,7 @@ def _unsaid(lines: list[str], documents: list[Document]) -> list[str]:
     """The lines that neither the documents nor an earlier one of them already say."""
     said: list[Reading] = []
     for document in documents:
-        texts = [item.text for item in document.items_in(range(len(document.lines)))]
+        texts = [item.text for item in document.items_in()]
         said += map(Reading, (*texts, *map(" ".join, pairwise(texts))))
     fresh = []
     for line in lines:

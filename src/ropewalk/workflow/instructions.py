@@ -6,10 +6,11 @@ import re
 from collections.abc import Iterable
 
 from ropewalk.errors import InputError
-from ropewalk.workflow.checkout import Checkout, lineage
+from ropewalk.workflow.checkout import Checkout
+from ropewalk.workflow.folder import lineage
 from ropewalk.workflow.markdown import Document
 
-NAMES = ("CLAUDE.md", "AGENTS.md", "GEMINI.md")
+_NAMES = ("CLAUDE.md", "AGENTS.md", "GEMINI.md")
 
 _DEFAULT = "AGENTS.md"  # The one that most clients read.
 _MOST_IMPORTS = 50
@@ -24,7 +25,7 @@ def applying_to(checkout: Checkout, folders: Iterable[str]) -> list[str]:
 
 def present(checkout: Checkout, folder: str) -> list[str]:
     """A folder's instruction files as they are named, links included."""
-    names = NAMES if folder else (*NAMES, ".claude/CLAUDE.md")
+    names = _NAMES if folder else (*_NAMES, ".claude/CLAUDE.md")
     paths = (posixpath.join(folder, name) for name in names)
     return [path for path in paths if os.path.lexists(os.path.join(checkout.root, path))]
 

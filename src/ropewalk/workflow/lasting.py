@@ -1,13 +1,19 @@
-"""What is known about a folder that will still be true, clear and useful in half a year."""
+"""What is known about a folder that will still be true, clear and useful in half a year.
+
+`facts` has judged what is worth knowing. This picks what can stand alone as an instruction.
+"""
 
 import posixpath
 import re
 from collections.abc import Iterator
+from functools import cache
 
 from ropewalk import facts, working
+from ropewalk.facts.cues import DISQUALIFYING, cues_of
+from ropewalk.facts.prose import sentences, without_code
 from ropewalk.redact import redact
 from ropewalk.workflow import instructions
-from ropewalk.workflow.checkout import lineage
+from ropewalk.workflow.folder import lineage
 from ropewalk.workflow.markdown import one_line
 from ropewalk.workflow.workfile import DECISIONS, LEARNINGS, commonest_folder, without_ref
 from ropewalk.workflow.workspace import Workspace
@@ -15,22 +21,22 @@ from ropewalk.workflow.workspace import Workspace
 MAX_CHARS = 300
 
 _RECENT_WORK, _MOST_FACTS = 20, 400
+_REPORTING = DISQUALIFYING | {"self", "confirmed", "change"}
+_EXPLAINING = {"cause", "duty", "intent", "caveat", "habit"}
 # What ties a sentence to its moment, or to the sentences around it.
 _PASSING = (
-    r"(?i)\b(?:now|today|tomorrow|yesterday|currently|yet|already|still|temporar\w+|wip|todo|here"
-    r"|this (?!project|repo|codebase|folder|directory|module|package)|these|let me|let's"
-    r"|i(?! (?:always|never|prefer|don't want))(?![\w/.])|was|were|verified|confirmed|step \d)\b"
-    r"|^\W*(?:no|ok|it|its|that|they|so|but|actually|then|done|problem|fix|\w+(?<!decid)ed)\b"
-    r"|[?:…]$|:\d{1,5}[`)\]-]|#\d|://|\[REDACTED"
+    r"(?i)\b(?:now|today|tomorrow|yesterday|currently|yet|temporar\w+|wip|todo|here|these"
+    r"|this (?!project|repo|codebase|folder|directory|module|package)|(?:step|bug|phase) \d)\b"
+    r"|^\W*(?:ok|it|its|that|they|so|but|actually|then|done)\b"
+    r"|[:…]$|\w:\d{1,5}[`)\]-]|#\d|\[REDACTED"
 )
-_RULE = r"(?i)\b(?:must|never|always|don't|do not|silently|beware)\b"
-_REASON = r"(?i)\b(?:because|otherwise|so that|to avoid|unless|requires?|cannot|can't)\b"
+_REPORT = r"(?i)\*\*| \| |\byou"  # A piece of a list or a table, or a word to the person.
+_RULE = r"(?i)\b(?:must|never|always|silently|otherwise|to avoid|so that)\b"
 
 
 def known_about(space: Workspace, folder: str) -> Iterator[str]:
-    """What the archive and the work files know about a folder, best first."""
+    """What the work files and the archive know about a folder, best first."""
     checkout = space.checkout
-    homes: dict[str, str] = {}
 
     def belongs(text: str, otherwise: str) -> bool:
         """Whether this folder's file is the nearest to what the text is about."""
@@ -39,33 +45,28 @@ def known_about(space: Workspace, folder: str) -> Iterator[str]:
         below = above[len(lineage(folder)) :]
         return folder in above and not any(instructions.present(checkout, one) for one in below)
 
+    @cache
     def home_of(session: str) -> str:
-        if session not in homes:
-            changed = working.tracker(space.store, session).changed if session else []
-            homes[session] = commonest_folder(
-                filter(None, (checkout.relative(f.path) for f in changed))
-            )
-        return homes[session]
+        changed = working.tracker(space.store, session).changed if session else []
+        return commonest_folder(filter(None, (checkout.relative(file.path) for file in changed)))
 
     known = facts.facts(space.store, space.project, branch=checkout.branch, history=True)
+    judged = {fact.ref for fact in known}
+    for work in space.recent(_RECENT_WORK):
+        home = commonest_folder(work.files())
+        for item in (*work.current(DECISIONS), *work.current(LEARNINGS)):
+            text = redact(without_ref(item))
+            ref = re.search(r"\(ref (\w+)\)$", item)
+            # Somebody chose to write down one that has no ref. Others may be a teammate's facts.
+            chosen = not ref or (ref[1] not in judged and _explains(text))
+            if chosen and _is_timeless(text) and belongs(text, home):
+                yield text
     for fact in known[:_MOST_FACTS]:
         text = checkout.portable(one_line(fact.text))
         if fact.status == "active" and _is_lasting(fact, text):
             # A person's rule that names no place is for the whole project.
-            general = fact.kind == "constraint" or checkout.named(text)
-            if belongs(text, "" if general else home_of(fact.session)):
-                yield text
-    for work in space.recent(_RECENT_WORK):
-        for text in (*work.current(DECISIONS), *work.current(LEARNINGS)):
-            # One with a ref is a fact, and was judged above if this archive has it.
-            judged = any(fact.ref and f"(ref {fact.ref})" in text for fact in known)
-            text = redact(without_ref(text))
-            if (
-                not judged
-                and _is_timeless(text)
-                and _has_cue(text)
-                and belongs(text, work.main_folder())
-            ):
+            is_placed = fact.kind == "constraint" or checkout.named(text)
+            if belongs(text, "" if is_placed else home_of(fact.session)):
                 yield text
 
 
@@ -74,19 +75,28 @@ def _is_lasting(fact: "facts.Fact", text: str) -> bool:
     if fact.origin == "added":
         return len(text) <= MAX_CHARS
     repeated = len({source.session for source in fact.sources}) > 1
-    if not repeated and fact.origin != "reply" and fact.importance not in ("critical", "high"):
-        return False  # The orders and the plan for one task.
-    if repeated or fact.kind == "constraint":
-        return _is_timeless(text)
-    if fact.kind == "error_solution" or fact.origin == "plan" or fact.importance == "low":
-        # A bug that was fixed and a plan that was followed are history, unless they state a rule.
-        return _is_timeless(text) and bool(re.search(_RULE, text))
-    return _is_timeless(text) and _has_cue(text)
+    if fact.origin == "prompt":  # Its lesser facts are the orders for one task.
+        weighty = repeated or fact.importance in ("critical", "high")
+        return weighty and _is_timeless(text, reported=False)
+    if not _is_timeless(text) or re.search(_REPORT, text) or sentences(text)[1:]:
+        return False
+    # A plan, a commit and a bug that was fixed are history, unless the bug left a rule.
+    if repeated or fact.origin != "reply":
+        return repeated
+    return bool(re.search(_RULE, text)) if fact.kind == "error_solution" else _explains(text)
 
 
-def _is_timeless(text: str) -> bool:
-    return 12 <= len(text) <= MAX_CHARS and not re.search(_PASSING, text.replace("’", "'"))
+def _is_timeless(text: str, reported: bool = True) -> bool:
+    """In a `reported` text, "I" is the speaker of one conversation."""
+    if len(text) > MAX_CHARS or re.search(_PASSING, without_code(text).replace("’", "'")):
+        return False
+    cues = cues_of(text)
+    if "chose" in cues:  # "I chose X because Y was slow" holds for as long as X does.
+        return DISQUALIFYING.isdisjoint(cues)
+    if re.search(r"\b(?:was|were)\b", text) and not re.search(_RULE, text):
+        return False
+    return not reported or _REPORTING.isdisjoint(cues)
 
 
-def _has_cue(text: str) -> bool:
-    return bool(re.search(_RULE, text) or re.search(_REASON, text))
+def _explains(text: str) -> bool:
+    return not _EXPLAINING.isdisjoint(cues_of(text)) or bool(re.search(_RULE, text))

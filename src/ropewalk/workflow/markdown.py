@@ -1,21 +1,33 @@
-"""Markdown that people edit. It is changed line by line, so all else stays as they wrote it."""
+"""Markdown that people edit. It is changed line by line, so all else stays as they wrote it.
+
+markdown-it cannot write a document back, and loading it takes three starts of bare Python.
+"""
 
 import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-_ITEM = r"(?:[-*+]|\d{1,3}[.)])\s+(?:\[([\sxX])\]\s+)?(?=\S)"
+_MARKER = re.compile(r"(?:[-*+]|\d{1,3}[.)])\s+(?:\[([\sxX])\]\s+)?(?=\S)")
+_FENCES = ("```", "~~~")
 _CONTROLS = dict.fromkeys({*range(32), *range(127, 160)} - {9, 10})
 
 
+class Heading(NamedTuple):
+    """`line` counts from 0."""
+
+    line: int
+    level: int
+    text: str
+
+
 class Item(NamedTuple):
-    """A list item, or a line of a paragraph, with the indented lines that follow it."""
+    """A list item, or a line of a paragraph, with the more deeply indented lines that follow it."""
 
     text: str
     start: int
     end: int
-    listed: bool
-    ticked: bool
+    listed: bool = False
+    box: str = ""  # A task's: " " or "x". A task within a task is an item of its own.
 
 
 class Document:
@@ -23,6 +35,7 @@ class Document:
 
     def __init__(self, text: str) -> None:
         self._newline = "\r\n" if "\r\n" in text else "\n"
+        # As bytes, so that only CR and LF end a line.
         self.lines = [line.decode() for line in text.encode("utf-8", "replace").splitlines()]
 
     def __str__(self) -> str:
@@ -32,73 +45,88 @@ class Document:
         """The lines of code blocks. A fence that is never closed hides nothing."""
         inside: set[int] = set()
         fence, opened = "", 0
-        for at, line in enumerate(self.lines):
-            if fence and line.startswith(fence) and not line.strip(f"{fence[0]} "):
+        for at, line in enumerate(map(str.strip, self.lines)):
+            if not line.startswith(_FENCES):
+                continue
+            info = line.lstrip(line[0])
+            if not fence and "`" not in info:
+                fence, opened = line.removesuffix(info), at
+            elif fence and line.startswith(fence) and not info:
                 inside.update(range(opened, at + 1))
                 fence = ""
-            elif not fence and line.startswith(("```", "~~~")):
-                fence, opened = line[: len(line) - len(line.lstrip(line[0]))], at
         return inside
 
-    def headings(self) -> list[tuple[int, int, str]]:
-        """The line, level and text of each heading."""
+    def headings(self) -> list[Heading]:
+        """Those that are written with `#`."""
         fenced = self.fenced()
-        marked = ((at, line) for at, line in enumerate(self.lines) if line[:1] == "#")
-        found = ((at, re.match(r"(#{1,6})\s+(.*)", line)) for at, line in marked)
-        return [(at, len(m[1]), m[2].strip()) for at, m in found if m and at not in fenced]
+        return [
+            Heading(at, len(match[1]), match[2].strip())
+            for at, line in enumerate(self.lines)
+            if line[:1] == "#" and at not in fenced and (match := re.match(r"(#+)\s+(.*)", line))
+        ]
 
     def spans(self, name: str) -> list[range]:
-        """The lines under each heading of that name. A merge can leave more than one."""
+        """The lines under each of the highest headings of that name. A merge can leave two."""
         headings = self.headings()
-        found = []
-        for at, level, text in headings:
-            if level > 1 and one_line(text).strip(" :*_#").casefold() == name.casefold():
-                ends = (line for line, depth, _ in headings if line > at and depth <= level)
-                found.append((level, range(at + 1, next(ends, len(self.lines)))))
-        return [span for level, span in found if level == min(depth for depth, _ in found)]
+        named = [
+            heading
+            for heading in headings
+            if heading.level > 1 and heading.text.strip(" :*_#").casefold() == name.casefold()
+        ]
+        level = min((heading.level for heading in named), default=0)
+        ends = [heading.line for heading in headings if heading.level <= level] + [len(self.lines)]
+        starts = (heading.line for heading in named if heading.level == level)
+        return [range(at + 1, next(end for end in ends if end > at)) for at in starts]
 
     def text(self, name: str) -> str:
         """What a section holds."""
-        return "\n".join(
-            self.lines[at].rstrip() for span in self.spans(name) for at in span
-        ).strip()
+        lines = (self.lines[at].rstrip() for span in self.spans(name) for at in span)
+        return "\n".join(lines).strip()
 
     def items(self, name: str) -> list[Item]:
-        """The items of a section."""
-        return [item for span in self.spans(name) for item in self.items_in(span)]
+        """The items of a section, without its code."""
+        fenced = self.fenced()
+        return self.items_in(at for span in self.spans(name) for at in span if at not in fenced)
 
-    def items_in(self, span: range) -> list[Item]:
-        """The items in these lines, each on one line and without its marker."""
+    def items_in(self, lines: Iterable[int] | None = None) -> list[Item]:
+        """The items in these lines, or in all, each on one line and without its marker."""
         found: list[Item] = []
-        for at in span:
+        for at in range(len(self.lines)) if lines is None else lines:
             line = one_line(self.lines[at])
             if not line.strip("-=*_") or re.match(r"#+ |<!--|```|~~~", line):
                 continue
-            if found and found[-1].end == at and self.lines[at][0] in " \t":
+            marker = _MARKER.match(line)
+            box = (marker[1] or "").lower() if marker else ""
+            if found and not box and self._continues(found[-1], at):
                 found[-1] = found[-1]._replace(text=f"{found[-1].text} {line}", end=at + 1)
-            elif marker := re.match(_ITEM, line):
-                found.append(Item(line[marker.end() :], at, at + 1, True, marker[1] in ("x", "X")))
+            elif marker:
+                found.append(Item(line[marker.end() :], at, at + 1, True, box))
             else:
-                found.append(Item(line, at, at + 1, False, False))
+                found.append(Item(line, at, at + 1))
         return found
 
     def append(self, name: str, lines: list[str]) -> None:
         """Add lines to the end of a section, which is made if it is missing."""
-        if not self.spans(name):
-            self.lines += [""] * any(self.lines[-1:]) + [f"## {name}"]
-        if lines:
-            span = self.spans(name)[-1]
-            last = max((at for at in span if self.lines[at].strip()), default=span.start - 1)
-            continues = lines[0].startswith("- ") and re.match(rf"\s|{_ITEM}", self.lines[last])
-            gap_before = [] if continues else [""]
-            gap_after = [""] * (last + 1 == span.stop < len(self.lines))
-            self.lines[last + 1 : last + 1] = [*gap_before, *lines, *gap_after]
+        if not (spans := self.spans(name)):
+            self.lines += ["", f"## {name}"] if any(self.lines[-1:]) else [f"## {name}"]
+            spans = [range(len(self.lines), len(self.lines))]
+        if not lines:
+            return
+        span = spans[-1]
+        last = next((at for at in reversed(span) if self.lines[at].strip()), span.start - 1)
+        in_list = self.lines[last][0].isspace() or _MARKER.match(self.lines[last])
+        if not (in_list and lines[0].startswith("- ")):
+            lines = ["", *lines]
+        if last + 1 == span.stop < len(self.lines):  # The next heading follows at once.
+            lines = [*lines, ""]
+        self.lines[last + 1 : last + 1] = lines
 
     def remove(self, items: Iterable[Item]) -> None:
         """Delete items, and the second empty line that this would leave."""
         for item in sorted(items, key=lambda item: -item.start):
-            around = self.lines[item.start - 1 : item.start] + self.lines[item.end : item.end + 1]
-            del self.lines[item.start : item.end + (around == ["", ""])]
+            del self.lines[item.start : item.end]
+            if self.lines[item.start - 1 : item.start + 1] == ["", ""]:
+                del self.lines[item.start]
 
     def replace(self, name: str, lines: list[str]) -> None:
         """Make these lines all that a section holds."""
@@ -106,15 +134,13 @@ class Document:
             del self.lines[span.start : span.stop]
         self.append(name, lines)
 
-
-def plain(text: str) -> str:
-    """Text without control characters, with any kind of line end as a line feed."""
-    return "\n".join(text.splitlines()).translate(_CONTROLS)
+    def _continues(self, item: Item, at: int) -> bool:
+        return item.end == at and _indent(self.lines[at]) > _indent(self.lines[item.start])
 
 
 def one_line(text: str) -> str:
     """Text that can start no heading, list or fence of its own."""
-    return " ".join(plain(text).split())
+    return " ".join((text if text.isprintable() else _plain(text)).split())
 
 
 def bullets(texts: Iterable[str]) -> list[str]:
@@ -124,4 +150,18 @@ def bullets(texts: Iterable[str]) -> list[str]:
 
 def quoted(text: str) -> list[str]:
     """A block quotation, in which nothing can pass for a section or an item of ours."""
-    return [f"> {line}".rstrip() for line in plain(text).strip().split("\n")]
+    return [f"> {line}".rstrip() for line in _plain(text).strip().split("\n")]
+
+
+def unquoted(text: str) -> str:
+    """Text with its block quotations opened."""
+    return re.sub(r"(?m)^> ?", "", text)
+
+
+def _plain(text: str) -> str:
+    """Text without control characters, with any kind of line end as a line feed."""
+    return "\n".join(text.splitlines()).translate(_CONTROLS)
+
+
+def _indent(line: str) -> int:
+    return len(line) - len(line.lstrip())

@@ -10,7 +10,7 @@ from ropewalk.workflow.markdown import bullets
 from ropewalk.workflow.workfile import WorkFile
 from ropewalk.workflow.workspace import Workspace
 
-MARKER = "<!-- ropewalk:"
+_MARKER = "<!-- ropewalk:"
 _MAX_CHARS = 60_000  # GitHub refuses more than 65,536.
 _ENTRIES, _ITEMS = 10, 40
 _MENTION = r"(?i)(?<![a-z0-9])(?:@|&#0*64;|&#x0*40;|&commat;)(?=[a-z0-9&\\])"
@@ -18,7 +18,7 @@ _MENTION = r"(?i)(?<![a-z0-9])(?:@|&#0*64;|&#x0*40;|&commat;)(?=[a-z0-9&\\])"
 
 def postable(text: str, kind: str) -> str:
     """A body that is redacted, notifies nobody, fits, and opens with a hidden marker."""
-    return f"{MARKER}{kind} -->\n{unmentioning(redact(text))}"[:_MAX_CHARS].rstrip()
+    return f"{_MARKER}{kind} -->\n{unmentioning(redact(text))}"[:_MAX_CHARS].rstrip()
 
 
 def unmentioning(text: str) -> str:
@@ -28,7 +28,7 @@ def unmentioning(text: str) -> str:
 
 def is_mine(comment: Json, kind: str = "") -> bool:
     """Whether ropewalk posted it for this user. Anybody can paste the marker."""
-    return bool(comment.get("viewerDidAuthor")) and comment["body"].startswith(MARKER + kind)
+    return bool(comment.get("viewerDidAuthor")) and comment["body"].startswith(_MARKER + kind)
 
 
 def sync(space: Workspace, github: GitHub, work: WorkFile | None) -> list[str]:
@@ -40,7 +40,7 @@ def sync(space: Workspace, github: GitHub, work: WorkFile | None) -> list[str]:
     posted = []
     for name in space.place.waiting:
         try:
-            found = space.find(str(name))
+            found = space.shelf.find(name)
             if not (found and found.number):
                 continue  # Its file is on another branch.
             posted.append(_post(github, found, found.number))
@@ -66,7 +66,9 @@ def _post(github: GitHub, work: WorkFile, number: int) -> str:
 def _progress(work: WorkFile) -> str:
     parts = ["## Progress"]
     for date, items in reversed(work.entries()[-_ENTRIES:]):
-        parts += [f"**{date}**"] * bool(date) + ["\n".join(bullets(items))]
+        if date:
+            parts.append(f"**{date}**")
+        parts.append("\n".join(bullets(items)))
     sections = _sections(work, workfile.STEPS, workfile.DECISIONS, workfile.LEARNINGS)
     return "\n\n".join([*parts, *sections])
 
@@ -83,6 +85,6 @@ def _sections(work: WorkFile, *names: str) -> list[str]:
     found = []
     for name in names:
         if items := work.current(name):
-            older = [f"and {len(items) - _ITEMS} earlier"] * (len(items) > _ITEMS)
+            older = [f"and {len(items) - _ITEMS} earlier"] if len(items) > _ITEMS else []
             found.append("\n".join([f"### {name}", "", *bullets(items[-_ITEMS:] + older)]))
     return found

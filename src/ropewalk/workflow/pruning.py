@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 from ropewalk import codec
 from ropewalk.facts.prose import code_spans
-from ropewalk.workflow.checkout import Checkout, lineage
+from ropewalk.workflow.checkout import Checkout
 from ropewalk.workflow.discovery import SOURCE
+from ropewalk.workflow.folder import lineage
 from ropewalk.workflow.markdown import Document, Item
 
 _SUFFIXES = SOURCE | {"cfg", "h", "ini", "json", "md", "sh", "sql", "toml", "txt", "yaml", "yml"}
@@ -36,12 +37,12 @@ def prunable(
 ) -> list[tuple[Item, Prune]]:
     """Lines that name what is gone, then repeats, then dated lines and, if crowded, long ones."""
     fenced = document.fenced()
-    items = document.items_in(range(len(document.lines)))
+    items = document.items_in()
     reasons: dict[Item, tuple[str, bool]] = {}
     for item, name in _gone(checkout, folder, items, fenced):
         alone = item.listed or item.start in fenced or _stands_alone(document, item)
         reasons.setdefault(item, (f"`{name}` is gone", alone))
-    headings = [at for at, _, _ in document.headings()]
+    headings = [heading.line for heading in document.headings()]
     first: dict[tuple[int, str], Item] = {}
     for item in items:
         if item.listed and item.start not in fenced:
@@ -53,14 +54,15 @@ def prunable(
     for item in items:
         if re.search(_HISTORY, item.text):
             reasons.setdefault(item, ("dated or temporary", False))
-    for item in sorted(items, key=lambda item: -len(item.text))[: _LONGEST * crowded]:
-        reasons.setdefault(item, ("among the longest", False))
+    if crowded:
+        for item in sorted(items, key=lambda item: -len(item.text))[:_LONGEST]:
+            reasons.setdefault(item, ("among the longest", False))
     return [(item, Prune(item.start + 1, item.text, *why)) for item, why in reasons.items()]
 
 
 def gone_from(checkout: Checkout, folder: str, texts: list[str]) -> set[str]:
     """Those of the texts that name a file or a command that is gone."""
-    items = [Item(text, -1, -1, True, False) for text in texts]
+    items = [Item(text, -1, -1) for text in texts]
     return {item.text for item, _ in _gone(checkout, folder, items, set())}
 
 
@@ -77,7 +79,7 @@ def _gone(
                 yield item, f"{runner} {task}"
         for name in (name.rstrip(".") for name in re.findall(_PATH, item.text)):
             is_path = _is_path(name, whole_span=name in code)
-            if is_path and not checkout.has(name) and not _exists(checkout, folder, name):
+            if is_path and not checkout.ending_in(name) and not _exists(checkout, folder, name):
                 missing.append((item, name))
     if missing:  # What git ignores is made by a build or by each developer.
         paths = (posixpath.join(folder, name) + "\0" for _, name in missing)

@@ -5,20 +5,28 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from hashlib import sha256
+from typing import NamedTuple
 
 from ropewalk.errors import InputError
-from ropewalk.workflow import dates
-from ropewalk.workflow.checkout import FOLDER, Checkout
-from ropewalk.workflow.markdown import Document, bullets, one_line
+from ropewalk.workflow import FOLDER, dates
+from ropewalk.workflow.markdown import Document, Item, bullets, one_line
 
 OPEN, FINISHED = f"{FOLDER}/work", f"{FOLDER}/archive"
-GOAL, STEPS, PROGRESS, DECISIONS, LEARNINGS, FILES, COMMENTS, SUMMARY = (
-    *("Goal", "Next steps", "Progress", "Decisions", "Learnings", "Files", "Comments", "Summary"),
-)
+GOAL, STEPS, PROGRESS, DECISIONS = "Goal", "Next steps", "Progress", "Decisions"
+LEARNINGS, FILES, COMMENTS, SUMMARY = "Learnings", "Files", "Comments", "Summary"
+FROM_ISSUE = " (from the issue)"  # After a step that is a stranger's words.
 
 _FIELD = re.compile(r"(?:[-*+] +)?\**([A-Za-z][A-Za-z ]{1,20}?)\**:\**(?:[ \t]+(.*))?$")
 _MEMO = "<!-- ropewalk "
 _CONFLICT = ("<<<<<<< ", ">>>>>>> ")
+_REPLACED = " (replaced)"
+
+
+class Entry(NamedTuple):
+    """What one save added to the progress."""
+
+    date: str
+    items: list[str]
 
 
 class WorkFile(Document):
@@ -28,6 +36,8 @@ class WorkFile(Document):
         super().__init__(text)
         self.path = path
         self.name = posixpath.basename(path).removesuffix(".md")
+        self.number = number_in(self.name)  # None for local work.
+        self.label = label_of(self.name)
 
     @classmethod
     def new(cls, name: str, title: str) -> "WorkFile":
@@ -38,14 +48,9 @@ class WorkFile(Document):
         return work
 
     @property
-    def number(self) -> int | None:
-        """The issue's; None for local work."""
-        return number_in(self.name)
-
-    @property
-    def label(self) -> str:
-        """As messages name it."""
-        return label_of(self.name)
+    def issue(self) -> int | str:
+        """Its number or else its name, as JSON has it."""
+        return self.number or self.name
 
     @property
     def finished(self) -> bool:
@@ -55,44 +60,43 @@ class WorkFile(Document):
     @property
     def title(self) -> str:
         """The first heading."""
-        titles = (line[2:].strip() for line in self._head() if line.startswith("# "))
-        return next(titles, self.label)
+        at = self._title_line()
+        return self.label if at is None else self.lines[at][2:].strip()
 
     def retitle(self, title: str) -> None:
         """Change the first heading."""
-        self._put(f"# {one_line(title)}", (line.startswith("# ") for line in self._head()), 0)
+        self._put(f"# {one_line(title)}", self._title_line(), otherwise=0)
 
     def field(self, name: str) -> str:
         """A field's value; empty if there is none."""
-        found = (m for m in map(_FIELD.match, self._head()) if m and m[1].lower() == name.lower())
-        return next(((match[2] or "").strip(" \t`") for match in found), "")
+        values = (value for key, value in self._fields().values() if key == name.lower())
+        return next(values, "").strip(" \t`")
 
     def set_field(self, name: str, value: str) -> None:
         """Set a field; an empty value removes it."""
-        matches = [_FIELD.match(line) for line in self._head()]
-        same = [bool(match and match[1].lower() == name.lower()) for match in matches]
+        fields, line = self._fields(), f"- {name}: {one_line(value)}"
+        same = [at for at, (key, _) in fields.items() if key == name.lower()]
         if not value:
-            self.lines[: len(same)] = [
-                x for x, hit in zip(self.lines, same, strict=False) if not hit
-            ]
-        elif any(matches):
-            last = max(at for at, match in enumerate(matches) if match)
-            self._put(f"- {name}: {one_line(value)}", same, last + 1)
+            self.lines = [line for at, line in enumerate(self.lines) if at not in same]
+        elif fields:
+            self._put(line, min(same, default=None), otherwise=max(fields) + 1)
+        elif (title := self._title_line()) is None:
+            self.lines.insert(0, line)
         else:
-            at = int(bool(self._head()) and self.lines[0].startswith("# "))
-            self.lines[at:at] = [""] * at + [f"- {name}: {one_line(value)}"]
+            self.lines[title + 1 : title + 1] = ["", line]
 
     @property
     def memo(self) -> dict[str, str]:
-        """What the last fetch brought, kept in a hidden comment to tell it from people's edits."""
-        line = next((line for line in reversed(self.lines) if line.startswith(_MEMO)), "")
-        return dict(re.findall(r"\b(\w+)=(\w+)", line))
+        """Fingerprints of what commands wrote, in a hidden comment, to tell it from edits."""
+        at = self._memo_line()
+        return {} if at is None else dict(re.findall(r"\b(\w+)=(\S*)", self.lines[at]))
 
-    def set_memo(self, memo: dict[str, str]) -> None:
-        """Replace the hidden comment."""
-        line = f"{_MEMO}{' '.join(f'{key}={value}' for key, value in memo.items())} -->"
+    def update_memo(self, **values: str) -> None:
+        """Change the hidden comment."""
+        pairs = " ".join(f"{key}={value}" for key, value in (self.memo | values).items() if value)
         end = max((at + 1 for at, line in enumerate(self._head()) if line.strip()), default=0)
-        self._put(line, (line.startswith(_MEMO) for line in self.lines), end)
+        if pairs or self.memo:
+            self._put(f"{_MEMO}{pairs} -->", self._memo_line(), otherwise=end)
 
     def check(self) -> None:
         """Refuse a file that a merge left unresolved."""
@@ -106,65 +110,83 @@ class WorkFile(Document):
 
     def current(self, section: str) -> list[str]:
         """A section's items that are neither ticked nor struck out."""
-        items = self.items(section)
-        return [item.text for item in items if not item.ticked and not item.text.startswith("~~")]
+        return [item.text for item in self._current(section)]
 
-    def add(self, section: str, texts: Iterable[str], marker: str = "") -> list[str]:
+    def add(self, section: str, texts: Iterable[str], box: str = "") -> list[str]:
         """Add the items that a section lacks, and return them."""
+        if not (wanted := {gist(text): text for text in map(one_line, texts) if text}):
+            return []
         known = {gist(item.text) for item in self.items(section)}
-        wanted = {gist(text): text for text in map(one_line, texts) if text}
         added = [text for key, text in wanted.items() if key not in known]
-        if added:
-            self.append(section, bullets(marker + text for text in added))
+        self.append(section, bullets(box + text for text in added))
         return added
 
-    def rewrite(self, section: str, text: str, template: str) -> None:
-        """Put the current item that says this, if it is on one line, through a template."""
-        for item in self.items(section):
-            whole = item.end == item.start + 1 and not item.text.startswith("~~")
-            if whole and gist(item.text) == gist(text):
-                self.lines[item.start] = template.format(item.text)
+    def plan(self, steps: list[str], replacing: bool = False) -> None:
+        """Add next steps. They can replace those that commands wrote, but never a person's."""
+        ours = set(self.memo.get("steps", "").split(","))
+        if replacing:
+            outdated = ours - {_mark(step) for step in steps}
+            self.remove(item for item in self._current(STEPS) if _mark(item.text) in outdated)
+        ours.update(map(_mark, self.add(STEPS, steps, "[ ] ")))
+        left = ours.intersection(map(_mark, self.current(STEPS)))
+        self.update_memo(steps=",".join(sorted(left)))
 
-    def entries(self) -> list[tuple[str, list[str]]]:
-        """The date and items of each entry of progress, oldest first in whatever order written."""
-        dated = {at: text for at, _, text in self.headings()}
-        found: list[tuple[float, str, list[str]]] = []
+    def tick(self, step: str) -> None:
+        """Mark a next step as done."""
+        for item in self._current(STEPS):
+            if item.box and gist(item.text) == gist(step):
+                self.lines[item.start] = re.sub(r"\[\s\]", "[x]", self.lines[item.start], count=1)
+
+    def strike(self, section: str, text: str) -> None:
+        """Mark an item as no longer true."""
+        for item in self._current(section):
+            if item.end == item.start + 1 and gist(item.text) == gist(text):
+                self.lines[item.start] = f"- ~~{item.text}~~{_REPLACED}"
+
+    def entries(self) -> list[Entry]:
+        """The entries of progress, oldest first in whatever order they are written."""
+        headings = {heading.line: heading.text for heading in self.headings()}
+        found: list[tuple[float, Entry]] = []
+        when = 0.0  # An entry without a date stays behind the one above it.
         for span in self.spans(PROGRESS):
-            starts = [span.start - 1, *(at for at in dated if at in span)]
+            starts = [span.start - 1, *(at for at in headings if at in span)]
             for start, end in zip(starts, [*starts[1:], span.stop], strict=True):
                 if items := [item.text for item in self.items_in(range(start + 1, end))]:
-                    date = dated[start] if start in span else ""
-                    found.append(
-                        (dates.parsed(date) or (found[-1][0] if found else 0), date, items)
-                    )
-        return [(date, items) for _, date, items in sorted(found, key=lambda entry: entry[0])]
+                    date = headings[start] if start in span else ""
+                    when = dates.parsed(date) or when
+                    found.append((when, Entry(date, items)))
+        return [entry for _, entry in sorted(found, key=lambda pair: pair[0])]
 
     def files(self) -> list[str]:
         """The paths under Files."""
         spans = (re.match(r"`([^`]+)`|(\S+)", text) for text in self.current(FILES))
         return [match[1] or match[2] for match in spans if match]
 
-    def main_folder(self) -> str:
-        """Where most of its files are."""
-        return commonest_folder(self.files())
+    def _current(self, section: str) -> list[Item]:
+        items = self.items(section)
+        return [item for item in items if item.box != "x" and not item.text.startswith("~~")]
 
     def _head(self) -> list[str]:
         end = next((at for at, line in enumerate(self.lines) if line.startswith("##")), None)
         return self.lines[:end]
 
-    def _put(self, line: str, old: Iterable[bool], otherwise: int) -> None:
-        at = next((at for at, hit in enumerate(old) if hit), None)
+    def _fields(self) -> dict[int, tuple[str, str]]:
+        """By line, the name in lower case and the value. Front matter is not ours."""
+        found = enumerate(map(_FIELD.match, self._head()))
+        title = self._title_line() or 0
+        return {at: (m[1].lower(), m[2] or "") for at, m in found if m and at >= title}
+
+    def _title_line(self) -> int | None:
+        return next((at for at, line in enumerate(self._head()) if line.startswith("# ")), None)
+
+    def _memo_line(self) -> int | None:
+        return next((at for at, line in enumerate(self.lines) if line.startswith(_MEMO)), None)
+
+    def _put(self, line: str, at: int | None, otherwise: int) -> None:
         if at is None:
             self.lines.insert(otherwise, line)
         else:
             self.lines[at] = line
-
-
-def load(checkout: Checkout, path: str) -> WorkFile:
-    """A work file that is safe to change."""
-    work = WorkFile(path, checkout.read(path))
-    work.check()
-    return work
 
 
 def number_in(name: str) -> int | None:
@@ -174,17 +196,15 @@ def number_in(name: str) -> int | None:
 
 def name_in(typed: str) -> str:
     """The name of work that is given as `42`, `#42`, an issue's address or its own name."""
-    if found := re.fullmatch(
-        r"(?:#|https?://\S+/(issues|pull)/)?0*(\d+)(?:[/#?]\S*)?", typed.strip()
-    ):
-        if found[1] == "pull":
-            raise InputError(f"{typed} is a pull request, not an issue")
-        return found[2]
-    return typed.strip()
+    typed = typed.strip()
+    found = re.fullmatch(r"(?:#|https?://\S+/(issues|pull)/)?0*(\d+)(?:[/#?]\S*)?", typed)
+    if found and found[1] == "pull":
+        raise InputError(f"{typed} is a pull request, not an issue")
+    return found[2] if found else typed
 
 
 def label_of(name: str) -> str:
-    """`#42`, or the name of local work."""
+    """`#42`, or the name of local work, as messages have it."""
     return f"#{name}" if number_in(name) else name
 
 
@@ -195,8 +215,8 @@ def without_ref(text: str) -> str:
 
 def gist(text: str) -> str:
     """The same for two spellings of an item."""
-    said = without_ref(one_line(text)).removesuffix(" (replaced)")
-    return said.strip("~").rstrip(".")
+    said = without_ref(one_line(text)).removesuffix(_REPLACED).removesuffix(FROM_ISSUE)
+    return said.strip("~").rstrip(".").casefold()
 
 
 def fingerprint(text: str) -> str:
@@ -208,3 +228,7 @@ def commonest_folder(paths: Iterable[str]) -> str:
     """The folder that holds the most of these; "" is the root."""
     counted = Counter(map(posixpath.dirname, paths)).most_common(1)
     return counted[0][0] if counted else ""
+
+
+def _mark(step: str) -> str:
+    return fingerprint(gist(step))[:6]

@@ -22,7 +22,6 @@ if TYPE_CHECKING:
     from ropewalk.workflow.workspace import Workspace
 
 _SHOWN = 10
-_DASHES = "Text that starts with a dash needs an equals sign, as in --title=--force"
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -126,18 +125,20 @@ def _grow(space: "Workspace", args: Namespace) -> tuple[object, list[str]]:
 
 def _next(space: "Workspace", args: Namespace) -> tuple[object, list[str]]:
     from ropewalk.workflow import choosing, reports
+    from ropewalk.workflow.github import GitHub
 
     space.refresh()
+    github = GitHub(space.checkout.root)
     if args.create:
-        filed = choosing.create(space, args.create)
+        filed = choosing.create(space, github, args.create)
         return filed, reports.filed(filed)
-    found = choosing.choose(space, args.limit or (None if args.json else _SHOWN))
+    found = choosing.choose(space, github, args.limit or (None if args.json else _SHOWN))
     return found, reports.choices(found)
 
 
 def _add_remarks(parser: ArgumentParser, note: str) -> None:
     parser.add_argument("--note", default="", metavar="T", help=f"{note}; - reads it from stdin")
-    _add_repeated(parser, "--next", "a next step; these replace the last save's")
+    _add_repeated(parser, "--next", "a next step; these replace all but those written by hand")
     _add_repeated(parser, "--decision", "a decision, with its reason")
     _add_repeated(parser, "--learning", "something learned")
 
@@ -156,8 +157,9 @@ def _remarks(args: Namespace) -> "Remarks":
 
 
 def _refuse(parser: ArgumentParser, message: str) -> Any:
-    hint = f". {_DASHES}" * message.endswith("expected one argument")
-    ArgumentParser.error(parser, message + hint)
+    if message.endswith("expected one argument"):
+        message += ". Text that starts with a dash needs an equals sign, as in --title=--force"
+    ArgumentParser.error(parser, message)
 
 
 def _as_json(value: Any) -> Any:
