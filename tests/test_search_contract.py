@@ -246,3 +246,13 @@ def test_exact_finds_any_stretch_of_any_text(history, indexed):
         if (stretch := text[start : start + rng.randrange(5, 40)]).strip():
             holding = {f"s{number}" for number, text in enumerate(said) if stretch in text}
             assert set(found(archive, stretch, exact=True, limit=20)) == holding, stretch
+
+
+@pytest.mark.parametrize("query", ["outbox redis", "redis outbox mail", "redis outbox banana"])
+def test_words_from_several_messages_beat_their_chance_meeting_in_a_dump(history, indexed, query):
+    Transcript(history, "meant").prompt("Do we need Redis?").reply("No: mail goes to an outbox.")
+    filler = " ".join(f"line{n}" for n in range(900))
+    dump = filler.join(["redis ", " outbox ", " mail"])
+    Transcript(history, "dump").prompt("List it.").call("Bash", dump, command="ls")
+    Transcript(history, "other").prompt("A banana.")
+    assert found(indexed(), query) == ["meant", "dump"]

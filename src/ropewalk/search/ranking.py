@@ -1,4 +1,4 @@
-"""The query ladder: the phrase, all the words, their variants, and then any of them.
+"""The query ladder: the phrase, all the words together, their variants, and then any of them.
 
 A rung's scores lie above those of the next. Within a rung relevance comes first, and the kind of
 event and its age only break near ties.
@@ -17,8 +17,9 @@ from ropewalk.search.query import Query
 from ropewalk.store.entries import FACETS, SESSION_SHIFT, Facet
 from ropewalk.store.passages import Match, Scope, Term
 
-_PHRASE, _NEAR, _ALL_WORDS = 4.0, 3.0, 2.0  # Sentences score below 2.
+_PHRASE, _NEAR, ALL_WORDS = 4.0, 3.0, 2.0  # Sentences score below 2.
 _AS_TYPED = 1.2  # Not only by stem or without its punctuation.
+_SHORT = 2500  # Characters.
 _HALF_LIFE = 30 * 86_400
 _WEIGHTS: dict[Facet, float] = {
     "prompt": 0.12, "edit": 0.09, "error": 0.08, "reply": 0.07, "typed": 0.07, "command": 0.05,
@@ -54,36 +55,45 @@ class Ranking(NamedTuple):
     found: list[Found]
     terms: list[Term]
 
+    def followed_by(self, other: "Ranking", limit: int) -> "Ranking":
+        """These sessions, and then the other's."""
+        taken = {one.id >> SESSION_SHIFT for one in self.found}
+        rest = [one for one in other.found if one.id >> SESSION_SHIFT not in taken]
+        return Ranking((self.found + rest)[:limit], self.terms + other.terms)
+
 
 def rank(passages: Index, query: Query, scope: Scope, limit: int, rescore: Rescore) -> Ranking:
-    """Go down the ladder until something is found. `rescore` has its say on the last rung."""
+    """Go down the ladder until there is enough. `rescore` has its say on the last rung."""
     if not query.words:
         return literally(passages, query.text, scope, limit)
     terms = [word.term for word in query.subject]
-    found = _as_typed(passages, query, scope, limit, terms)
-    # Where a question stands word for word it was asked, perhaps just now, and not answered.
-    if found and (len(found) >= limit or not query.is_question):
-        return Ranking(found, terms)
-    from ropewalk.search import loose
-
-    looser = loose.rank(passages, query, scope, limit, rescore)
-    taken = {one.id >> SESSION_SHIFT for one in found}
-    found += [one for one in looser.found if one.id >> SESSION_SHIFT not in taken]
-    return Ranking(found[:limit], looser.terms)
-
-
-def _as_typed(
-    passages: Index, query: Query, scope: Scope, limit: int, terms: list[Term]
-) -> list[Found]:
-    """The best passages with the phrase and then, unless it is a sentence, with all its words."""
     several = len(query.words) > 1
     matches = passages.matching([(query.phrase,)] if several else terms, scope)
     rungs = dict.fromkeys((match[0] for match in matches), _PHRASE)
+    # Where a question stands word for word it was asked, perhaps just now, and not answered.
+    settled = bool(matches) and not query.is_question
     if several and not query.is_sentence and len({at >> SESSION_SHIFT for at in rungs}) < limit:
         apart = [match for match in passages.matching(terms, scope) if match[0] not in rungs]
-        if apart:
-            rungs |= closeness(passages, terms, apart)
-            matches += apart
+        rungs |= closeness(passages, terms, apart)
+        matches += [match for match in apart if match[0] in rungs]
+    found = _as_typed(passages, query, scope, limit, matches, rungs)
+    if settled or len(found) >= limit:
+        return Ranking(found, terms)
+    from ropewalk.search import loose
+
+    looser = loose.rank(passages, query, scope, limit, rescore, filling=bool(found))
+    return Ranking(found, terms).followed_by(looser, limit)
+
+
+def _as_typed(
+    passages: Index,
+    query: Query,
+    scope: Scope,
+    limit: int,
+    matches: list[Match],
+    rungs: dict[int, float],
+) -> list[Found]:
+    """The best of the matches, by whether they have the query's spelling and signs."""
     spelling: list[Term] = [(piece,) for piece in query.pieces]
     reads = _MOST_READS if query.is_punctuated else FEW_READS
     found = best_by_session(passages, matches, rungs, limit, spelling, reads)
@@ -104,9 +114,15 @@ def literally(
 
 
 def closeness(passages: Index, terms: list[Term], matches: list[Match]) -> dict[int, float]:
-    """The rung of each passage that has all the terms."""
+    """The rung of passages that have all the terms. Far apart in a long one, that is chance."""
+    if len(terms) == 1 or not matches:
+        return dict.fromkeys((match[0] for match in matches), _NEAR)
     near = passages.holding([term[0] for term in terms])
-    return {at: _NEAR if at in near else _ALL_WORDS for at, *_ in matches}
+    return {
+        at: _NEAR if at in near else ALL_WORDS
+        for at, _, size, _ in matches
+        if at in near or size <= _SHORT
+    }
 
 
 def best_by_session(

@@ -48,6 +48,7 @@ class Store:
         self.projects = Projects(self._db)
         self.notes = Notes(self._db)
         self.cache = Cache(self._db)
+        self._follower = BlockReader(self._db)  # Small steps mostly stay in the frame that it has.
 
     @cached_property
     def settings(self) -> config.Settings:
@@ -123,8 +124,16 @@ class Store:
         start = cursor["events"] if cursor else 0
         first, last = id_range(self._number(session_id))
         end = first + start + limit - 1 if limit else last
-        events = [event for event, _ in BlockReader(self._db).between(first + start, end)]
+        events = [event for event, _ in self._follower.between(first + start, end)]
         return events, {"events": start + len(events)}
+
+    def last_events(self, session_id: str, count: int) -> list[Event]:
+        """At least the last `count` events that were stored, joined."""
+        first, _ = id_range(self._number(session_id))
+        last = first + int(self.version(session_id)) - 1
+        reader = BlockReader(self._db)
+        start = reader.start_of(max(first, last - count + 1))
+        return joined(event for event, _ in reader.between(max(start, first), last))
 
     def locate(self, ref: str) -> tuple[Session, Event]:
         """The event behind a ref, joined, with its session."""

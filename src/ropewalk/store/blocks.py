@@ -55,8 +55,7 @@ class BlockReader:
     def __init__(self, database: Database, in_full: bool = True) -> None:
         self._db = database
         self._in_full = in_full
-        self._frame = 0
-        self._text = b""
+        self._last = (0, b"")  # A frame and its text, as one value so that threads can share it.
 
     def one(self, id: int) -> Event:
         """The event with this id."""
@@ -64,6 +63,10 @@ class BlockReader:
         ((first, frame, data),) = self._db.rows(sql, id)
         line = unpack(data).split(b"\n", id - first + 1)[id - first]
         return self._event(line, frame, partly=True)
+
+    def start_of(self, id: int) -> int:
+        """The first id of the block that holds this one."""
+        return self._db.value("SELECT max(first) FROM blocks WHERE first<=?", id) or id
 
     def between(self, start: int, end: int) -> Iterator[tuple[Event, bool]]:
         """The events of the blocks in a range of ids, and whether each was recorded directly."""
@@ -80,9 +83,8 @@ class BlockReader:
         def holds(data: bytes) -> bool:
             return spelt.lower() in data.lower() if any_case else spelt in data
 
-        start = self._db.value("SELECT max(first) FROM blocks WHERE first<=?", start) or start
         last_frame, frame_has_it = 0, False
-        for first, frame, _, block in self._blocks(start, end):
+        for first, frame, _, block in self._blocks(self.start_of(start), end):
             if frame != last_frame:
                 last_frame, frame_has_it = frame, holds(self._frame_text(frame))
             if frame_has_it or holds(block):
@@ -109,9 +111,11 @@ class BlockReader:
         return event_of(fields)
 
     def _frame_text(self, frame: int) -> bytes:
-        if frame != self._frame:
-            self._frame, self._text = frame, self._unpacked(frame, -1)
-        return self._text
+        known, text = self._last
+        if known != frame:
+            text = self._unpacked(frame, -1)
+            self._last = frame, text
+        return text
 
     def _unpacked(self, frame: int, length: int) -> bytes:
         data = self._db.value("SELECT data FROM frames WHERE id=?", frame)
