@@ -3,6 +3,8 @@
 import json
 import os
 import shutil
+import subprocess
+import sys
 
 import pytest
 from made_up import Transcript
@@ -63,17 +65,20 @@ def test_on_a_new_machine_it_says_what_to_do_and_makes_nothing(home):
     assert not os.path.exists(os.environ["ROPEWALK_HOME"])
 
 
-def test_a_python_that_is_gone_is_noticed_though_the_hook_exits_0(cli, store, tmp_path):
-    install("codex", "opencode", launcher=Launcher(str(tmp_path / "gone" / "python"), {}))
+def test_a_python_that_is_gone_or_lacks_ropewalk_is_noticed_though_hooks_exit_0(cli, tmp_path):
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "bare"], check=True)
+    install("codex", "opencode", launcher=Launcher(str(tmp_path / "bare/bin/python"), {}))
+    install("gemini", launcher=Launcher(str(tmp_path / "gone" / "python"), {}))
 
     found = checks()
 
     for name in ("codex", "opencode"):
-        assert found[name].status == "warn"
+        assert "another installation" in found[name].detail
         for part in ("hooks", "mcp"):
             assert found[f"{name} {part}"].status == "fail"
             assert f"ropewalk install {name}" in found[f"{name} {part}"].fix
-    assert "trust" in found["codex settings"].fix
+    assert "trust" in found["codex settings"].detail
+    assert "python is gone" in found["gemini"].detail
     assert "fix: " in cli("doctor", code=1).stdout
 
 

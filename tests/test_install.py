@@ -238,6 +238,13 @@ def test_uninstall_knows_its_hooks_even_without_the_receipt(cli, home):
     (home / ".gemini" / "ropewalk-install.json").unlink()
     cli("uninstall")
     assert b"ropewalk" not in b"".join(filter(None, snapshot(home).values()))
+    assert not list(home.rglob("ropewalk*"))
+
+
+def test_what_is_reported_as_deleted_is_never_a_folder_of_the_users(cli, home):
+    write(home / ".codex" / "skills" / "mine" / "SKILL.md", "Mine.")
+    install("codex")
+    assert "delete ~/.codex/skills/ropewalk-* (18 files)" in cli("uninstall").stdout
 
 
 def test_settings_opt_into_hooks_and_cannot_block_an_uninstall(home, tmp_path):
@@ -319,6 +326,33 @@ def test_links_are_followed_and_modes_kept(home):
     assert stat.S_IMODE((home / ".claude.json").stat().st_mode) == 0o600
 
 
+@posix
+def test_files_that_a_dotfile_manager_took_over_stay_shared(home):
+    shared = write(home / "dotfiles" / "settings.json", "{}\n")
+    (home / ".gemini").mkdir()
+    (home / ".gemini" / "settings.json").hardlink_to(shared)
+    install("gemini")
+    agent = home / ".gemini" / "agents" / "ropewalk-save.md"
+    agent.symlink_to(agent.rename(shared.with_name("save.md")))
+    assert "hooks" in values(shared)
+
+    uninstall("gemini")
+
+    assert shared.read_text() == "{}\n" and not list(home.rglob("*save.md"))
+
+
+def test_read_only_settings_are_refused_but_can_be_planned_for(home, monkeypatch):
+    path = write(home / ".gemini" / "settings.json", "{}")
+    monkeypatch.setattr(os, "access", lambda file, mode: file != path.resolve())  # Even for root.
+    plan = Plan(*clients.named(["gemini"]), Launcher.current())
+    with pytest.raises(InputError, match=r"settings\.json is read-only"):
+        plan.apply()
+    assert list(path.parent.iterdir()) == [path]
+
+    write(path, next(change.after for change in plan.changes if change.path == path))
+    assert path not in [change.path for change in install("gemini").changes]
+
+
 def test_variables_move_each_clients_folder(home, tmp_path, monkeypatch):
     for variable in ("CLAUDE_CONFIG_DIR", "CODEX_HOME", "GEMINI_CLI_HOME", "XDG_CONFIG_HOME"):
         monkeypatch.setenv(variable, str(tmp_path / "moved" / variable))
@@ -326,6 +360,9 @@ def test_variables_move_each_clients_folder(home, tmp_path, monkeypatch):
         install(name)
     assert snapshot(home) == {}
     assert (tmp_path / "moved" / "CLAUDE_CONFIG_DIR" / ".claude.json").exists()
+    for name in reversed(clients.NAMES):
+        uninstall(name)
+    assert not (tmp_path / "moved").exists()
 
 
 @pytest.fixture
@@ -372,7 +409,6 @@ def test_a_package_that_was_found_through_pythonpath_is_found_again(monkeypatch)
 
 
 @posix
-@pytest.mark.integration
 @pytest.mark.integration
 @pytest.mark.skipif(not shutil.which("pwsh"), reason="PowerShell is not installed")
 def test_the_windows_command_runs_in_powershell(awkward, home):

@@ -1,5 +1,6 @@
 """Checks each link between a client and the archive, and names the fix for what is broken."""
 
+import os
 import shutil
 from collections.abc import Callable, Iterator
 from functools import cache, partial
@@ -36,7 +37,7 @@ def examine(fix: bool = False) -> Iterator[Check]:
         try:
             yield from _client(client, handshake)
         except (RopewalkError, OSError) as error:
-            yield Check(client.NAME, "fail", str(error), f"then `ropewalk install {client.NAME}`")
+            yield Check(client.NAME, "fail", str(error), "correct that, and run this again")
 
 
 def _client(client: Client, handshake: Callable[[tuple[str, ...]], int]) -> Iterator[Check]:
@@ -49,10 +50,16 @@ def _client(client: Client, handshake: Callable[[tuple[str, ...]], int]) -> Iter
         else:
             yield Check(name, "fail", "its plugin cannot find `ropewalk` on PATH", again)
         return
+    python = installer.Receipt.of(client).python
+    if python and not os.path.exists(python):
+        yield Check(name, "fail", f"nothing runs, because {python} is gone", again)
+        return
     plan = installer.Plan(client, Launcher.current())
-    if plan.changes:
-        files = ", ".join(sorted({change.path.name for change in plan.changes})[:4])
-        detail = f"wired for another version, Python, store or settings ({files})"
+    if outdated := sorted({change.path.name for change in plan.changes} - {installer.RECEIPT}):
+        if python in ("", Launcher.current().python):
+            detail = f"`install` would now write other text in {', '.join(outdated[:4])}"
+        else:
+            detail = f"wired to another installation of ropewalk, that of {python}"
         yield Check(name, "warn", detail, f"{again}; --dry-run shows the difference")
     else:
         yield Check(name, "ok", f"wired in {client.folder()}")
@@ -73,7 +80,7 @@ def _hooks(plan: installer.Plan) -> str:
     commands: set[str | tuple[str, ...]]
     commands = {text for entry in groups for text in strings(entry.value) if MARK in text}
     if plan.client.NAME == opencode.NAME:
-        commands = {tuple(argv) for argv in [opencode.hook_argv()] if argv}
+        commands = {tuple(argv)} if (argv := opencode.hook_argv()) else set()
     if not commands:
         raise RopewalkError("none of ours is registered")
     for command in commands:

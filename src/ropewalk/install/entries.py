@@ -41,13 +41,14 @@ def added(text: str, entries: Sequence[Entry]) -> tuple[str, Trail, list[Entry]]
     root = ""
     if jsonc.is_empty(text):
         newline = "\r\n" if "\r\n" in text else "\n"
-        root = newline * bool(text.strip("\ufeff")) + "{}" + newline
+        root = f"{newline}{{}}{newline}" if text.strip("\ufeff") else f"{{}}{newline}"
     document = Document(text + root)
     containers: dict[tuple[str, ...], str | None] = {}
     rules, left_out = [], []
     for entry in entries:
         if _is_taken(document, entry):
-            left_out += [entry] * (not isinstance(entry.value, str))
+            if not isinstance(entry.value, str):  # Their rule is the same as ours.
+                left_out.append(entry)
             continue
         parent = entry.place if entry.listed else entry.place[:-1]
         for place in (parent[:depth] for depth in range(len(parent) + 1)):

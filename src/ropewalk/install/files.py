@@ -1,5 +1,6 @@
 """Reads and replaces other programs' files without harming them."""
 
+import errno
 import os
 import stat
 import tempfile
@@ -62,7 +63,10 @@ def check_writable(path: Path) -> None:
         raise InputError(f"{folder} is not a folder; move it away and run this again")
     for needed in (target, folder):
         if needed.exists() and not os.access(needed, os.W_OK):
-            raise InputError(f"{needed} is read-only; make it writable and run this again")
+            raise InputError(
+                f"{needed} is read-only; make it writable and run this again, or make the changes "
+                "that --dry-run shows wherever that file comes from"
+            )
 
 
 def replace(path: Path, before: str | None, after: str | None) -> None:
@@ -77,8 +81,9 @@ def replace(path: Path, before: str | None, after: str | None) -> None:
     try:
         with open(handle, "wb") as file:
             file.write(after.encode())
-            file.flush()
-            os.fsync(handle)
+            if before is not None:  # Only then is there something to lose in a crash.
+                file.flush()
+                os.fsync(handle)
         if before is None:
             os.chmod(draft, 0o700 if after.startswith("#!") else 0o600)
         else:
@@ -87,9 +92,23 @@ def replace(path: Path, before: str | None, after: str | None) -> None:
             with suppress(AttributeError, PermissionError):  # Not on Windows, and only for root.
                 os.chown(draft, old.st_uid, old.st_gid)
         _expect(path, before)
-        os.replace(draft, target)
+        if not _renamed(draft, target):
+            target.write_bytes(after.encode())
     finally:
         Path(draft).unlink(missing_ok=True)
+
+
+def _renamed(draft: str, target: Path) -> bool:
+    """A file that is shared by a hard link, or mounted into a container, must stay the same one."""
+    if target.exists() and target.stat().st_nlink > 1:
+        return False
+    try:
+        os.replace(draft, target)
+    except OSError as error:
+        if error.errno != errno.EBUSY:
+            raise
+        return False
+    return True
 
 
 def _expect(path: Path, text: str | None) -> None:

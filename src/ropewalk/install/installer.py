@@ -38,6 +38,7 @@ class Change(NamedTuple):
 class Receipt:
     """Names are relative to the client's folder. It holds none of the user's own settings."""
 
+    python: str = ""
     options: dict[str, bool] = field(default_factory=dict)
     digests: dict[str, str] = field(default_factory=dict)  # Of the files that are wholly ours.
     trails: dict[str, Trail] = field(default_factory=dict)
@@ -54,7 +55,7 @@ class Receipt:
 
 
 class Plan:
-    """The changes for one client. Making a plan writes nothing, and refuses what is unsafe.
+    """The changes for one client. Making a plan writes nothing, and refuses what is ambiguous.
 
     Options that are not given stay as they were at the last install.
     """
@@ -69,7 +70,8 @@ class Plan:
         self._folder = client.folder()
         self._remove = remove
         self._old = Receipt.of(client)
-        self._new = Receipt(self._old.options | options, created=list(self._old.created))
+        self._new = Receipt(launcher.python, self._old.options | options)
+        self._new.created += self._old.created
         # No project has a say in the user's hooks, and broken settings never block an uninstall.
         settings = config.Settings() if remove else config.load(cwd=config.default_home())
         self.options = Options(
@@ -80,11 +82,20 @@ class Plan:
         self._plan(client.wiring(launcher, self.options))
 
     def apply(self) -> None:
-        """Make the changes."""
+        """Make the changes, or none if a file is read-only."""
+        for change in self.changes:
+            files.check_writable(change.path)
+        leftovers = set(map(self._path, self._new.created))
         for change in self.changes:
             files.replace(change.path, change.before, change.after)
-        for path in sorted(map(self._path, self._new.created), reverse=True):
-            with suppress(OSError):  # Only what we made, and only once it is empty.
+            if change.after is None:  # What bears our name is ours, even if the receipt is lost.
+                name = Path(os.path.relpath(change.path, self._folder))
+                named = (it for it in (name, *name.parents) if "ropewalk" in str(it))
+                leftovers.update(map(self._path, named))
+        for path in sorted(leftovers, reverse=True):
+            if path.is_symlink() and not path.exists() and path.name not in self._old.trails:
+                path.unlink()
+            with suppress(OSError):  # Only once it is empty.
                 path.rmdir()
 
     def _plan(self, wiring: Wiring) -> None:
@@ -98,9 +109,8 @@ class Plan:
         text = None if self._remove else json.dumps(asdict(self._new), indent=1) + "\n"
         if (before := files.read(receipt)) != text:
             # First in and last out, so that an interrupted run can still be undone.
-            self.changes.insert(len(self.changes) * self._remove, Change(receipt, before, text))
-        for change in self.changes:
-            files.check_writable(change.path)
+            at = len(self.changes) if self._remove else 0
+            self.changes.insert(at, Change(receipt, before, text))
 
     def _plan_settings(self, name: str, wanted: Sequence[Entry]) -> None:
         path = self._path(name)
@@ -113,7 +123,7 @@ class Plan:
                 text, trail, left_out = entries.added(text, wanted)
                 self.kept += [f"{'.'.join(entry.place)} in {path}" for entry in left_out]
             has = entries.present(text, trail)
-        if wanted and had == has and name in self._old.trails:
+        if wanted and had == has:
             # Codex trusts a hook by its position, so nothing is moved without need.
             text, trail = before or "", old_trail
         if wanted:
@@ -126,18 +136,17 @@ class Plan:
         with files.refusing(path):
             table = toml_table.server(before or "")
             if table and not toml_table.is_ours(table):
-                self.kept += [f"{toml_table.NAME} in {path}"] * bool(wanted)
+                if wanted:
+                    self.kept.append(f"{toml_table.NAME} in {path}")
                 return
-            # Codex adds keys of its own, such as approvals.
-            ours = (
-                {key: table[key] for key in ("env", *wanted) if key in table} if wanted else table
-            )
+            if wanted:  # Codex adds keys of its own, such as approvals.
+                table = {key: table[key] for key in ("env", *wanted) if key in table}
             text = before or ""
-            if ours != wanted:
+            if table != wanted:
                 text = toml_table.removed(text)
                 text = toml_table.added(text, wanted) if wanted else text
         place = tuple(toml_table.NAME.split("."))
-        had, has = ([Entry(place, it)] * bool(it) for it in (ours, wanted))
+        had, has = ([Entry(place, value)] if value else [] for value in (table, wanted))
         self._edit(name, before, text, had, has)
 
     def _plan_file(self, name: str, ours: str | None) -> None:
@@ -148,7 +157,7 @@ class Plan:
             return
         if after is not None:
             self._new.digests[name] = _digest(after)
-        self._change(name, Change(path, before, after))
+        self._change(Change(path, before, after))
 
     def _edit(
         self, name: str, before: str | None, text: str, had: list[Entry], has: list[Entry]
@@ -158,17 +167,17 @@ class Plan:
             self._new.created.append(name)
         gone = not text and (before is None or name in self._new.created)
         added, removed = [it for it in has if it not in had], [it for it in had if it not in has]
-        self._change(name, Change(self._path(name), before, None if gone else text, added, removed))
+        self._change(Change(self._path(name), before, None if gone else text, added, removed))
 
-    def _change(self, name: str, change: Change) -> None:
+    def _change(self, change: Change) -> None:
         if change.before != change.after:
             self.changes.append(change)
-        folders = [*map(Path.as_posix, Path(name).parents), ".."]
-        for folder in folders if change.after is not None else ():
-            if not self._path(folder).exists() and folder not in self._new.created:
-                self._new.created.append(folder)
+        missing = (folder for folder in change.path.parents if not folder.exists())
+        for folder in missing if change.after is not None else ():
+            if (name := os.path.relpath(folder, self._folder)) not in self._new.created:
+                self._new.created.append(name)
 
-    def _path(self, name: str) -> Path:
+    def _path(self, name: str | Path) -> Path:
         return Path(os.path.normpath(self._folder / name))  # `..` must not follow a link.
 
 

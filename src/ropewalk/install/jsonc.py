@@ -1,4 +1,7 @@
-"""Edits JSON with comments in place. Removing what was added gives back the same text."""
+"""Edits JSON with comments in place. Removing what was added gives back the same text.
+
+The well-kept libraries only parse. The standard parser does that here too, on a masked copy.
+"""
 
 import json
 import re
@@ -38,7 +41,9 @@ class Document:
         """Append to an object, or with no key to a list."""
         container = self._found(parent)
         if self.text[container.value] != ("[" if key is None else "{"):
-            raise ValueError(f"{dotted(parent)} must be {'a list' if key is None else 'an object'}")
+            raise ValueError(
+                f"{_dotted(parent)} must be {'a list' if key is None else 'an object'}"
+            )
         items = list(self._items(container))
         inside = self.text[container.value : container.end - 1]
         at = container.value + len(inside.rstrip())
@@ -50,9 +55,11 @@ class Document:
         lines = json.dumps(value, indent=None if one_line else unit, ensure_ascii=False)
         lead = " " if one_line else self.newline + indent
         new = lead + ("" if key is None else f"{json.dumps(key)}: ") + lines.replace("\n", lead)
-        if not items:
-            self._splice((at, at, new + (self.newline + outer) * (not inside.strip(" \t{["))))
-        elif "," in self._bare[items[-1].end : at]:
+        if not inside.strip(" \t{["):  # The closing bracket needs a line of its own.
+            self._splice((at, at, new + self.newline + outer))
+        elif not items:
+            self._splice((at, at, new))
+        elif "," in self._bare[items[-1].end : at]:  # They like trailing commas.
             self._splice((at, at, new + ","))
         else:
             self._splice((items[-1].end, items[-1].end, ","), (at, at, new))
@@ -66,9 +73,11 @@ class Document:
             start = item.start  # What follows must not become part of the comment.
         items = list(self._items(container))
         cuts = [(start, item.end, "")]
-        commas = [self._comma_after(item)]
-        commas += [self._comma_after(items[-2])] if len(items) > 1 else []
-        cuts += [(comma, comma + 1, "") for comma in commas if comma][:1]
+        comma = self._comma_after(item)
+        if comma is None and len(items) > 1:  # It is the last.
+            comma = self._comma_after(items[-2])
+        if comma is not None:
+            cuts.append((comma, comma + 1, ""))
         self._splice(*sorted(cuts))
 
     def blank(self, place: Place) -> str | None:
@@ -114,7 +123,7 @@ class Document:
         for depth, key in enumerate(place, 1):
             found = [child for child in self._items(item) if child.key == key]
             if len(found) > 1:
-                raise ValueError(f"{dotted(place[:depth])} is given twice")
+                raise ValueError(f"{_dotted(place[:depth])} is given twice")
             if not found:
                 return None
             item = found[0]
@@ -139,8 +148,9 @@ class Document:
     def _next(self, at: int) -> int:
         return next(_GAP.finditer(self._strict, at)).end()
 
-    def _comma_after(self, item: _Item) -> int:
-        return max(self._bare.find(",", item.end, self._next(item.end)), 0)
+    def _comma_after(self, item: _Item) -> int | None:
+        at = self._bare.find(",", item.end, self._next(item.end))
+        return None if at < 0 else at
 
     def _indent(self, at: int) -> str:
         line = self.text[self.text.rfind("\n", 0, at) + 1 : at]
@@ -156,7 +166,7 @@ def is_empty(text: str) -> bool:
     return not _spaced(_without_comments(text)).strip()
 
 
-def dotted(place: Place) -> str:
+def _dotted(place: Place) -> str:
     """A place as messages name it."""
     return ".".join(key for key in place if isinstance(key, str))
 

@@ -1,6 +1,7 @@
 """How a client starts this very installation of ropewalk, whatever its own PATH is."""
 
 import os
+import re
 import shlex
 import sys
 from pathlib import Path
@@ -38,10 +39,16 @@ class Launcher(NamedTuple):
         """The shell in which clients run commands on this system."""
         return "powershell" if self.windows else "sh"
 
+    @property
+    def is_temporary(self) -> bool:
+        """Whether it is in a cache that gets cleared, as those of `uvx` and `pipx run` are."""
+        above_environment = Path(self.python).parents[2:]
+        return any((folder / "CACHEDIR.TAG").exists() for folder in above_environment)
+
     def argv(self, *words: str) -> list[str]:
         """A command that is run without a shell, and needs `env`."""
         # -P keeps a project's own json.py from being imported, and -E ignores its PYTHONPATH.
-        flags = "-" + "E" * ("PYTHONPATH" not in self.env) + MARK
+        flags = f"-{MARK}" if "PYTHONPATH" in self.env else f"-E{MARK}"
         return [self.python, *flags.split(), *words]
 
     def server(self) -> dict[str, object]:
@@ -70,4 +77,4 @@ class Launcher(NamedTuple):
 
 def _literal(text: str) -> str:
     """PowerShell takes typographic quotes for quotes too."""
-    return "'" + "".join(letter * (1 + (letter in "'‘’‚‛")) for letter in text) + "'"
+    return "'" + re.sub("['‘’‚‛]", r"\g<0>\g<0>", text) + "'"

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ropewalk.events import Verb
-from ropewalk.install.toml_table import spelled
+from ropewalk.install import toml_table
 from ropewalk.workflow import prompts
 
 commands = prompts.commands
@@ -21,7 +21,7 @@ def markdown(body: str, fields: Mapping[str, Any]) -> str:
 
 def toml(**fields: Any) -> str:
     """Top-level keys."""
-    return "".join(f"{name} = {spelled(value)}\n" for name, value in fields.items())
+    return "\n".join([*toml_table.pairs(fields), ""])
 
 
 def skill_files() -> dict[str, str]:

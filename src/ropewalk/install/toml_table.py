@@ -1,6 +1,7 @@
 """Appends our server's table to Codex's TOML and takes it out, leaving all other bytes alone.
 
 Codex edits the file too, and moves comments, so the table is found by its header and not by marks.
+tomlkit would not do: it regroups arrays of tables, and deletes the comment below a table with it.
 """
 
 import json
@@ -45,7 +46,7 @@ def is_ours(table: dict[str, Any]) -> bool:
 def added(text: str, table: dict[str, Any]) -> str:
     """The text with the table at its end, before the last line break."""
     newline = "\r\n" if "\r\n" in text else "\n"
-    lines = [f"[{NAME}]", *(f"{key} = {spelled(value)}" for key, value in table.items())]
+    lines = [f"[{NAME}]", *pairs(table)]
     if not text.strip("\ufeff"):
         return text + newline.join([*lines, ""])
     body = text.removesuffix("\n").removesuffix("\r")
@@ -71,8 +72,12 @@ def removed(text: str) -> str:
     return new
 
 
-def spelled(value: Any) -> str:
-    """A string, a list of strings or a table of them, in TOML."""
+def pairs(table: dict[str, Any]) -> list[str]:
+    """The `key = value` lines of a table that holds strings, numbers, lists and tables of those."""
+    return [f"{key} = {_spelled(value)}" for key, value in table.items()]
+
+
+def _spelled(value: Any) -> str:
     if isinstance(value, dict):
-        return f"{{ {', '.join(f'{key} = {spelled(item)}' for key, item in value.items())} }}"
+        return f"{{ {', '.join(pairs(value))} }}"
     return json.dumps(value, ensure_ascii=False)

@@ -2,9 +2,9 @@
 
 import posixpath
 import re
+import zlib
 from collections import Counter
 from collections.abc import Iterable
-from hashlib import sha256
 from typing import NamedTuple
 
 from ropewalk.errors import InputError
@@ -220,8 +220,8 @@ def gist(text: str) -> str:
 
 
 def fingerprint(text: str) -> str:
-    """A short name for a text, whatever its spacing, that gives no secret away."""
-    return sha256(" ".join(text.split()).encode("utf-8", "replace")).hexdigest()[:12]
+    """A short name for a text, whatever its spacing, from which the text cannot be read."""
+    return format(zlib.crc32(" ".join(text.split()).encode("utf-8", "replace")), "08x")
 
 
 def commonest_folder(paths: Iterable[str]) -> str:
@@ -231,4 +231,4 @@ def commonest_folder(paths: Iterable[str]) -> str:
 
 
 def _mark(step: str) -> str:
-    return fingerprint(gist(step))[:6]
+    return fingerprint(gist(step))

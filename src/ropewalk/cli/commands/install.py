@@ -14,6 +14,7 @@ from ropewalk.cli.opening import progress_bar
 from ropewalk.cli.terminal import styled, warn
 from ropewalk.errors import InputError, RopewalkError
 from ropewalk.install import clients, installer, report
+from ropewalk.install.clients import claude_code
 from ropewalk.install.launch import Launcher
 
 
@@ -38,9 +39,16 @@ def add_clients(parser: ArgumentParser, default: str) -> None:
 def run(args: Namespace) -> int:
     chosen = clients.named(args.clients) or list(filter(clients.is_present, clients.named()))
     if not chosen:
-        raise RopewalkError(f"no client was found; name one of {', '.join(clients.NAMES)}")
+        raise RopewalkError(
+            "no coding agent was found on the PATH or in its usual folder; to wire one in anyway, "
+            f"name it: {', '.join(clients.NAMES)}"
+        )
+    if args.statusline and claude_code not in chosen:
+        raise InputError(
+            "only Claude Code has a status line; add claude-code, or drop --statusline"
+        )
     if args.allow is None and not args.dry_run and _can_ask(chosen):
-        print("Let the read-only tools run without a prompt? [y/N] ", end="", flush=True)
+        print("Let agents search and read the archive without a prompt? [y/N] ", end="", flush=True)
         args.allow = sys.stdin.readline().strip().lower() in ("y", "yes")
     given = {"allow": args.allow, "statusline": args.statusline}
     options = {name: value for name, value in given.items() if value is not None}
@@ -67,12 +75,12 @@ def carry_out(
     for client in chosen:
         try:
             plan = installer.Plan(client, Launcher.current(), **options)
-        except InputError as error:
+            if not dry_run:
+                plan.apply()
+        except (RopewalkError, OSError) as error:
             warn(f"{client.NAME}: {error}")
-            code = 2
+            code = max(code, 2 if isinstance(error, InputError) else 1)
             continue
-        if not dry_run:
-            plan.apply()
         print(styled(client.NAME, "bold"))
         for line in report.changes(plan, in_full=dry_run):
             print(styled(f"  {line}"))

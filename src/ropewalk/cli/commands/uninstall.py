@@ -7,9 +7,8 @@ example:
 
 from argparse import ArgumentParser, Namespace
 
-from ropewalk import config
 from ropewalk.cli.commands.install import add_clients, carry_out
-from ropewalk.install import clients, installer
+from ropewalk.install import clients, installer, report
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -17,9 +16,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    chosen = clients.named(args.clients) or list(filter(installer.has_traces, clients.named()))
+    named = clients.named(args.clients)
+    chosen = named or list(filter(installer.has_traces, clients.named()))
     _, code = carry_out(chosen, args.dry_run, remove=True)
     if not chosen:
-        print("ropewalk is not installed in any client.")
-    print(f"The archive stays in {config.default_home()}.")
+        print("No client has anything that `install` added.")
+    for line in report.what_stays(named or clients.named()):
+        print(line)
     return code

@@ -56,15 +56,17 @@ def hindrances() -> Iterator[Hindrance]:
     if files.within(values, "mcp_servers", "ropewalk", "enabled") is False:
         yield Hindrance("the MCP server is switched off", f"set it to enabled in {path}")
     states = files.within(values, "hooks", "state")
+    hooks = list(_our_hooks())
     untrusted = [
         event
-        for event, key, digest in _our_hooks()
+        for event, key, digest in hooks
         if files.within(states, key, "trusted_hash") != digest
         or files.within(states, key, "enabled") is False
     ]
     if untrusted:
-        problem = f"Codex skips the hooks until you trust them ({', '.join(untrusted)})"
-        yield Hindrance(problem, "start `codex` and trust them when it asks, or type /hooks")
+        which = "the hooks" if len(untrusted) == len(hooks) else ", ".join(untrusted)
+        problem = f"it skips {which} until you trust them"
+        yield Hindrance(problem, "start `codex` and accept when it asks, or type /hooks there")
 
 
 def _our_hooks() -> Iterator[tuple[str, str, str]]:
