@@ -1,5 +1,6 @@
 import os
 import random
+import textwrap
 
 import planted
 import pytest
@@ -74,6 +75,56 @@ def test_a_definition_keeps_its_comment_and_decorator():
     found = curate.excerpt(text, "shop.py", "mergeRefund", 100)
     assert "\t# Why.\n" in found.text
     assert "\t@cached\n" in found.text
+
+
+def test_a_method_comes_alone_under_its_class_and_nothing_unrelated_fills_the_budget():
+    methods = textwrap.indent(source(), "    ")
+    text = f"class Shop:\n{methods}\nclass Outlet:\n{methods}"
+    found = curate.excerpt(text, "shop.py", "Outlet.mergeRefund", 110)
+    assert shown(found) >= {number + 181 for number in lines_of("mergeRefund", text)}
+    assert "class Outlet" in found.text
+    roomy = curate.excerpt(text, "shop.py", "where is mergeRefund?", 1200)
+    assert len(shown(roomy)) < 130 and roomy.text.count("def ") == 2 * len(NAMES)
+
+
+@pytest.mark.parametrize(
+    ("name", "about"),
+    [
+        ("validate_port", "port validation"),
+        ("_tunnel", "what does the tunnelling do?"),
+        ("load_auth_config", "authentication"),
+        ("getreply", "how are the replies read"),
+        ("remove_row", "delete"),
+        ("isInState", "is it in a state"),
+    ],
+)
+def test_a_question_need_not_spell_the_name(name, about):
+    text = source().replace("countRefund", name).replace("first(1)", "first(1)  # What it does.")
+    assert lines_of(name, text) <= shown(curate.excerpt(text, "shop.py", about, 120))
+
+
+def test_a_definition_too_large_with_its_comment_comes_without():
+    text = source("go").replace("func mergeRefund", "// Some history.\n" * 60 + "func mergeRefund")
+    found = curate.excerpt(text, "shop.go", "mergeRefund", 120)
+    assert lines_of("mergeRefund", text) <= shown(found)
+
+
+@pytest.mark.parametrize(
+    ("name", "title"),
+    [("a.rst", "NAME\n-----\n"), ("a.md", "NAME\n=====\n"), ("a.txt", "  1. NAME.\n")],
+)
+def test_a_chapter_is_found_by_its_title(name, title):
+    body = "\n  Some words that say little.\n\n  Some more of them.\n\n"
+    text = "".join(title.replace("NAME", chapter) + body for chapter in NAMES)
+    found = curate.excerpt(text, name, "mergeRefund", 100)
+    assert lines_of("mergeRefund", text) <= shown(found) and len(shown(found)) < 25
+
+
+def test_a_plan_is_read_for_what_it_says_of_this_file():
+    filler = " ".join(f"word{number}" for number in range(300))
+    plan = "1. `cart.py`: rework it (lines 9-10)\n2. `shop.py`\n   - at lines 128-130"
+    found = curate.excerpt(source(), "shop.py", f"{plan}\n3. `b.py`\n{filler}", 80)
+    assert 128 in shown(found) and 9 not in shown(found)
 
 
 def test_a_cited_line_is_shown():
@@ -152,8 +203,8 @@ def test_the_focus_defaults_to_the_last_five_messages(cli, repository, tmp_path)
 
 @pytest.mark.parametrize(
     ("content", "message"),
-    [(b"\x89PNG\0", "binary"), (b"a" * 5_000_001, "too large")],
-    ids=["binary", "huge"],
+    [(b"\x89PNG\0", "binary"), (b"a" * 5_000_001, "too large"), (b"\n" * 100_001, "too large")],
+    ids=["binary", "huge", "long"],
 )
 def test_a_file_that_cannot_be_curated_is_named(cli, shop, content, message):
     shop.write_bytes(content)

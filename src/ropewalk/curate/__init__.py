@@ -14,7 +14,7 @@ from ropewalk.store import Store, StoreError
 
 __all__ = ["Excerpt", "excerpt", "read"]
 
-MAX_BYTES = 5_000_000
+MAX_BYTES, MAX_LINES = 5_000_000, 100_000
 
 
 class Excerpt(NamedTuple):
@@ -69,6 +69,8 @@ def excerpt(
     name = os.path.basename(name)
     if "\r" in text:  # Among line feeds a lone one ends no line, as in git's and grep's numbering.
         text = text.replace("\r\n" if "\n" in text else "\r", "\n")
+    if text.count("\n") > MAX_LINES:
+        raise InputError(f"{name} is too large to curate: the limit is {MAX_LINES:,} lines")
     lines = redact(text, keep_lines=True).split("\n")
     if not lines[-1]:
         lines.pop()

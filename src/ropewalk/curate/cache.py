@@ -37,11 +37,5 @@ def _keep_to_cap(store: Store, added: int) -> None:
     size = (store.cache.get(_SIZE_TOPIC, "") or 0) + added
     if size > cap:
         size = int(cap * (1 - _ROOM_LEFT))
-        with store.database.waiting(0):
-            store.database.rows(
-                "DELETE FROM cache WHERE rowid IN (SELECT id FROM (SELECT rowid AS id,"
-                " sum(length(value) + ?) OVER (ORDER BY rowid DESC) AS newer"
-                " FROM cache WHERE topic=?) WHERE newer > ?)",
-                *(_ROW_BYTES, _TOPIC, size),
-            )
+        store.cache.trim(_TOPIC, size)
     store.cache.put(_SIZE_TOPIC, "", size)

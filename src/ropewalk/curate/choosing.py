@@ -9,7 +9,8 @@ from ropewalk.curate.layout import Choice, Range, gap, heading, numbered, render
 from ropewalk.curate.sections import Section, sections
 from ropewalk.errors import InputError
 
-_SECTION_SHARE = 0.5  # Of the budget. A definition that is larger is shown in parts.
+# Shares of the budget.
+_SECTION_SHARE = 0.6  # A definition that is larger is shown in parts.
 _OUTLINE_SHARE = 0.1
 
 
@@ -29,12 +30,18 @@ def chosen(
         return whole
     largest = budget * _SECTION_SHARE
     parts = sections(lines, name, lambda start, end: sums[end] - sums[start] <= largest)
-    scores = relevance.scores(lines, parts, name, about)
-    ranked = [parts[at] for at in sorted(range(len(parts)), key=lambda at: -scores[at])]
-    ranked.sort(key=lambda part: _first_reached(part, wanted))
+    worthy, others = relevance.ranked(lines, parts, name, about)
+    asked = [
+        part for first, last in wanted for part in parts if first <= part.end and part.start < last
+    ]
+    ranked = list(dict.fromkeys(asked + worthy))
+    rows = dict.fromkeys(row for part in ranked + others for row in (*part.owners, part.heading))
+    headings = {
+        row: tokens.estimate(heading(row + 1, lines[row]) + "\n") for row in rows if row is not None
+    }
     room = budget
     while True:
-        choice = _filled(lines, ranked, sums, room)
+        choice = _filled(lines, ranked, headings, sums, room)
         # The estimate of a text is not quite the sum of its lines' estimates.
         excess = tokens.estimate(rendered(lines, choice)) - budget
         if excess <= 0:
@@ -44,42 +51,49 @@ def chosen(
         room -= max(excess, budget // 100)
 
 
-def _first_reached(part: Section, wanted: Sequence[Range]) -> int:
-    reached = (first <= part.end and part.start < last for first, last in wanted)
-    return [*reached, True].index(True)
-
-
-def _filled(lines: Sequence[str], ranked: list[Section], sums: list[int], room: int) -> Choice:
+def _filled(
+    lines: Sequence[str],
+    ranked: list[Section],
+    headings: dict[int, int],
+    sums: list[int],
+    room: int,
+) -> Choice:
+    """Take sections, each with its owners' headings, and then the best other `headings`."""
     marker = tokens.estimate(gap(len(lines), len(lines)) + "\n")
-    headings = {
-        row: tokens.estimate(heading(row + 1, lines[row]) + "\n")
-        for part in ranked
-        if (row := part.heading) is not None
-    }
     reserve = min(sum(headings.values()), int(room * _OUTLINE_SHARE))
     room -= marker
+    unseen = dict(headings)
     taken: list[Section] = []
+    outline: set[int] = set()
     edges = {0, len(lines)}
-    for part in ranked:
-        # A section splits a gap in two, shortens one or closes one.
-        gaps = 1 - (part.start in edges) - (part.end in edges)
-        cost = sums[part.end] - sums[part.start] + marker * gaps
-        if cost <= room - reserve:
-            room -= cost
-            taken.append(part)
-            edges |= {part.start, part.end}
-            headings.pop(-1 if part.heading is None else part.heading, None)
-    outline = []
-    for row, cost in headings.items():
+    for whole in ranked:
+        owners = [row for row in whole.owners if row in unseen]
+        # Short of room, a definition comes without the comment above it.
+        for start in (whole.start, whole.heading or whole.start):
+            # A section splits a gap in two, shortens one or closes one.
+            gaps = 1 - (start in edges) - (whole.end in edges)
+            cost = (
+                sums[whole.end] - sums[start] + marker * gaps + sum(unseen[row] for row in owners)
+            )
+            if cost <= room - reserve:
+                room -= cost
+                taken.append(whole._replace(start=start))
+                edges |= {start, whole.end}
+                outline.update(owners)
+                for row in unseen.keys() & {*owners, whole.heading}:
+                    del unseen[row]
+                break
+    for row, cost in unseen.items():
         if cost <= room:
             room -= cost
-            outline.append(row + 1)
-    return Choice(_ranges(taken), sorted(outline))
+            outline.add(row)
+    outline -= {part.heading for part in taken}
+    return Choice(_ranges(taken), sorted(row + 1 for row in outline))
 
 
 def _ranges(taken: list[Section]) -> list[Range]:
     ranges: list[Range] = []
-    for start, end, _ in sorted(taken):
+    for start, end, *_ in sorted(taken):
         first = ranges.pop()[0] if ranges and ranges[-1][1] == start else start + 1
         ranges.append((first, end))
     return ranges

@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeAlias
 Range: TypeAlias = tuple[int, int]
 
 _WIDEST_LINE = 2000
-_WIDEST_HEADING = 80
+_WIDEST_HEADING, _DEEPEST_HEADING = 80, 8
 
 
 class Choice(NamedTuple):
@@ -30,7 +30,8 @@ def numbered(number: int, line: str) -> str:
 
 def heading(number: int, line: str) -> str:
     """One line of the outline."""
-    return f"  {number}: {line.strip().rstrip('{:( ')[:_WIDEST_HEADING]}"
+    indent = line[: len(line) - len(line.lstrip())][:_DEEPEST_HEADING]
+    return f"  {number}: {indent}{line.strip().rstrip('{:( ')[:_WIDEST_HEADING]}"
 
 
 def gap(first: int, last: int) -> str:

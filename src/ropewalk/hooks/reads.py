@@ -30,7 +30,7 @@ def curated(store: Store, payload: Payload, file: dict[str, Any]) -> dict[str, A
     ingest.record(store, Session(payload.session, payload.client, cwd=payload.cwd), [original])
     ref = ref_of(payload.session, original)
     store.locate(ref)  # Raises if it was not stored, and then nothing is replaced.
-    about = focus.of_events(store.events(payload.session, payload.agent))
+    about = focus.of_agent(store, payload.session, payload.agent)
     budget = store.settings.curate_budget
     excerpt = curate.excerpt(file["content"], file["filePath"], about, budget, store)
     text = framed(
