@@ -16,6 +16,7 @@ from sklearn.linear_model import LogisticRegression
 from ropewalk import readers
 from ropewalk.events import Event
 from ropewalk.facts import extraction, rating
+from ropewalk.facts.model import AGENT
 from ropewalk.facts.passages import passages
 from ropewalk.facts.statements import statements
 
@@ -49,7 +50,7 @@ def labelled_sessions() -> list[Labelled]:
 def examples(session: Labelled) -> Iterator[tuple[dict[str, float], bool, float]]:
     """Each passage's features, whether it states a fact, and the cost of getting it wrong."""
     for said in statements(session.events):
-        for passage in passages(said.text):
+        for passage in passages(said.text) if said.speaker == AGENT else ():
             text = score.Fact("", passage.text)
             matched = [label for label in session.labels if label.matches(text)]
             costs = [_COST_OF_MISS[label.importance] for label in matched if label.importance]

@@ -1,7 +1,29 @@
-"""What was learned in sessions. A name's module is imported when the name is first used."""
+"""What was learned in sessions.
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+Reading a session, step by step:
+
+    statements    where the person or the agent speaks; `pastes` takes out what they only quote
+    prose         that text as blocks and sentences; `grammar` reduces a sentence to its outline
+    rules         the person's instructions, and how long each holds
+    outright      sentences that declare their kind: "we chose", "the cause was"
+    rating        a linear model for the agent's other `passages`, by their `cues`
+    extraction    joins those steps; `describing` adds reasons, tags and files
+
+Keeping facts current:
+
+    ledger        merges repeats and settles conflicts, as `claims`, `clauses` and `diagnoses` judge
+    caches        the facts of each session and project, brought up to date by what is new
+    amendments    applies the notes that `editing` and `proposing` write
+    staleness     marks what the checkout no longer has
+    knowledge     lists the result; `finding` searches it
+
+Beside facts: `pinning`; `authorship` (why); `problems`, `signatures` and `remedies` (fixes);
+`recording` (a session's record).
+"""
+
+from typing import TYPE_CHECKING
+
+from ropewalk import lazy
 
 if TYPE_CHECKING:
     from ropewalk.facts.authorship import Author as Author
@@ -19,6 +41,7 @@ if TYPE_CHECKING:
     from ropewalk.facts.model import KINDS as KINDS
     from ropewalk.facts.model import RECORD_KINDS as RECORD_KINDS
     from ropewalk.facts.model import Fact as Fact
+    from ropewalk.facts.pastes import own_words as own_words
     from ropewalk.facts.pinning import Pin as Pin
     from ropewalk.facts.pinning import is_ref as is_ref
     from ropewalk.facts.pinning import pin as pin
@@ -34,27 +57,20 @@ if TYPE_CHECKING:
     from ropewalk.facts.signatures import error_line as error_line
     from ropewalk.facts.signatures import error_signature as error_signature
     from ropewalk.facts.signatures import normal_command as normal_command
-
-_NAMES = {
-    "authorship": "Author why",
-    "editing": "correct propose reject remember supersede",
-    "extraction": "extract",
-    "finding": "matching",
-    "knowledge": "catch_up facts",
-    "model": "Fact IMPORTANCES KINDS RECORD_KINDS",
-    "pinning": "Pin is_ref pin pins unpin",
-    "problems": "Problem",
-    "recording": "Record record",
-    "remedies": "Fix fixes",
-    "rules": "instructions names_no_task",
-    "signatures": "error_line error_signature normal_command",
-}
-
-if not TYPE_CHECKING:
-
-    def __getattr__(name: str) -> Any:
-        for module, names in _NAMES.items():
-            if name in names.split():
-                globals()[name] = found = getattr(import_module(f"{__name__}.{module}"), name)
-                return found
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+else:
+    __getattr__ = lazy.names(
+        __name__,
+        authorship="Author why",
+        editing="correct propose reject remember supersede",
+        extraction="extract",
+        finding="matching",
+        knowledge="catch_up facts",
+        model="Fact IMPORTANCES KINDS RECORD_KINDS",
+        pastes="own_words",
+        pinning="Pin is_ref pin pins unpin",
+        problems="Problem",
+        recording="Record record",
+        remedies="Fix fixes",
+        rules="instructions names_no_task",
+        signatures="error_line error_signature normal_command",
+    )

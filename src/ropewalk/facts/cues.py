@@ -80,6 +80,8 @@ _PHRASES = {
     "danger": """critical security vulnerability unauthenticated injection credential credentials
         secret secrets data_loss corrupt corruption production""",
     "listing": "^_add ^_added ^_update ^_updated ^_create ^_created ^_remove ^_removed ^_run",
+    "did": """added removed updated replaced changed dropped moved switched left reduced created
+        extended""",
     "task": """^_fix ^_check ^_review ^_analyse ^_analyze ^_compare ^_investigate ^_look ^_explain
         ^_implement ^_verify ^_start ^_open ^_write""",
     "hearsay": """coworker_said colleague_said someone_said he_said she_said they_said

@@ -8,15 +8,19 @@ from ropewalk.facts import prose
 from ropewalk.facts.claims import terms_of
 
 _FAULT = r"(?:root )?(?:cause|bug|problem|issue|culprit)"
-_BLAMING = rf"(?:\b{_FAULT}(?: (?:is|was)|:)|\bcaused by|\bbecause|\bdue to) ([^.;]{{1,100}})"
+_BLAMING = (
+    rf"\b(?:{_FAULT}(?: (?:is|was)|:)|caused by|because|due to|c[ao]mes? from) ([^.;]{{1,100}})"
+)
 # What stands before one of these, or after one of the next, is found not guilty.
 _SOUND = (
     r" (?:(?:is|was|are|were|looks|turn(?:s|ed) out to be) "
     r"(?:actually |really |perfectly |completely |totally |entirely )?"
-    r"(?:fine|ok|okay|correct|innocent|healthy|unrelated|a red herring|working)\b"
+    r"(?:fine|ok|okay|correct|right|valid|innocent|healthy|unrelated|a red herring|working"
+    r"|\w+ (?:properly|correctly))\b|checks? out\b|(?:exists?|works?|ran) after all\b"
     r"|(?:actually )?work(?:s|ed)? (?:fine|correctly|properly|as (?:expected|intended))"
-    rf"|(?:is|was|are|were)(?: not|n't) (?:actually )?(?:the {_FAULT}|broken|at fault|to blame)"
-    r"|ha(?:s|d|ve) nothing to do with)"
+    rf"|(?:is|was|are|were)(?: not|n't) (?:actually )?"
+    rf"(?:the {_FAULT}|broken|at fault|to blame|involved|related|responsible)"
+    r"|ha(?:s|d|ve) nothing to do with|do(?:es)?(?: not|n't) matter|makes no difference)"
 )
 _CLEARING = (
     r"\b(?:wrong about|ruled? out|there(?: is|'s| was) no|nothing wrong with|nothing to do with"
@@ -26,13 +30,16 @@ _CLEARING = (
 )
 _RETRACTING = (
     rf"\b(?:real|actual|true) {_FAULT}(?: (?:is|was)\b|:)|\bi misdiagnosed\b"
-    r"|\b(?:diagnosis|theory|guess|hypothesis) was (?:wrong|incorrect|mistaken)"
-    r"|\b(?:i was wrong|my mistake|scratch that|correction)[.:,;]"
+    r"|\b(?:diagnosis|theory|guess|hypothesis|assumption) was (?:wrong|incorrect|mistaken)"
+    r"|\b(?:i was (?:wrong|mistaken)|my mistake|scratch that|correction)[.:,;]"
+    rf"|\b(?:that|this|it)(?:'s not| (?:is|was)(?: not|n't)) (?:it|the {_FAULT})(?:[.:,;]|$)"
+    r"|\bcan't be (?:it|that)\b"
 )
 _HINTS = prose.word_set(
     "fine ok okay correct innocent healthy unrelated herring working correctly properly expected "
     "intended not isn't wasn't aren't weren't nothing wrong rule ruled real actual true "
-    "misdiagnosed incorrect mistaken mistake scratch correction no"
+    "misdiagnosed incorrect mistaken mistake scratch correction no checks check valid right "
+    "after matter can't difference involved"
 )
 _REPAIRED = r"\b(?:fix(?:ed|es)|the fix|resolved|solved|now|again|no longer|any ?more)\b"
 _SUPPOSING = r"^[^.;]*\b(?:if|whether|sure|ensure|verify|until|once|unless|don't think) "

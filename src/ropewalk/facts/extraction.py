@@ -1,7 +1,8 @@
-"""Facts from one session's events: structure and plain cues first, then the model."""
+"""Facts from one session's events: structure and outright statements first, then the model."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
+from typing import NamedTuple
 
 from ropewalk.events import Event
 from ropewalk.facts import prose, rules
@@ -9,15 +10,15 @@ from ropewalk.facts.claims import Reading
 from ropewalk.facts.describing import described
 from ropewalk.facts.diagnoses import verdict_of
 from ropewalk.facts.ledger import Ledger
-from ropewalk.facts.model import LATENT, PERSON, Fact
+from ropewalk.facts.model import LATENT, MAX_CHARS, Fact
 from ropewalk.facts.outright import choice_in, outright_kind
-from ropewalk.facts.passages import MAX_CHARS, Passage, passages
-from ropewalk.facts.rating import Weights, features, probability, shipped_weights
+from ropewalk.facts.passages import Passage, passages
+from ropewalk.facts.rating import Weights, rated, shipped_weights
 from ropewalk.facts.statements import Statement, statements
 
 THRESHOLD = 0.6
 _SURE = 0.8
-_SHORT_MESSAGE, _SHORT_PASSAGE = 800, 250
+_SHORT_MESSAGE, _SHORT_PASSAGE = 800, 250  # In longer ones, an outright form is mostly chance.
 _IMPORTANCE_OF_FORCE = {"law": "critical", "rule": "high", "aside": "medium"}
 _KIND_OF_CUE = {
     "diagnosis": "error_solution",
@@ -27,7 +28,17 @@ _KIND_OF_CUE = {
     "habit": "pattern",
     "link": "relationship",
     "structure": "architecture",
+    "repair": "error_solution",
+    "fault": "error_solution",
 }
+_ABOUT_FAULTS = r"cause|problem|bug|issue|finding|error|fix|critical|severity|blocker|fail"
+
+
+class _Quote(NamedTuple):
+    text: str
+    kind: str
+    importance: str
+    confidence: float = 1.0
 
 
 def extract(events: Sequence[Event], session: str = "") -> list[Fact]:
@@ -50,66 +61,72 @@ def stated(
     events: Sequence[Event], session: str = "", weights: Weights | None = None
 ) -> Iterator[Fact]:
     """Every statement of a fact, repeats included."""
-    weights = weights or shipped_weights()
     for said in statements(events):
-        fact = partial(
-            described, event=said.event, session=session, speaker=said.speaker, origin=said.origin
-        )
+        quotes: Iterable[_Quote]
         if said.origin == "answer":
             text = prose.shortened(" ".join(said.text.split()), MAX_CHARS)
-            yield fact(text, "decision", "high")
-            continue
-        taken, tasks = [], []
-        if said.origin == "prompt":
-            for text, force in rules.classified(said.text, "steering" in said.setting):
-                if force in _IMPORTANCE_OF_FORCE:
-                    taken.append(text)
-                    if force != "law" and outright_kind(text) == "decision":
-                        yield fact(text, "decision", "high")
-                    else:
-                        yield fact(text, "constraint", _IMPORTANCE_OF_FORCE[force])
-            tasks = _tasks(said.text)
-        for passage in passages(said.text, without={*taken, *tasks}):
-            if found := _rated(passage, said, weights):
-                text, kind, importance, rating = found
-                if tasks and said.text.startswith(tasks[0]) and importance == "medium":
-                    continue  # It only spells the task out.
-                yield fact(text, kind, importance, confidence=rating)
+            quotes = [_Quote(text, "decision", "high")]
+        elif said.origin == "prompt":
+            quotes = _of_person(said)
+        else:
+            quotes = _of_agent(said, weights or shipped_weights())
+        for text, kind, importance, confidence in quotes:
+            yield described(
+                text, kind, importance, said.event, session, said.speaker, said.origin, confidence
+            )
 
 
-def _tasks(prompt: str) -> list[str]:
-    """The sentences that ask for a piece of work. Once it is done they are no news."""
-    said = (sentence for _, line in prose.blocks(prompt) for sentence in prose.sentences(line))
-    return [text for text in said if rules.task_verb(text) and outright_kind(text) != "decision"]
+def _of_person(said: Statement) -> Iterator[_Quote]:
+    """Rules and outright statements. The rest of a prompt only steers one task."""
+    taken = set()
+    for text, force in rules.classified(said.text, "steering" in said.setting):
+        if force in _IMPORTANCE_OF_FORCE:
+            taken.add(text)
+            if force != "law" and outright_kind(text) == "decision":
+                yield _Quote(text, "decision", "high")
+            else:
+                yield _Quote(text, "constraint", _IMPORTANCE_OF_FORCE[force])
+    if len(said.text) > _SHORT_MESSAGE:
+        choices = (choice_in(line) for _, line in prose.blocks(said.text))
+        texts = [text for text in choices if text and passages(text, taken)]
+        yield from (_Quote(prose.shortened(text, MAX_CHARS), "decision", "high") for text in texts)
+        return
+    sentences = (text for _, line in prose.blocks(said.text) for text in prose.sentences(line))
+    tasks = [one for one in sentences if rules.task_verb(one) and outright_kind(one) != "decision"]
+    for text in (passage.text for passage in passages(said.text, without={*taken, *tasks})):
+        if len(text) > _SHORT_PASSAGE:
+            text = choice_in(text)
+        if kind := outright_kind(text, settled=True):
+            yield _Quote(text, kind, "high", _SURE)
+        elif any(verdict_of(text)) or Reading(text).revises:
+            yield _Quote(text, LATENT, "low", _SURE)
+    for task in tasks:  # "Change the timeout to 60" outdates what was known of it.
+        if task not in taken and not task.endswith("?") and Reading(task).revises:
+            yield _Quote(task, LATENT, "low", _SURE)
 
 
-def _rated(
-    passage: Passage, said: Statement, weights: Weights
-) -> tuple[str, str, str, float] | None:
-    """The text, kind, importance and confidence of the fact in a passage."""
-    text, rating = passage.text, probability(features(passage, said), weights)
-    is_short = len(said.text) <= _SHORT_MESSAGE and len(text) <= _SHORT_PASSAGE
-    kind = outright_kind(text) if is_short else ""
-    if not kind and "chose" in passage.cues and (choice := choice_in(text)):
-        kind, text = "decision", text if rating >= THRESHOLD else choice
-    rating = max(rating, _SURE) if kind else rating
-    if rating >= THRESHOLD and len(prose.words(text)) > (2 if kind == "decision" else 3):
-        if not kind and said.origin == "prompt":  # Most of these only steer one task.
-            return text, _kind(passage, said), "medium", rating
-        kind = kind or _kind(passage, said)
-        return text, kind, _importance(passage, kind, rating), rating
-    if is_short and (any(verdict_of(text)) or (said.speaker == PERSON and Reading(text).revises)):
-        return text, LATENT, "low", _SURE
-    return None
+def _of_agent(said: Statement, weights: Weights) -> Iterator[_Quote]:
+    for passage in passages(said.text):
+        text, rating = passage.text, rated(passage, said, weights)
+        is_short = len(said.text) <= _SHORT_MESSAGE and len(text) <= _SHORT_PASSAGE
+        kind = outright_kind(text, settled="closing" in said.setting) if is_short else ""
+        if not kind and "chose" in passage.cues and (choice := choice_in(text)):
+            kind, text = "decision", text if rating >= THRESHOLD else choice
+        if kind or (rating >= THRESHOLD and len(prose.words(text)) > 3):
+            rating = max(rating, _SURE) if kind else rating
+            kind = kind or _kind(passage, said)
+            yield _Quote(text, kind, _importance(passage, kind, rating), rating)
+        elif is_short and any(verdict_of(text)):
+            yield _Quote(text, LATENT, "low", _SURE)
 
 
 def _kind(passage: Passage, said: Statement) -> str:
     cues = passage.cues
     if named := [kind for cue, kind in _KIND_OF_CUE.items() if cue in cues]:
         return named[0]
-    if "repair" in cues or ("fault" in cues and cues & {"cause", "effect", "negation", "change"}):
+    if re.search(_ABOUT_FAULTS, passage.heading.lower()):
         return "error_solution"
-    if said.speaker == PERSON or said.origin == "commit" or cues & {"listing", "change", "self"}:
+    if said.origin == "commit" or not cues.isdisjoint(("listing", "change", "did")):
         return "decision"
     return "architecture"
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from operator import attrgetter
 from typing import TypeVar
 
-from ropewalk.facts.claims import Reading
+from ropewalk.facts.claims import Reading, rivals_of
 from ropewalk.facts.diagnoses import blamed, refutes, verdict_of
 from ropewalk.facts.model import AGENT, IMPORTANCES, LATENT, PERSON, TRUNKS, Fact
 
@@ -78,7 +78,8 @@ class Ledger:
         shared: Counter[str] = Counter()
         room = _POSTINGS
         for term in sorted(
-            reading.related, key=lambda term: (len(self._by_term.get(term, ())), term)
+            reading.terms | rivals_of(reading.terms),
+            key=lambda term: (len(self._by_term.get(term, ())), term),
         ):
             if room <= 0:
                 break
@@ -154,7 +155,10 @@ class Ledger:
         if not old or (old.session, old.kind, old.status) != (new.session, kind, "active"):
             return
         if kind == "decision":
-            meant = self._readings[old.id].chooses and new.last - old.last < _JUST_NOW
+            before = self._readings[old.id]
+            # Where the job of either is known, so is whether the other does it.
+            unknown = not rivals_of(before.terms | reading.terms)
+            meant = before.chooses and unknown and new.last - old.last < _JUST_NOW
         else:  # A diagnosis that is only made more exact stands.
             meant = bool(suspects := blamed(old.text)) and suspects.isdisjoint(blamed(new.text))
         if meant:

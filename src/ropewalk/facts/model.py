@@ -10,6 +10,7 @@ RECORD_KINDS = ("problem", "implementation", "command", "code_pattern", "error_c
 LATENT = "latent"
 IMPORTANCES = ("critical", "high", "medium", "low")
 PERSON, AGENT = "user", "agent"
+MAX_CHARS = 400  # Of an extracted fact.
 HALF_LIFE = 30 * 86400
 TRUNKS = ("", "main", "master", "trunk", "develop", "HEAD")
 NOTES = "fact"  # The topic of the notes that add and retire facts.

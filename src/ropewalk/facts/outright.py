@@ -6,63 +6,142 @@ People write them, but agents' real sessions hold too few for the model to learn
 import re
 
 from ropewalk.facts import prose
+from ropewalk.facts.grammar import START, Forms, outline
 
-_FAULT = r"(?:cause|bug|problem|issue|error|culprit|fix|solution|workaround)"
-_WE = r"(?:we|i|the team)(?: have|'ve| has)?(?: \w+ly)?"
-_WHOLE = (
-    r"(?:architecture|system|app|application|project|backend|frontend|code(?:base)?|stack|repo)"
+_FAULTS = (
+    "bug bugs problem issue error errors crash failure failures leak deadlock exception regression "
+    "slowdown hang segfault panic race warning fail fails failed failing crashes crashed broke "
+    "breaks hangs hung flaky timed"
 )
-_PART = r"(?:service|module|gateway|server|worker|client|api|layer|frontend|backend|controller)s?"
-_FORMS = {
-    "error_solution": (
-        rf"\b{_FAULT} (?:was|is|turned out) \w+ \w|\bcaused by\b|\bturn(?:s|ed) out\b"
-        r"|^(?:root cause|cause|fix|solution|workaround): "
-        r"|\b(?:fixed|solved|resolved)\b.{0,80}? by \w+ing\b|\b(?:fixe[sd]|solved|resolved) it\b"
-        r"|\b(?:fail\w*|crash\w*|broke|timed out|times out|hangs)\b.{0,60}? (?:because|due to) "
-        rf"|\b(?:see|found) the (?:root )?{_FAULT}\b.{{30}}|\bi was wrong\b.{{20}}"
-        r"|\b(?:real|actual|true) (?:root )?(?:cause|bug|problem|issue|culprit) (?:is|was)\b"
-    ),
-    "decision": (
-        r"\b(?:decided|agreed|opted) (?:to|not to|on|for|that|against)\b"
-        r"|\bdecision(?::| is to| was to)"
-        rf"|\b{_WE} (?:chose|chosen|picked|selected|settled on|switched"
-        r"|went (?:with|for)|adopted)\b"
-        r"|\bwe(?: have|'ve)? (?:(?:moved|migrated) (?:\w+ ){0,3}?(?:from|to)|dropped|replaced) "
-        r"|\bwe(?:'re| are|'ll| will) (?:(?:switch|mov|migrat)\w{0,3} (?:\w+ ){0,3}?(?:from|to)"
-        r"|dropping|replacing|adopting|going to (?:use|go with)) (?!the next)"
-        r"|\b(?:we'll|we will|let's) (?!need|have|see|check|look|try)\w+ .{1,120}? because\b"
-        r"|\b(?:let's|we'll|we will|we should|we're|we are|i'm|i am) (?:go|going|stick\w*) with\b"
-        r"|^(?:the|our) plan is to .{1,120}? (?:because|until|instead|rather than)\b"
-        r"|^using .{1,60}? (?:instead of|rather than) .{1,60}? because "
-        r"|^(?:going with|switched (?:to|from)) |\bwe(?:'re| are) using\b"
-        r"|\b(?:let's|we'll|we will|we should) (?:use|switch to|stick to)\b"
-        r"|\bi(?:'ll use| will use|'ll go with| will go with|'m using)\b"
-        r".{1,120}? (?:because|since|instead|rather than)\b"
-    ),
-    "pattern": (
-        r"\bconvention(?: \w+)?(?: is|:) |\bby convention\b|\bfollows? the [\w -]{1,30} pattern\b"
-        r"|\bthe pattern is\b|(?:^|\. )we (?:now |always |never )?(?:deploy|release|use|keep) "
-    ),
-    "relationship": (
-        r"^(?!no )[\w ]{2,40} (?:depends on|depend on|relies on|talks to|communicates with"
-        r"|is called by)\b"
-        r"|^(?:the )?(?:\w+ )?\w+ (?:calls|imports|extends|inherits from) (?:the |code\b|\w+\W*$)"
-        r"|^(?:the )?\w+ (?:calls|imports|extends) \w"
-        rf"|^the (?:\w+ ){{0,2}}{_PART} (?:calls|(?:publishes|sends|reads|writes|subscribes)"
-        r" (?:\w+ ){0,2}?(?:to|from)) "
-    ),
-    "architecture": (
-        r"\b(?:is|are) (?:stored in|responsible for|handled by|built on|split into|read-only)\b"
-        r"|\b(?:lives in|listens on|consists of|entry point is|source of truth)\b"
-        r"|\b(?:uses|follows|has) an? [\w -]{1,30} architecture\b"
-        r"|\barchitecture(?::| uses| is an?) "
-        rf"|^(?:the|our|this) {_WHOLE} (?:has \w+ (?:layers|tiers|parts|services|components)"
-        r"|is (?:made up of|composed of|written in|built with|(?:organi[sz]|structur|divid)ed)"
-        r"|is an? (?:mono\w+|single-page|microservice\w*)|runs on|uses \w+ (?:with|and|for))\b"
-        r"|^(?:all|every) [\w ]{1,30} (?:go|goes|pass|passes|flows?) through\b"
-        r"|^our [\w ]{1,30} (?:runs on|is on|is at|uses) |^(?:important|note that)\b.{20}"
-    ),
-}
+_FAULT = rf"\b(?:{_FAULTS.replace(' ', '|')}|(?<=the )timeout) "
+_WE = r"\b(?:we|i|the team) (?:have |has |had |are |am |just |now |ended up |all )*"
+_WE_WILL = r"\b(?:let's|we will(?: not)?|we should|we are going to) (?:just |now )?"
+_A_THING = r"(?!(?:this|that|it|these|those|the (?:first|second|third|last|other|next|same)) )\S"
+# No verb of looking around, or of going on with the work.
+_NO_STEP = (
+    r"(?!.*\b(?:need|have to|see|check|look|try|read|start|wait|search|verify|confirm|inspect|find"
+    r"|continue|going|next|first|now|re-?run|ask|stop|figure)(?:ed|ing)? )"
+)
+_REASON = r"\b(?:because|since|to avoid|to keep|so that) "
+# A few words that name a thing, and no pronoun.
+_SUBJECT = (
+    r"(?:^|: |\bthat )(?!(?:it|this is|that|there|here|they|these|those|no|nothing|what|which|i|you"
+    r"|we|my|your|now) )(?:(?!(?:to|not|and|if|when|it|you|i|we) )[\w-]+ ){1,5}"
+)
+_IS = rf"{_SUBJECT}(?:is|are) (?:now |all |only )?"
+_WHOLES = "system app application project backend frontend code codebase stack repo database site"
+_PARTS = (
+    "service module gateway server worker client layer frontend backend controller app scheduler "
+    "component handler class package library api middleware pipeline"
+)
+_PART = rf"^(?:the |an? )?(?:\S+ ){{0,2}}(?:NAME|{_PARTS.replace(' ', '|')})s? "
+_WHOLE = rf"^(?:the|our|this) (?:\S+ )?(?:{'|'.join(f'{_WHOLES} {_PARTS}'.split())}) "
+_SETTING = (
+    r"^(?:the|our|max\w*|min\w*|default) (?:\S+ ){0,3}(?:branch|port|url|host|domain|limit|timeout"
+    r"|path|version|length|size|server|region|bucket|prefix|format|manager|framework|runner|NAME) "
+)
+_SOUND = rf"(?!.*(?:{_FAULT}|\b(?:i|my|me|you|your|still|not|but) ))"  # No report of how work goes.
+
+_DECLARED = Forms(
+    error_solution=[
+        (rf"(?:{_FAULT}|\b(?:cause|culprit|fix|solution|workaround) )(?:here |condition )?",
+         "is was", r"(?!(?:fixed|resolved|solved|gone|still|now|closed|open|clear|done|that i|not"
+         r"|back|NAME \w+ $) )\S+ \S"),
+        (rf"{START}(?:root )?", "cause fix fixed solution workaround", r": (?:\S+ ){2}"),
+        (r"\b(?:real|actual|true) (?:root )?", "cause bug problem issue culprit", "(?:is|was) "),
+        (r"", "caused", "by "),
+        (r"", "turns turned", "out "),
+        (rf"(?:{_FAULT}|\bthe NAME )", "came comes stems stemmed", "from "),
+        (rf"{_FAULT}(?:only )?", "occurs occurred happens happened", "(?:when|if|after|on) "),
+        (_FAULT, "goes went", "away ."),
+        (r"", "fixed solved resolved", r".*\bby \w+ing |it (?:by|with) "),
+        (r"^(?:i )?", "fixed solved resolved", rf".*{_FAULT}.*(?:\bwith|:) "),
+        (rf"{START}\w+ing .*", "fixed fixes solved solves resolved resolves", "(?:it|the|this) "),
+        (rf"{START}to ", "fix solve resolve", r".+, \w"),
+        (rf"{_FAULT}.*", "because due", "."),
+        (r"^the ", "reason", rf".*{_FAULT}.*\b(?:is|was) "),
+        (r"\b(?:see|found) the (?:root )?", "cause bug problem issue", ".{30}"),
+        (r"^(?:i )?", "found", "it [:,] .{20}"),
+        (r"\bi was ", "wrong mistaken", ".{20}"),
+        (r"^(?:if|when) you ", "get see hit", rf".*{_FAULT}.*, \w"),
+    ],
+    decision=[
+        (r"(?<!not )(?<!\bi )", "decided agreed opted", "(?:not|to|on|for|that|against) "),
+        (r"\bi ", "decided opted", rf"(?:not )?to {_NO_STEP}|(?:on|for|that|against) "),
+        (r"", "decision", "(?::|is to|was to|was made) "),
+        (rf"^|{_WE}", "chose chosen choosing picked selected adopted settled ruled", _A_THING),
+        (rf"^|{_WE}|{_WE_WILL}|\bi will ", "go going went stick sticking",
+         rf"(?:with|for) {_A_THING}"),
+        (rf"^|{_WE}", "switched migrated", rf"(?:\S+ ){{0,3}}(?:to|from) {_NO_STEP}"),
+        (rf"\bwe (?:have |are |will |just )*|{_WE_WILL}",
+         "switch switching move moved moving migrate migrating ported upgraded downgraded rename "
+         "renamed changed raised lowered increased reduced",
+         rf"(?!on )(?:\S+ ){{0,4}}?(?:from|to) {_A_THING}"),
+        (r"\bwe (?:have |are |just )*",
+         "dropped dropping replaced replacing adopting abandoned ditched using", _A_THING),
+        (_WE_WILL, "use keep stick adopt support store", rf"{_NO_STEP}(?!working){_A_THING}"),
+        (r"^(?:the|our) (?:best |simplest |right )?", "plan approach",
+         rf"is to .*(?:{_REASON}|\buntil |\binstead |\brather )"),
+        # Any deed that comes with its reason.
+        (rf"^(?:{_WE_WILL}|i (?:will|am) |we (?=\w+ed )){_NO_STEP}.*", "because since avoid", "."),
+        (rf"^(?:{_WE}|using ){_NO_STEP}.*", "instead rather", rf".*{_REASON}"),
+        (r"\bi (?:will|am) ", "use using", rf"{_NO_STEP}.*\b(?:instead of|rather than) "),
+    ],
+    pattern=[
+        (r"", "convention", r"(?:\w+ ){0,3}(?:is|:) "),
+        (r"\bby ", "convention", ""),
+        (r"\b(?:follows?|uses?) (?:the|a) (?:\S+ ){1,3}", "pattern", ""),
+        (r"\bthe ", "pattern", "is "),
+        (rf"{START}we (?:now |always |never )?", "deploy release use keep", _A_THING),
+        (rf"{START}we ", "usually typically normally generally", "."),
+    ],
+    relationship=[
+        (_SUBJECT, "depends depend relies rely", "on "),
+        (_SUBJECT, "talks communicates", "(?:to|with) "),
+        (_IS, "called used consumed imported triggered", "by "),
+        (_PART, "calls imports extends inherits implements wraps consumes", "."),
+        (_PART, "publishes sends reads writes subscribes", r"(?:\S+ ){0,2}?(?:to|from) "),
+        (_PART, "has belongs", "(?:many|to) "),
+    ],
+    architecture=[
+        (_IS, "stored kept handled hosted built written split deployed served",
+         rf"{_SOUND}(?:in|on|by|with|into|to|from|as|under) "),
+        (_IS, "responsible composed organised organized structured divided made",
+         "(?:for|of|into|as|up) "),
+        (r"\b(?:is|are) ", "read-only", ""),
+        (_SUBJECT, "lives live listens consists", "(?:in|on|of|under|at) "),
+        (r"\bentry ", "point", "is "),
+        (r"\bsource of ", "truth", ""),
+        (r"\b(?:uses|follows|has) an? (?:\S+ ){1,3}", "architecture", ""),
+        (r"", "architecture", "(?::|uses|is an?|has) "),
+        (r"^(?:all|every) (?:\S+ ){1,4}", "go goes pass passes flow flows", "through "),
+        (_WHOLE, "uses runs is",
+         rf"{_SOUND}(?:now )?(?!an? (?:bit|little|lot|mess) )(?:an?|on|NAME) "),
+        (r"^", "important note", "(?:that|:) .{20}"),
+    ],
+)  # fmt: skip
+# Plain descriptions. Between an agent's calls, such a sentence only says what it is looking at.
+_DESCRIBED = Forms(
+    pattern=[(_IS, "always", r"\w+ed "), (r"^(?:each|every) (?:\S+ ){1,2}", "follows", ".")],
+    relationship=[(_PART, "uses requires needs", rf"{_SOUND}(?:the )?(?:\S+ )?NAME ")],
+    architecture=[
+        (_SUBJECT, "is are",
+         rf"{_SOUND}(?:all |only )?(?!(?:fix|add|updat|commit+|push|merg|finish|complet|creat|remov"
+         r"|renam|chang|mov|implement|resolv|list|attach|describ|explain|stag|check|cover|sav"
+         r"|block|expect|relat|address|test|verifi|includ|delet|document|install|locat)ed )"
+         r"\w+ed (?:in|by|with|from|at|under|via|through|every) "),
+        (_IS, "called named", r"\S+ $"),
+        (r"^(?:the|our|this|each) (?:\S+ )?", f"{_WHOLES} {_PARTS}",
+         rf"{_SOUND}(?!(?:is|was|has|does|works|looks|seems|needs|passes|builds|compiles|starts"
+         r"|returns|shows|throws|says|keeps|gives|gets|tests|changes) )\w+[^s]s (?:\S+ ){2}"),
+        (_SUBJECT, "run runs", rf"{_SOUND}(?:in|on|every|behind|inside) (?!NAME \w+ $)"),
+        (_SUBJECT, "expire expires", "(?:after|in|at) "),
+        (_SUBJECT, "flow flows", "(?:from|through|into) "),
+        (rf"{_SUBJECT}{_SOUND}.*", "so otherwise", r"(?:\S+ ){1,4}(?:must|has to|have to|will) "),
+        (_SETTING, "is", r"(?:now |at |on )?(?:NAME|main|master|develop|trunk) "),
+    ],
+)  # fmt: skip
+
 # Quick to look for in much text, and seldom said of a passing step.
 CHOICE_MARKS = (
     *("ecided ", "ecision:", " chose ", "settled on", "opted ", "go with", "oing with"),
@@ -70,8 +149,8 @@ CHOICE_MARKS = (
 )
 # A request to look for something, or a report that it is not known yet.
 _OPEN = (
-    r"^(?:please )?(?:find|explain|describe|show|tell|check|make|fix|add|what|why|how|if)\b"
-    r"|\b(?:unknown|unclear|haven't|not yet|up to you|to be (?:found|determined))\b|:$"
+    r"^(?:find|explain|describe|show|tell|check|make|fix(?! :)|add|what|why|how|if(?! you )) "
+    r"|\b(?:unknown|unclear|not yet|up to you|to be (?:found|determined)) |: $"
 )
 
 
@@ -81,8 +160,11 @@ def choice_in(text: str) -> str:
     return next((one for one in said if outright_kind(one) == "decision"), "")
 
 
-def outright_kind(text: str) -> str:
-    """The kind of fact that a short passage declares itself to be, or ""."""
-    plain = prose.without_code(text).lower().replace("*", "").replace("’", "'")
-    kind = next((kind for kind, form in _FORMS.items() if re.search(form, plain)), "")
-    return "" if kind and re.search(_OPEN, plain) else kind
+def outright_kind(text: str, settled: bool = False) -> str:
+    """The kind of fact that a short passage declares itself to be, or "".
+
+    What is `settled`, being the person's word or a turn's last, may also just describe a thing.
+    """
+    said = outline(text)
+    kind = _DECLARED.first(said) or (_DESCRIBED.first(said) if settled else "")
+    return "" if kind and re.search(_OPEN, said) else kind

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from ropewalk.facts import prose
 from ropewalk.facts.cues import DISQUALIFYING, cues_of
+from ropewalk.facts.model import MAX_CHARS
 
-MAX_CHARS = 400
 _SHORT = 130  # A shorter block seldom stands alone, so it takes its neighbour in.
 _CATCHING = DISQUALIFYING | {"probing"}  # They cast doubt on the rest of their block.
 # Sections with these titles hold what might be done, or is still to be checked.

@@ -5,6 +5,8 @@ import os
 import re
 from collections.abc import Mapping
 from functools import cache, lru_cache
+from itertools import repeat
+from operator import mul
 
 from ropewalk.facts import prose
 from ropewalk.facts.passages import Passage
@@ -13,12 +15,10 @@ from ropewalk.facts.statements import Statement
 Weights = Mapping[str, float]
 WEIGHTS_FILE = os.path.join(os.path.dirname(__file__), "weights.tsv")
 
-_DANGLING = ("It ", "It's ", "This ", "That ", "That's ", "They ", "These ", "Those ", "Both ")
 _HEADINGS = {
-    "under_cause": "cause context problem why bug issue finding error rationale background",
-    "under_fix": "fix solution approach decision design",
-    "under_checks": "verif test check valid",
-    "under_files": "file step change implement",
+    "under_cause": "cause|context|problem|why|bug|issue|finding|error|rationale|background",
+    "under_fix": "fix|solution|approach|decision|design",
+    "under_checks": "verif|test|check|valid",
 }
 _NAME = re.compile(r"[a-z][A-Z_]|\w/\w|\w\(")
 
@@ -27,32 +27,26 @@ def features(passage: Passage, said: Statement) -> dict[str, float]:
     """The measures of a passage that the model weighs."""
     text = passage.text
     plain = prose.without_code(text)
-    found = dict.fromkeys((*passage.cues, *said.setting, "bias"), 1.0)
-    found[f"in_{said.origin}"] = found[f"is_{passage.shape}"] = 1.0
+    place = ("bias", f"in_{said.origin}", f"is_{passage.shape}", *_under(passage.heading))
+    found = dict.fromkeys((*passage.cues, *said.setting, *place), 1.0)
     found["length"] = math.log((len(plain.encode("utf-8", "replace")) + 20) / 200)
     found["message_length"] = math.log((len(said.text) + 200) / 2000)
     found["code"] = math.log1p(text.count("`") // 2 or len(_NAME.findall(text)))
-    found["code_share"] = 1 - len(plain) / max(len(text), len(plain))
-    found["bold"] = float("**" in text)
-    found["dangling"] = float(text.startswith(_DANGLING))
-    found["unfinished"] = float(text.rstrip("*").endswith(":"))
-    if said.origin == "prompt":
-        found["typed" if len(said.text) < 600 else "pasted"] = 1.0
-    return found | _under(passage.heading)
+    if text.rstrip("*").endswith(":"):
+        found["unfinished"] = 1.0
+    return found
+
+
+def rated(passage: Passage, said: Statement, weights: Weights) -> float:
+    """The model's rating, from 0 to 1."""
+    measures = features(passage, said)
+    score = sum(map(mul, map(weights.get, measures, repeat(0.0)), measures.values()))
+    return 1 / (1 + math.exp(-score))
 
 
 @lru_cache(maxsize=1)  # Passages come a section at a time.
-def _under(heading: str) -> dict[str, float]:
-    title = heading.lower()
-    return {
-        name: 1.0 for name, stems in _HEADINGS.items() if any(s in title for s in stems.split())
-    }
-
-
-def probability(measures: Mapping[str, float], weights: Weights) -> float:
-    """The model's rating, from 0 to 1."""
-    score = sum(weights.get(name, 0.0) * value for name, value in measures.items())
-    return 1 / (1 + math.exp(-score))
+def _under(heading: str) -> list[str]:
+    return [name for name, stems in _HEADINGS.items() if re.search(stems, heading.lower())]
 
 
 @cache

@@ -10,8 +10,8 @@ from ropewalk.events import Event, Session
 from ropewalk.facts import prose
 from ropewalk.facts.caches import EXTRACTOR
 from ropewalk.facts.extraction import extract
-from ropewalk.facts.model import Fact, Source, fact_id, restored
-from ropewalk.facts.passages import MAX_CHARS, passages
+from ropewalk.facts.model import MAX_CHARS, Fact, Source, fact_id, restored
+from ropewalk.facts.passages import passages
 from ropewalk.facts.problems import Problem, problems
 from ropewalk.facts.signatures import normal_command
 from ropewalk.facts.statements import commit_messages

@@ -8,7 +8,7 @@ from ropewalk import actions
 from ropewalk.actions.words import pipelines
 from ropewalk.events import Event, strings, unframed
 from ropewalk.facts.model import AGENT, PERSON
-from ropewalk.facts.rules import own_words, without_recalled
+from ropewalk.facts.pastes import own_words, without_recalled
 
 _MAX_CHARS = 40_000
 _TRAILER = r"(?m)^(?:[A-Za-z]+(?:-[A-Za-z]+)+: .*|.{0,4}Generated with .*)$"

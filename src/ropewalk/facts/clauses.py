@@ -1,0 +1,169 @@
+"""What a short statement claims, as a topic and its value.
+
+"We now use Vite instead of webpack for the admin" has the topic {admin} and the value {vite},
+drops {webpack}, and says that it is a change.
+"""
+
+import re
+from functools import lru_cache
+from typing import NamedTuple
+
+from ropewalk.facts import prose
+from ropewalk.facts.grammar import tokens
+
+Terms = frozenset[str]
+
+NEGATIONS = prose.word_set(
+    "not never don't dont doesn't isn't aren't wasn't can't cannot won't mustn't shouldn't avoid "
+    "stop longer"
+)
+# Words that say nothing of what a statement is about.
+IDLE = NEGATIONS | prose.word_set(
+    "a an the no ok okay actually now please we i you our my let's we'll i'll we're we've will "
+    "should must always do does only just instead correction remember that have has been it its "
+    "wait sorry so and update note got understood noted sure can may make is are was were be of to "
+    "in on at by for with from as or but this these those which when if then than there their they "
+    "into because since also s use uses using used decided decision chose agreed opted switched "
+    "going went am would become , :"
+)
+_MOST_WORDS = 12
+
+_CHANGED = (
+    r"^(?:no ,|wait |update :|new \w+ :|revert)|\b(?:correction|wrong|instead|no longer|any more"
+    r"|from now on|going forward|as of|after all|change (?:of|in) plans?|changed \w+ minds?"
+    r"|scratch that|second thoughts?|ended up|make that|these days)\b"
+    r"|(?<=\w )(?<!for )(?<!and )now\b"  # One that opens a sentence only moves on to a task.
+)
+_LEAD_IN = (
+    r"^(?:(?:\S+ ){0,3}(?:update|changed?|plans?|minds?|correction|decision|rule|thoughts?|that"
+    r"|wrong|no|wait|note|important) [,:] )+"
+)
+_ASIDES = (
+    r"\b(?:from now on|going forward|any more|as of \w+|after all|these days|last \w+|yesterday"
+    r"|(?:decided|agreed|opted|chose) (?:to|that)|ended up|need to|have to) "
+)
+_VERBS = (
+    r"(?:ported|(?:switch|mov|migrat|chang|upgrad|downgrad|bump|rais|lower|increas|decreas|reduc"
+    r"|renam)(?:e|ed|ing)?)"
+)
+_NAME = r"(?:(?!(?:for|in|to|with|and|now|from) )[^ ,:]+ ){1,4}"
+_IS = r"(?:is|are|was|has been) "
+# Ways of speaking, each with what is left of it. What a group named `dropped` holds is given up.
+_REWORDINGS = (
+    (rf"(?:\binstead of|\brather than|, not|\baway from) (?:from |in |on )?"
+     rf"(?P<dropped>{_NAME})", ""),
+    (rf"\breplac\w+ (?P<dropped>{_NAME})with ", "use "),
+    (rf"^(?P<dropped>{_NAME}){_IS}(?:replaced (?:by|with)|renamed(?: to)?|now called) ",
+     "use "),
+    (rf"^({_NAME})(?:replaces|has replaced) (?P<dropped>{_NAME})", r"use \1"),
+    (rf"\brenam\w+ (?!.*\bfrom )(?P<dropped>{_NAME})to ", "use "),
+    (rf"\b(?:abandon|ditch|dropp?)\w* (?P<dropped>{_NAME})(?:for|in favou?r of) (?=\S+ $)", "use "),
+    (rf"(?:\b(?:decided against|got rid of|stop\w* using|no longer use|abandon\w*|ditch\w*"
+     rf"|dropp(?:ed|ing))|^forget(?: about)?) (?P<dropped>{_NAME})", ""),
+    (rf"^(?P<dropped>{_NAME}){_IS}(?:now )?(?:out|gone|deprecated|retired|dead) ", ""),
+    (rf"\b{_VERBS} ((?:\S+ ){{0,5}}?)from (?P<dropped>{_NAME})to ", r"\1become "),
+    (rf"\b{_VERBS} ((?:\S+ ){{0,5}}?)to ", r"\1become "),
+    (r"^no (?:more )?", "not "),
+    (r"\b(?:(?:go|going|went|stick\w*) (?:with|for)|(?:settled|decided|we are) on|chose|picked"
+     r"|prefer|uses|using) ", "use "),
+    (r"\b(?:is|are) (?:fine|ok|okay|allowed)(?: to)? ", ""),
+)  # fmt: skip
+_BE = prose.word_set("be is are was were called named become")
+_PLACES = prose.word_set("from off to on in at under via with after")
+_ADDING = r"\b(?:also|too\W*$|additionally|as well)"
+_CONDITIONS = prose.word_set("before when whenever if unless until")
+
+
+@lru_cache(maxsize=50_000)
+def stem(word: str) -> str:
+    """A word without its commonest endings."""
+    if len(word) > 3 and word.isalpha():
+        for ending in ("ing", "ed", "es", "s", "e"):
+            if word.endswith(ending) and len(word) - len(ending) > 2:
+                return word.removesuffix(ending)
+    return word
+
+
+def stems(spaced: str) -> Terms:
+    """A list of terms, written compactly."""
+    return frozenset(map(stem, spaced.split()))
+
+
+LIGHT = stems("store live keep kept go goes come out write written set put be")
+
+
+class Claim(NamedTuple):
+    """A short clause, without its reason and its ways of speaking."""
+
+    topic: Terms
+    link: str  # What joins the two: "use", "be", "become", a preposition, or "" if it has no value.
+    value: Terms
+    dropped: Terms
+    negative: bool
+    changes: bool  # It says that things were otherwise before.
+
+    @property
+    def terms(self) -> Terms:
+        """Its topic and its value."""
+        return self.topic | self.value
+
+
+def claims_in(sentence: str) -> list[Claim]:
+    """What each short clause of a sentence claims."""
+    lowered = sentence.lower()
+    said = "".join(token.strip('`"') + " " for token in tokens(lowered))
+    changes = "actually" in lowered or bool(re.search(_CHANGED, said))
+    if re.search(_ADDING, lowered):
+        return []
+    names = _terms([token.lower() for token in tokens(sentence) if not _is_plain(token)])
+    said = re.sub(f"{_LEAD_IN}|{_ASIDES}", "", said)
+    said = re.split(r"\b(?:because|since|as it|so that) |, (?:so|which|as) ", said)[0]
+    clauses = re.split(r"(?<= ), (?!not )", re.sub(r"^(for [^,]+), ", r"\1", said))
+    found = (
+        _claim(clause, changes, names) for clause in clauses if clause.count(" ") <= 2 * _MOST_WORDS
+    )
+    return [claim for claim in found if claim]
+
+
+def _claim(clause: str, changes: bool, names: Terms) -> Claim | None:
+    changes = changes or bool(re.search(rf"\b{_VERBS} .*\bto ", clause))
+    dropped: Terms = frozenset()
+    for pattern, left in _REWORDINGS:
+        if found := re.search(pattern, clause):
+            dropped |= _terms(found.groupdict().get("dropped", "").split())
+            clause = f"{clause[: found.start()]}{found.expand(left)}{clause[found.end() :]}"
+    words = clause.split()
+    topic, link, value = _divided(words)
+    if link == "be" and not names.isdisjoint(_terms(value)) and changes:
+        link = "become"  # "The cache is Valkey now" is news of a choice; "is slow now" is not.
+    negative = not NEGATIONS.isdisjoint(words)
+    claim = Claim(_terms(topic), link, _terms(value), dropped, negative, changes or bool(dropped))
+    return claim if 0 < len(claim.terms | dropped) <= _MOST_WORDS else None
+
+
+def _divided(words: list[str]) -> tuple[list[str], str, list[str]]:
+    """The words of the topic, the link, and the words of the value."""
+    if not _CONDITIONS.isdisjoint(words):
+        return words, "", []
+    places = [at for at, word in enumerate(words) if word in _PLACES and _terms(words[:at])]
+    verbs = [at for at, word in enumerate(words) if word == "use" or word in _BE]
+    if verbs and (not places or _terms(words[verbs[0] : places[0]]) - LIGHT):
+        verb = words[verbs[0]]
+        start, link = verbs[0] + 1, verb if verb in ("use", "become") else "be"
+        if places and words[places[0] - 1].endswith("ed") and link == "be":  # "Is hosted on".
+            start, link = places[0] + 1, words[places[0]]
+    elif places:
+        start, link = places[0] + 1, words[places[0]]
+    else:
+        return words, "", []
+    scopes = (at for at, word in enumerate(words) if at > start and word in {"for", "as"} | _PLACES)
+    end = next(scopes, len(words))
+    return words[: start - 1] + words[end:], link, words[start:end]
+
+
+def _is_plain(token: str) -> bool:
+    return token.isalpha() and token.islower()
+
+
+def _terms(words: list[str]) -> Terms:
+    return frozenset(stem(word.strip('`"')) for word in words if word not in IDLE)

@@ -1,0 +1,91 @@
+"""Tells what the speaker wrote from what was pasted in: logs, pages and ropewalk's own output."""
+
+import re
+from itertools import islice
+
+from ropewalk.events import REF_LENGTH, ref_number
+from ropewalk.facts import prose
+from ropewalk.facts.cues import cues_of
+
+_MAX_PROMPT = 40_000  # Beyond this it is a paste, whose two ends hold what the person typed.
+_HANDING_OVER = (
+    r"\b(?:look at|check|review|verify|read|summari[sz]e|translate|think of|here's|here is|got|get)"
+    r"(?: (?:this|the following|the|this one))?(?: (?:\w+ )?(?:issue|report|comment|error|output"
+    r"|log|page|doc|text|message|mail|post|review)s?)? ?:$"
+)
+_MOST_LEAD_INS, _LEAST_ID = 5, 8
+# A line that a program printed: data, an error, a log, a table, help text or code.
+_PASTED = (
+    r"\s*(?:[\[{<$❯➜│]|\w*(?:[Ee]rror|ERROR|Exception|[Ww]arning)\b\S*:|\S+:\d+|at \S+ \(|E  "
+    r'|"[^"]*": |File "|Traceback \(|[Uu]sage: |\d[\d/-]{5,9}[T ]\d\d:|(?:\w+ )?(?:WARN|ERR|INFO)\b'
+    r"|--?\w[-\w, =<>]*  \S|(?:[-*] )?`[^`]+` [-–—] [A-Z]|}|.*(?:{|\);)\s*$"
+    r"|[\w.]+ = \S|def \w+\(|\S+ @ \S+:\d|.*━━)"
+)
+_SHELL_PROMPTS = ("$ ", "❯ ", "➜ ", "Traceback (", "Usage: ", "usage: ")
+
+
+def own_words(prompt: str) -> str:
+    """A prompt with what was pasted into it marked as quoted, or left out."""
+    text = _without_handed_over(prompt)
+    if len(text) > _MAX_PROMPT:
+        text = f"{text[: _MAX_PROMPT // 2]}\n\n{text[-_MAX_PROMPT // 2 :]}"
+    lines = without_recalled(text).split("\n")
+    pasted = running = False
+    for at, line in enumerate(lines):
+        # Output runs on to the next empty line, and a message over its indented lines.
+        running = bool(line.strip()) and (running or line.startswith(_SHELL_PROMPTS))
+        pasted = running or (pasted and line[:1].isspace()) or _is_output(line[:300])
+        if pasted:
+            lines[at] = _quoted(line)
+    return "\n".join(lines)
+
+
+def _is_output(line: str) -> bool:
+    columns = [part for part in line.split("  ") if part and part[-1] not in ".!?:"]
+    return len(columns) > 3 or bool(re.match(_PASTED, line))
+
+
+def without_recalled(text: str) -> str:
+    """A text with ropewalk's own listings in it marked as quoted. Their refs give them away."""
+    if not any(sign in text for sign in ("]", "  ", ", ref ", " · ")):
+        return text
+    lines = text.split("\n")
+    entry = document = False
+    for at, line in enumerate(lines):
+        cites = _cites(line)
+        document = document or (cites and line.startswith("## "))  # What `show` prints.
+        if line.count(" · ") > 1:  # The line under a title.
+            cites, title = True, max(0, at - 1 - (not lines[at - 1].strip()))
+            lines[title] = _quoted(lines[title])
+        entry = cites or (entry and line.startswith("  "))
+        if entry or document:
+            lines[at] = _quoted(line)
+    return "\n".join(lines)
+
+
+def _quoted(line: str) -> str:
+    return line if line.lstrip().startswith(("```", "~~~")) else f">{line}"
+
+
+def _cites(line: str) -> bool:
+    """Whether a line has a ref, or is a row that starts with an id."""
+    if "]" not in line and "  " not in line and ", ref " not in line:
+        return False
+    marked = [part.partition("]")[0] for part in line.split("[")[1:]]
+    marked += [part[:REF_LENGTH] for part in line.split(", ref ")[1:]]
+    first, gap, _ = line.partition("  ")
+    return any(ref_number(one) is not None for one in marked) or (
+        bool(gap) and len(first) >= _LEAST_ID and not first.strip("0123456789abcdef-")
+    )
+
+
+def _without_handed_over(prompt: str) -> str:
+    """Without the text that follows a lead-in such as "can you check this:"."""
+    for lead_in in islice(re.finditer(r"(?m): *\r?$", prompt), _MOST_LEAD_INS):
+        start = prompt.rfind("\n", 0, lead_in.start()) + 1
+        sentence = "".join(prose.sentences(prompt[start : lead_in.end()].strip())[-1:])
+        if re.search(_HANDING_OVER, sentence.lower()) or "hearsay" in cues_of(sentence):
+            pasted, _, last = prompt[lead_in.end() :].strip().rpartition("\n\n")
+            typed = last if pasted and "\n" not in last else ""
+            return f"{prompt[: lead_in.end()]}\n\n{typed}"
+    return prompt
