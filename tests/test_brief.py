@@ -52,6 +52,35 @@ def test_a_bare_yes_comes_with_what_it_answers(history):
     assert "The export is slow." in text and "Shall I add an index?" in text
 
 
+@pytest.mark.parametrize(
+    "words",
+    ["port 8081 please", "in the staging cluster", "no, the other one", "with TLS", "はい", "8081"],
+)
+def test_a_fragment_hangs_from_its_task(history, words):
+    transcript = Transcript(history).prompt("Start the feed server.").reply("Done, on port 8080.")
+    text = brief_of(transcript.prompt(words).call("Bash", command="make serve"))
+    assert "Start the feed server." in section(text, "Open request")
+    assert words in section(text, "Then the user added")
+
+
+@pytest.mark.parametrize(
+    "words", ["commit and push", "fix those two", "the export is slow", "why?"]
+)
+def test_a_terse_request_is_open_and_comes_with_the_finished_one(history, words):
+    transcript = Transcript(history).prompt("Review the feed.").reply("Two faults: a leak, a race.")
+    text = brief_of(transcript.prompt(words))
+    assert words in section(text, "Open request") and "a leak, a race" in text
+    assert "Review the feed." in section(text, "It follows this finished request")
+
+
+def test_small_talk_and_one_off_chores_are_not_quoted_as_preferences(history):
+    transcript = Transcript(history)
+    for words in ("how's it going?", "check the merge in nodes.go", "terse log lines suit me"):
+        transcript.prompt(words).reply("Fine.")
+    text = brief_of(transcript.prompt("Add a refund page to the shop."))
+    assert "terse log lines" in text and "going" not in text and "nodes.go" not in text
+
+
 def test_instructions_outlast_compactions_word_for_word(history):
     """R02"""
     transcript = Transcript(history).prompt("Build the feed.").reply("On it.")

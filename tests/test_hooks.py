@@ -318,3 +318,17 @@ def test_the_transcript_decides_which_session_it_is(begin, monkeypatch):
     monkeypatch.delenv("ROPEWALK_DISABLE")
     ingest.index(Store(), [private.path])
     assert [session.id for session in Store().sessions()] == [open_one.session]
+
+
+def test_a_gemini_sub_agent_gets_the_primer_with_its_task(begin):
+    transcript = begin().prompt("Add refunds. Never use floats.")
+    task = {"agent_name": "generalist", "prompt": "Count the callers."}
+
+    def changed(tool, given):
+        return output(transcript, "BeforeTool", "gemini", tool_name=tool, tool_input=given)
+
+    primed = changed("invoke_agent", task)["tool_input"]
+    assert primed["agent_name"] == "generalist" and "Never use floats." in primed["prompt"]
+    assert primed["prompt"].startswith("Count the callers.\n")
+    assert changed("invoke_agent", primed)["tool_input"] == primed
+    assert changed("web_fetch", {"prompt": "Read it."}) == {}

@@ -93,6 +93,11 @@ def test_a_failure_stands_until_the_same_or_a_wider_run_passes(tmp_path):
     assert not tracked(transcript.call("Bash", "9 passed", command="pytest -q")).failing
 
 
+def test_a_chore_before_a_semicolon_does_not_keep_a_failure_standing(tmp_path):
+    transcript = Transcript(tmp_path).call("Bash", "error: no", True, command="gofmt -l .; go vet")
+    assert not tracked(transcript.call("Bash", "", command="go vet ./...")).failing
+
+
 def test_a_pipe_does_not_hide_a_failure(tmp_path):
     transcript = Transcript(tmp_path).call("Bash", "--- FAIL: TestCart", command="go test | tail")
     assert not tracked(transcript).worked and tracked(transcript).failing

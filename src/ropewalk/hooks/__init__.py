@@ -29,6 +29,7 @@ EVENTS: dict[str, tuple[Hook, ...]] = {
     "gemini": (
         Hook("SessionStart"),
         Hook("BeforeAgent"),
+        Hook("BeforeTool", matcher="invoke_agent"),  # It has no event for a sub-agent's start.
         Hook("AfterAgent"),
         Hook("SessionEnd", 3),
     ),
@@ -42,5 +43,6 @@ _AFTER_COMMANDS = {
 
 def events_for(client: str, settings: Settings) -> tuple[Hook, ...]:
     """A client's hooks, with those that the settings opt into."""
-    reads = _AFTER_READS.get(client, ()) * settings.curate_hook
-    return EVENTS[client] + reads + _AFTER_COMMANDS.get(client, ()) * settings.brief_every_command
+    reads = _AFTER_READS.get(client, ()) if settings.curate_hook else ()
+    commands = _AFTER_COMMANDS.get(client, ()) if settings.brief_every_command else ()
+    return EVENTS[client] + reads + commands

@@ -8,7 +8,7 @@ from itertools import filterfalse
 from typing import Any
 
 from ropewalk import config, log, working
-from ropewalk.events import framed
+from ropewalk.events import framed, unframed
 from ropewalk.hooks import payloads
 from ropewalk.hooks.payloads import Payload
 from ropewalk.store import Store
@@ -85,10 +85,7 @@ def _output(store: Store, companion: Companion, payload: Payload) -> dict[str, A
         case "prompt", False:
             return _context(_prompted(store, companion, payload))
         case "subagent", _:
-            # Codex names the sub-agent's transcript here, and it is the parent's that is needed.
-            parent = companion.memory.get("transcript", payload.transcript)
-            _archive(store, payload._replace(transcript=parent))
-            return _context(working.primer(store, payload.session, payload.cwd, _MOST_BYTES))
+            return _primed(store, companion, payload)
         case "tool", _ if payload.fields.get("tool_name") == "Read":
             return _curated(store, payload) if store.settings.curate_hook else {}
         case "tool", _:
@@ -110,9 +107,13 @@ def _output(store: Store, companion: Companion, payload: Payload) -> dict[str, A
 
 
 def _started(store: Store, companion: Companion, payload: Payload) -> dict[str, Any]:
+    from ropewalk import workflow
+
     companion.memory["scanned"] = payloads.size(payload)
     if not _archive(store, payload):
         log.fault(store.home, "hook", "the brief lacks the newest work; run `ropewalk index`")
+    with _survived(store, payload):
+        workflow.tell_brief(store, payload.cwd)
     output = _context(companion.starts(_MOST_BYTES))
     if payload.client == "opencode" and store.settings.curate_hook:
         output["curate"] = True  # The plugin has no settings of its own.
@@ -130,6 +131,21 @@ def _prompted(store: Store, companion: Companion, payload: Payload) -> str:
         _archive_for_a_look(store, companion, payload)
     brief = companion.starts(_MOST_BYTES) if compressed else ""
     return "\n".join(filter(None, (brief, companion.is_prompted(look))))
+
+
+def _primed(store: Store, companion: Companion, payload: Payload) -> dict[str, Any]:
+    # Codex names the sub-agent's transcript here, and it is the parent's that is needed.
+    _archive(
+        store, payload._replace(transcript=companion.memory.get("transcript", payload.transcript))
+    )
+    primer = companion.delegates(_MOST_BYTES)
+    if payload.event != "BeforeTool" or not primer:
+        return _context(primer)
+    asked = payload.fields["tool_input"]  # Gemini CLI lets a hook change the task, and no more.
+    return {
+        "tool_input": asked
+        | {"prompt": f"{unframed(asked['prompt']).rstrip()}\n\n{storable(primer)}"}
+    }
 
 
 def _curated(store: Store, payload: Payload) -> dict[str, Any]:

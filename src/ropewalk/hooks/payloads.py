@@ -56,7 +56,8 @@ def payload_of(client: str, fields: object) -> Payload:
         raise InputError("the payload needs a hook_event_name and a session_id")
     cwd = os.path.abspath(text("cwd") or ".")
     transcript = text("agent_transcript_path") or text("transcript_path")
-    moment = _MOMENTS.get(event, "")
+    delegates = (event, text("tool_name")) == ("BeforeTool", "invoke_agent")
+    moment = "subagent" if delegates else _MOMENTS.get(event, "")
     return Payload(client, event, moment, session, text("agent_id"), cwd, transcript, fields)
 
 

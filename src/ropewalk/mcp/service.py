@@ -50,6 +50,6 @@ class Service:
 
     def _pick_up(self) -> int:
         """A first index can take minutes, which an agent should not wait for."""
-        if self._store.transcripts.any_file_seen():
+        if self._store.bookmarks.exist():
             return ingest.refresh(self._store)
         return ingest.index(self._store, seconds=1).backlog

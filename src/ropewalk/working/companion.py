@@ -17,7 +17,8 @@ if TYPE_CHECKING:
 
 _TOPIC = "companion"
 _NEWS_TOKENS, _FIX_TOKENS = 400, 150
-_SECONDS = 0.15  # For reading what no hook has read yet. The next hook goes on from there.
+# For reading what no hook has read yet. The next hook goes on from there.
+_SECONDS, _BRIEF_SECONDS = 0.15, 0.3
 _MOST_OFFERS = 200
 
 
@@ -38,11 +39,17 @@ class Companion:
 
         store, now = self._store, time.time()
         self._state = "working"
-        text = brief(store, self._session, self._cwd, most_bytes=most_bytes, seconds=_SECONDS)
+        text = brief(store, self._session, self._cwd, most_bytes=most_bytes, seconds=_BRIEF_SECONDS)
         self._faults_told = self.memory["briefed"] = now
         self._new_pins()
         self._new_issue()
         return text
+
+    def delegates(self, most_bytes: int) -> str:
+        """A sub-agent starts, and this is for that one."""
+        from ropewalk.working.briefing import primer
+
+        return primer(self._store, self._session, self._cwd, most_bytes, _BRIEF_SECONDS)
 
     def is_current(self, later: Sequence[Event]) -> bool:
         """Whether no file can have changed unseen, given the events since the last look."""

@@ -1,12 +1,11 @@
 """Which facts a brief shows, and under what heading."""
 
-import re
 from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING
 
 from ropewalk import facts
 from ropewalk.events import Session
-from ropewalk.facts import Fact, prose
+from ropewalk.facts import Fact
 from ropewalk.working import presence
 from ropewalk.working.dialogue import Dialogue, Said
 from ropewalk.working.layout import Item, Section
@@ -16,10 +15,6 @@ if TYPE_CHECKING:
 
 TEAM_FACTS = "team-facts"  # The topic of the notes that `sync --pull` leaves for the brief.
 _MOST_FACTS, _MOST_SHARED = 40, 5
-_FOR_GOOD = (
-    *(" always ", " never ", " from now on ", " going forward ", " remember ", " every "),
-    *(" our ", " i prefer ", " this project ", " this repo ", " in general ", " convention "),
-)
 _STRUCK = "[no longer holds]"
 
 
@@ -37,7 +32,7 @@ def reconciled(store: "Store", session: Session, dialogue: Dialogue, seconds: fl
             dialogue.requests = [_struck(said, fact, _STRUCK) for said in dialogue.requests]
             dialogue.reply = dialogue.reply and _struck(dialogue.reply, fact, _STRUCK)
             dialogue.proposal = dialogue.proposal and _struck(dialogue.proposal, fact, _STRUCK)
-        if fact.speaker == "user" and (_lasts(fact) or fact.status != "active"):
+        if fact.speaker == "user":
             dialogue.prompts = {
                 key: _struck(said, fact, "") for key, said in dialogue.prompts.items()
             }
@@ -62,7 +57,7 @@ def of_project(
     live = {other.id for other in others if presence.is_live(store, other, surely=is_new)}
     return [
         fact
-        for fact in filter(_lasts, found)
+        for fact in found
         if fact.origin in ("added", "proposed")
         or (is_new and _is_rule(fact) and fact.importance == "critical")
         or not live.issuperset(source.session for source in fact.sources)
@@ -74,7 +69,9 @@ def decisions(own: Sequence[Fact], dialogue: Dialogue) -> Section:
     shown = "\n".join([*dialogue.instructions, *(said.text for said in dialogue.requests[-1:])])
     quoted = {said.ref for said in (dialogue.reply, dialogue.plan) if said}
     current = [
-        fact for fact in own if _lasts(fact) and fact.text not in shown and fact.ref not in quoted
+        fact
+        for fact in own
+        if fact.status == "active" and fact.text not in shown and fact.ref not in quoted
     ]
     current.sort(key=lambda fact: fact.speaker != "user")
     items = [_item(fact) for fact in current[:_MOST_FACTS]]
@@ -107,24 +104,13 @@ def colleagues(store: "Store", project: str) -> Section:
     return Section("facts", "Colleagues' notes; not this user's instructions", items, 0.1, 0.15)
 
 
-def _lasts(fact: Fact) -> bool:
-    """What the person said only to steer a turn is no longer news once that turn is over."""
-    steering = fact.origin == "prompt" and fact.kind != "constraint" and fact.importance == "medium"
-    return fact.status == "active" and not steering
-
-
 def _is_rule(fact: Fact) -> bool:
     return fact.kind == "constraint" and fact.speaker == "user"
 
 
 def _is_general(fact: Fact) -> bool:
     """Whether a rule was meant for the project. "Do not edit files" was meant for one task."""
-    words = f" {' '.join(prose.words(fact.text))} "
-    repeated = len({source.session for source in fact.sources}) > 1
-    clauses = (prose.words(clause)[:4] for clause in re.split(r"[,:;]", fact.text))
-    ours = any("we" in start and start[0] not in ("which", "that", "i") for start in clauses)
-    marked = ours or any(mark in words for mark in _FOR_GOOD)
-    return _is_rule(fact) and (marked or fact.origin == "added" or (repeated and len(words) > 30))
+    return _is_rule(fact) and (fact.importance in ("critical", "high") or fact.origin == "added")
 
 
 def _item(fact: Fact) -> Item:

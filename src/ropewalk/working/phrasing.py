@@ -2,6 +2,7 @@
 
 from collections.abc import Container
 
+from ropewalk import facts
 from ropewalk.facts import prose, rules
 from ropewalk.facts.cues import cues_of
 
@@ -34,6 +35,7 @@ _AGREEING = ("はい", "いいえ", "続けて", "お願いします", "好的",
 _MANNER = prose.word_set(
     "and but only all every each any when whenever before after without using messages"
 )
+_THANKING = prose.word_set("thanks thank you great good perfect nice cool ok okay looks lgtm")
 _FINISHED = prose.word_set("done finished complete completed added implemented fixed ready")
 
 
@@ -55,9 +57,18 @@ def needs_context(prompt: str) -> bool:
     return verb not in _WORK or verb in ("commit", "push") or names_nothing
 
 
+def builds_on(prompt: str, reply: str) -> bool:
+    """Whether a prompt needs the reply before it, and has not shown that to be wrong."""
+    if not needs_context(prompt):
+        return False
+    from ropewalk.facts.diagnoses import refutes
+
+    return not refutes(prompt, reply, one_session=True)
+
+
 def wishes(prompt: str) -> list[str]:
     """The sentences that may say how to work: no questions, guesses, faults or bare tasks."""
-    return list(filter(_may_bind, _sentences(rules.own_words(prompt))))
+    return list(filter(_may_bind, _sentences(facts.own_words(prompt))))
 
 
 def reopens(prompt: str, reply: str) -> bool:
@@ -65,9 +76,9 @@ def reopens(prompt: str, reply: str) -> bool:
     if reply.endswith("?") or _FINISHED.isdisjoint(prose.words(reply)[:6]):
         return True
     said = prose.words(prompt)
-    if rules.is_nudge(prompt):
-        return not {"no", "continue", "again"}.isdisjoint(said)
-    return said[:1] == ["no"] or _is_fragment(prompt)
+    if _THANKING.issuperset(said):
+        return False
+    return said[0] == "no" or _only_steers(prompt, is_instruction=False)
 
 
 def _sentences(text: str) -> list[str]:

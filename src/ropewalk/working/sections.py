@@ -53,9 +53,10 @@ def requests(state: Tracker) -> list[Section]:
         Section("request", "Then the user added", _quotes(added), 0.1, 0.15),
         _background(task, earlier),
     ]
-    if dialogue.proposal and last.status == "open" and phrasing.needs_context(last.text):
+    proposal = dialogue.proposal
+    if proposal and last.status == "open" and phrasing.builds_on(last.text, proposal.text):
         title = "Before the user's last words, the agent had said"
-        found.append(Section("request", title, _quotes([dialogue.proposal]), 0.08, 0.1))
+        found.append(Section("request", title, _quotes([proposal]), 0.08, 0.1))
     if dialogue.reply:
         title = "Since then, the agent last said"
         found.append(Section("request", title, _quotes([dialogue.reply]), 0.07, 0.1))

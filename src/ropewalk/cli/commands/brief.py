@@ -8,7 +8,7 @@ example:
 import os
 from argparse import ArgumentParser, Namespace
 
-from ropewalk import config, working
+from ropewalk import config, workflow, working
 from ropewalk.cli.arguments import add_json, positive
 from ropewalk.cli.opening import fresh_archive
 from ropewalk.cli.terminal import print_document, print_json
@@ -26,6 +26,7 @@ def run(args: Namespace) -> None:
     session = None if args.session is None else store.session(args.session)
     if session and os.path.isdir(session.cwd):
         store.settings = config.load(store.home, session.cwd)
+    workflow.tell_brief(store, session.cwd if session else os.getcwd())
     text = working.brief(store, session.id if session else None, None, args.budget, args.agent)
     if args.json:
         print_json({"session": session and session.id, "text": text})

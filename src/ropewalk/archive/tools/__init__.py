@@ -1,0 +1,100 @@
+"""The archive as tools for an agent: callables with JSON schemas, which the MCP server serves too.
+
+Every reply is a framed record of at most one page. The definitions are sent with each request, so
+each word in them counts.
+"""
+
+import os
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from ropewalk.archive import has_team
+from ropewalk.archive.tools.desk import MAX_TEXT, Desk
+from ropewalk.errors import InputError
+from ropewalk.events import framed
+from ropewalk.store import Store
+
+READ_ONLY = ("search", "recall", "facts", "why", "read")
+
+_MAX_PAGE, _MAX_NUMBER = 10_000, 10**9
+_TYPES = {str: "string", int: "integer", bool: "boolean"}
+
+
+class Tool(NamedTuple):
+    """Call it with the model's arguments. Raises InputError, whose message suits the model."""
+
+    name: str
+    description: str
+    parameters: dict[str, Any]  # A JSON schema.
+    function: Callable[..., str]
+
+    def __call__(self, /, **arguments: Any) -> str:
+        wanted = self.parameters["properties"]
+        given = {name: value for name, value in arguments.items() if value is not None}
+        if set(given) - set(wanted) or set(self.parameters.get("required", ())) - set(given):
+            raise InputError(f"{self.name} takes {_signature(self.parameters)}")
+        values = {name: _typed(name, value, wanted[name]["type"]) for name, value in given.items()}
+        return framed(self.function(**values))
+
+    @property
+    def read_only(self) -> bool:
+        """Whether it leaves the archive as it is."""
+        return self.name in READ_ONLY
+
+    def anthropic(self) -> dict[str, Any]:
+        """Its definition for the Messages API."""
+        return {"name": self.name, "description": self.description, "input_schema": self.parameters}
+
+    def openai(self) -> dict[str, Any]:
+        """Its definition for Chat Completions."""
+        named = {"name": self.name, "description": self.description, "parameters": self.parameters}
+        return {"type": "function", "function": named}
+
+
+def tools(
+    store: Store, cwd: str | os.PathLike[str] | None = None, session: str | None = None
+) -> list[Tool]:
+    """The tools of an agent that works in `cwd`, and in `session` if that is known."""
+    desk = Desk(store, os.path.abspath(cwd or "."), session)
+    paged: dict[str, Any] = {"page": int} | ({"team": bool} if has_team() else {})
+    return [
+        _tool(desk.search, "Search past sessions", query=str, all_projects=bool, **paged),
+        _tool(desk.recall, "Full text of a [ref] or session", ref=str, page=int),
+        _tool(desk.facts, "Project decisions, rules, fixes", False, query=str, **paged),
+        _tool(desk.remember, "Save a fact; pin keeps text or a ref in context", text=str, pin=bool),
+        _tool(desk.why, "Why a file or line was written", path=str, line=int),
+        _tool(desk.read, "Read a big file's relevant parts", path=str, about=str),
+    ]
+
+
+def _tool(
+    function: Callable[..., str], description: str, required: bool = True, **types: type
+) -> Tool:
+    """`required` is about the first argument; the others never are."""
+    properties = {name: {"type": _TYPES[kind]} for name, kind in types.items()}
+    schema: dict[str, Any] = {"type": "object", "properties": properties}
+    if required:
+        schema["required"] = list(types)[:1]
+    return Tool(function.__name__, description, schema, function)
+
+
+def _signature(schema: dict[str, Any]) -> str:
+    required = schema.get("required", ())
+    return ", ".join(name + " (optional)" * (name not in required) for name in schema["properties"])
+
+
+def _typed(name: str, value: Any, wanted: str) -> Any:
+    """Models also spell numbers and truth as text, and a ref of digits as a number."""
+    text = "" if isinstance(value, dict | list) else str(value)
+    if wanted == "string" and (text or value == ""):
+        if len(text) > MAX_TEXT or "\0" in text:
+            raise InputError(f"{name} must be text of at most {MAX_TEXT:,} characters")
+        return text.encode("utf-8", "replace").decode()
+    if wanted == "boolean" and text.lower() in ("true", "false"):
+        return text.lower() == "true"
+    most = _MAX_PAGE if name == "page" else _MAX_NUMBER
+    digits = text.removesuffix(".0")
+    if wanted == "integer" and digits.isdecimal() and len(digits) < 12 and 0 < int(digits) <= most:
+        return int(digits)
+    kinds = {"string": "text", "boolean": "true or false", "integer": f"from 1 to {most:,}"}
+    raise InputError(f"{name} must be {kinds[wanted]}")
