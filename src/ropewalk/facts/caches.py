@@ -4,6 +4,7 @@ Both are brought up to date by adding what is new. The extractor is imported onl
 """
 
 import math
+import os
 import time
 from typing import TYPE_CHECKING, Any
 
@@ -13,11 +14,12 @@ from ropewalk.facts.model import Fact, ranked, restored
 if TYPE_CHECKING:
     from ropewalk.store import Store
 
-EXTRACTOR = 5  # Raise it with any change to what is extracted, or to `Fact`.
+EXTRACTOR = 6  # Raise it with any change to what is extracted, or to `Fact`.
 TOP = 100  # So many of the best facts are also kept apart, for callers in a hurry.
 _BATCH, _HURRIED_BATCH = 20_000, 50  # Events.
 _SECONDS_AN_EVENT = 0.0001
 _EVENTS_A_BATCH = 4  # What fetching and storing one costs.
+_LONG_BACKLOG = 4000  # Events. Fewer take less time than starting a process saves.
 _MOST_PENDING = 16
 
 
@@ -48,8 +50,10 @@ class Allowance:
 def of_session(store: "Store", session: Session, allowance: Allowance) -> tuple[list[Fact], str]:
     """A session's facts, or in a hurry its best; and its version, if all of it has been read."""
     version = store.version(session.id)
-    topic = "session-top" if allowance.hurried else "session-all"
-    kept = _read(store, topic, session.id, version="", cursor=None, pending=[])
+    unread: dict[str, Any] = {"version": "", "cursor": None, "pending": [], "whole": True}
+    kept = _read(store, "session-top", session.id, **unread)
+    if not (kept["whole"] or allowance.hurried):
+        kept = _read(store, "session-all", session.id, **unread)
     known = [restored(row) for row in kept["facts"]]
     if kept["version"] == version or allowance.spent:
         return known, kept["version"]
@@ -74,10 +78,12 @@ def of_session(store: "Store", session: Session, allowance: Allowance) -> tuple[
             break
     found = list(ledger.facts.values())
     covered = "" if more else version
-    state = {"version": covered, "cursor": cursor, "pending": pending}
-    if not allowance.hurried:
-        _write(store, "session-all", session.id, found, state, session.id)
-    best = _best(found)
+    state = {"version": covered, "cursor": cursor, "pending": pending, "whole": kept["whole"]}
+    best = found
+    if len(found) > TOP:  # Only so long a session needs a second list.
+        if not allowance.hurried:
+            _write(store, "session-all", session.id, found, state, session.id)
+        best, state["whole"] = _best(found), False
     _write(store, "session-top", session.id, best, state, session.id)
     return best if allowance.hurried else found, covered
 
@@ -94,6 +100,22 @@ def _divided(events: list[Event], more: bool) -> tuple[list[Event], list[Event]]
         or (event is ready[-1] and (event.failed or event.kind == "interrupt"))
     ]
     return ready, [event._replace(usage=None) for event in pending + held]
+
+
+def read_ahead(store: "Store", projects: list[str]) -> None:
+    """Extract a long backlog of sessions into the cache, on every core."""
+    backlog: dict[str, int] = {}
+    for project in projects:
+        seen = _read(store, "project-top", project, seen={})["seen"]
+        for session in store.sessions(project):
+            if unread := int(store.version(session.id)) - int(seen.get(session.id) or 0):
+                backlog[session.id] = unread
+    if sum(backlog.values()) > _LONG_BACKLOG and os.access(store.home, os.W_OK):
+        from ropewalk.ingest.helpers import sharing
+
+        with sharing(__package__, store.home, list(backlog), backlog.__getitem__) as share:
+            for id in share:
+                of_session(store, store.session(id), Allowance())
 
 
 def of_project(store: "Store", project: str, allowance: Allowance) -> list[Fact]:

@@ -11,14 +11,14 @@ from ropewalk.facts.clauses import IDLE, LIGHT, NEGATIONS, Claim, Terms, claims_
 
 _SHORT = 200  # Characters. A longer text says too much to be undone as a whole.
 _FEW_TERMS, _MOST_VALUES = 12, 3
-_CHOOSING = r"(?i)\b(?:decided|agreed|chose|opted|switched|(?:going|went) with)\b"
+_DECIDING = prose.word_set("decided agreed chose opted switched going went")
 _UNITS = stems("ms second minute hour day week month kb mb gb")
 _SEVERAL = stems("test support run check validate log build")  # On Linux, and on Windows too.
 _WHOLES = stems("frontend backend app project ui stack code repo")  # They use many things.
 _FAULTS = stems("root bug cause problem issue fix error")
 # Things that do one job, so that choosing one drops the other even if the job is not named.
-_RIVALS = [
-    stems(group)
+_RIVALS = {
+    term: stems(group)
     for group in (
         "sqlite postgres postgresql mysql mariadb mongodb dynamodb",
         "npm yarn pnpm bun",
@@ -40,7 +40,8 @@ _RIVALS = [
         "webpack vite parcel",
         "aws gcp azure",
     )
-]
+    for term in stems(group)
+}
 
 
 def terms_of(text: str) -> Terms:
@@ -54,15 +55,20 @@ class Reading:
     def __init__(self, text: str) -> None:
         words = set(prose.words(text))
         self.text = text
+        self._decides = not _DECIDING.isdisjoint(words)
         self.terms = frozenset(map(stem, words - IDLE))
         self.negative = not NEGATIONS.isdisjoint(words) or text.lower().startswith("no more")
 
     @cached_property
     def claims(self) -> list[Claim]:
         """Those of a short text; of a long one, only a choice that it opens with."""
-        said = prose.sentences(self.text)[:3]
-        if len(self.text) > _SHORT:
-            said = [sentence for sentence in said[:1] if re.search(_CHOOSING, sentence)]
+        if len(self.text) <= _SHORT:
+            said = prose.sentences(self.text)[:3]
+        else:
+            said = prose.sentences(self.text)[:1] if self._decides else []
+            said = [
+                sentence for sentence in said if not _DECIDING.isdisjoint(prose.words(sentence))
+            ]
         return [claim for sentence in said for claim in claims_in(sentence)]
 
     def repeats(self, other: "Reading") -> bool:
@@ -100,7 +106,7 @@ class Reading:
 
 def rivals_of(terms: Terms) -> Terms:
     """The things that do the job of one of these."""
-    return frozenset().union(*(group for group in _RIVALS if not group.isdisjoint(terms)))
+    return frozenset(rival for term in _RIVALS.keys() & terms for rival in _RIVALS[term])
 
 
 def _undoes(new: Claim, old: Claim) -> bool:

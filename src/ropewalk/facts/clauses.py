@@ -9,7 +9,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from ropewalk.facts import prose
-from ropewalk.facts.grammar import tokens
+from ropewalk.facts.grammar import names_in, spelt_out
 
 Terms = frozenset[str]
 
@@ -111,11 +111,11 @@ class Claim(NamedTuple):
 def claims_in(sentence: str) -> list[Claim]:
     """What each short clause of a sentence claims."""
     lowered = sentence.lower()
-    said = "".join(token.strip('`"') + " " for token in tokens(lowered))
-    changes = "actually" in lowered or bool(re.search(_CHANGED, said))
     if re.search(_ADDING, lowered):
         return []
-    names = _terms([token.lower() for token in tokens(sentence) if not _is_plain(token)])
+    said = spelt_out(sentence)
+    changes = "actually" in lowered or bool(re.search(_CHANGED, said))
+    names = _terms(names_in(sentence) if changes else [])
     said = re.sub(f"{_LEAD_IN}|{_ASIDES}", "", said)
     said = re.split(r"\b(?:because|since|as it|so that) |, (?:so|which|as) ", said)[0]
     clauses = re.split(r"(?<= ), (?!not )", re.sub(r"^(for [^,]+), ", r"\1", said))
@@ -166,4 +166,4 @@ def _is_plain(token: str) -> bool:
 
 
 def _terms(words: list[str]) -> Terms:
-    return frozenset(stem(word.strip('`"')) for word in words if word not in IDLE)
+    return frozenset(stem(word) for word in words if word not in IDLE)

@@ -23,6 +23,8 @@ _REASON = (
     r"(?i)\b(?:because|since|due to|caused by|so that|to avoid|(?:reason|rationale)\W{1,4}) ?(.+)"
 )
 _IMPACT = r"(?i)(?:\b(?:which|this|that) means|, so|\. so|\botherwise|\bas a result,?) (.+)"
+_REASON_WORDS = prose.word_set("because since due caused so avoid reason rationale")
+_IMPACT_WORDS = prose.word_set("means so otherwise result")
 _FILE = r"(?<![\w./~:@-])/?(?:[\w.@-]{1,80}/){0,12}[\w.-]{1,80}\.[a-z][a-z0-9]{0,4}(?![\w/(]|\.\w)"
 _SUFFIXES = prose.word_set(
     "c cc cfg cjs conf cpp cs css csv dart ex exs go gradle graphql h hpp html ini java js json "
@@ -44,6 +46,7 @@ def described(
 ) -> Fact:
     """The fact that these words, said in this event, make."""
     id = fact_id(text)
+    words = set(prose.words(text))
     files = (file for file in _file_names(text) if file.rpartition(".")[2] in _SUFFIXES)
     return Fact(
         id,
@@ -57,9 +60,9 @@ def described(
         branch=event.branch,
         origin=origin,
         confidence=round(confidence, 2),
-        reason=_clause_after(_REASON, text),
-        impact=_clause_after(_IMPACT, text),
-        tags=tuple(sorted({_TOPIC_OF[word] for word in _TOPIC_OF.keys() & prose.words(text)})),
+        reason=_clause_after(_REASON, text) if words & _REASON_WORDS else "",
+        impact=_clause_after(_IMPACT, text) if words & _IMPACT_WORDS else "",
+        tags=tuple(sorted({_TOPIC_OF[word] for word in _TOPIC_OF.keys() & words})),
         files=tuple(dict.fromkeys(files)),
         sources=(Source(session, event.ref, event.time, speaker, id),),
     )

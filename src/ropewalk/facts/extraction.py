@@ -11,7 +11,7 @@ from ropewalk.facts.describing import described
 from ropewalk.facts.diagnoses import verdict_of
 from ropewalk.facts.ledger import Ledger
 from ropewalk.facts.model import LATENT, MAX_CHARS, Fact
-from ropewalk.facts.outright import choice_in, outright_kind
+from ropewalk.facts.outright import CHOICE_MARKS, choice_in, outright_kind
 from ropewalk.facts.passages import Passage, passages
 from ropewalk.facts.rating import Weights, rated, shipped_weights
 from ropewalk.facts.statements import Statement, statements
@@ -87,9 +87,9 @@ def _of_person(said: Statement) -> Iterator[_Quote]:
             else:
                 yield _Quote(text, "constraint", _IMPORTANCE_OF_FORCE[force])
     if len(said.text) > _SHORT_MESSAGE:
-        choices = (choice_in(line) for _, line in prose.blocks(said.text))
-        texts = [text for text in choices if text and passages(text, taken)]
-        yield from (_Quote(prose.shortened(text, MAX_CHARS), "decision", "high") for text in texts)
+        if any(mark in said.text for mark in CHOICE_MARKS):
+            choices = (choice_in(passage.text) for passage in passages(said.text, without=taken))
+            yield from (_Quote(text, "decision", "high", _SURE) for text in choices if text)
         return
     sentences = (text for _, line in prose.blocks(said.text) for text in prose.sentences(line))
     tasks = [one for one in sentences if rules.task_verb(one) and outright_kind(one) != "decision"]

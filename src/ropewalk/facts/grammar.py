@@ -4,7 +4,7 @@
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
 from ropewalk.facts.prose import word_set
@@ -25,52 +25,80 @@ _SPELT_OUT = {
     "there's": "there is",
     "anymore": "any more",
 }
-_ENDINGS = {"n't": "not", "'ve": "have", "'ll": "will", "'re": "are", "'m": "am", "'d": "would"}
+_ENDINGS = {
+    "n't": " not",
+    "'ve": " have",
+    "'ll": " will",
+    "'re": " are",
+    "'m": " am",
+    "'d": " would",
+    "'s": "",
+}
 _FILLERS = word_set(
     "please also really actually finally simply basically currently recently btw fyi oh ah"
 )
-_OPENERS = word_set("ok okay yes yeah well alright great good thanks and but so then just , :")
-_STRESSED = word_set("i not never always must do no only all important note ok fyi btw")
+_OPENERS = r"(?:(?:ok|okay|yes|yeah|well|alright|great|good|thanks|and|but|so|then|just|,|:) )+"
+_STRESSED = word_set("i not never always must do no only all important note ok")
+_FIRST_WORD = r"(?:^\W{0,3}|[.!:] )[A-Z][a-z']*(?![\w/-]|\.\w)"
+_ERROR = r"\w+(?:Error|Exception)|E[A-Z]{2,}(?:ED|ENT|USE|CES)"
 
 
-def tokens(sentence: str) -> list[str]:
-    """Words and punctuation as typed, with contractions spelt out and fillers left out.
+def spelt_out(sentence: str) -> str:
+    """Its words and punctuation in lower case, without contractions and fillers, each with a space.
 
-    A code span, a quotation, a path and a version are one token each.
+    A code span, a quotation, a path and a version are one word each.
     """
-    found: list[str] = []
-    for token in re.findall(_TOKEN, sentence.replace("’", "'").replace("**", "")):
-        word = token.lower()
-        if word in _FILLERS or (not found and word in _OPENERS):
-            continue
-        if word in _SPELT_OUT:
-            found += _SPELT_OUT[word].split()
-        elif "'" in word and (ending := next(filter(word.endswith, _ENDINGS), "")):
-            found += word.removesuffix(ending), _ENDINGS[ending]
-        elif word.endswith("'s"):
-            found.append(token[:-2])
-        elif token[0] in ";(— " or token[-1] == " ":
-            found.append(",")
-        else:
-            opens = not found or found[-1] in ",:"
-            found.append(word if word in _STRESSED or (opens and token.istitle()) else token)
-    return found
+    return _joined(map(_spelt, _tokens(sentence)))
 
 
 @lru_cache(maxsize=16)  # Several tables are tried on one sentence.
 def outline(sentence: str) -> str:
-    """Its tokens, with each name, number or path as NAME, and an error's name as "error"."""
-    return "".join(
-        f"{token} " if token.isalpha() and token.islower() else _placeholder(token)
-        for token in tokens(sentence)
-    )
+    """`spelt_out`, with each name, number or path as NAME, and an error's name as "error"."""
+    return _joined(map(_outlined, _tokens(sentence)))
 
 
-def _placeholder(token: str) -> str:
-    if token in (",", ":", "let's") or (token.islower() and token.replace("-", "").isalpha()):
-        return f"{token} "
-    is_error = re.fullmatch(r"`?(?:\w+(?:Error|Exception)|E[A-Z]{2,}(?:ED|ENT|USE|CES))`?", token)
-    return "error " if is_error else "NAME "
+def names_in(sentence: str) -> list[str]:
+    """The words that its outline has as NAME."""
+    return [_spelt(token).strip() for token in _tokens(sentence) if _outlined(token) == "NAME "]
+
+
+def _tokens(sentence: str) -> list[str]:
+    plain = sentence.replace("’", "'").replace("**", "")
+    return re.findall(_TOKEN, re.sub(_FIRST_WORD, lambda found: found[0].lower(), plain))
+
+
+def _joined(words: Iterable[str]) -> str:
+    said = "".join(words)
+    opening = re.match(_OPENERS, said)
+    return said[opening.end() :] if opening else said
+
+
+@lru_cache(maxsize=20_000)
+def _spelt(token: str) -> str:
+    word = token.lower()
+    if word in _FILLERS:
+        return ""
+    if word in _SPELT_OUT:
+        return f"{_SPELT_OUT[word]} "
+    if word[0] in ";(—" or word[-1] == " ":
+        return ", "
+    for ending, spelt in _ENDINGS.items():
+        if word.endswith(ending):
+            return f"{word.removesuffix(ending)}{spelt} "
+    return word.strip('`"') + " "
+
+
+@lru_cache(maxsize=20_000)
+def _outlined(token: str) -> str:
+    word, spelt = token.partition("'")[0], _spelt(token)
+    is_plain = word.islower() and word.replace("-", "").isalpha()
+    if (
+        is_plain
+        or spelt in ("", ", ", ": ")
+        or (token[0].isalpha() and spelt.split()[0] in _STRESSED)
+    ):
+        return spelt
+    return "error " if re.fullmatch(_ERROR, token.strip("`")) else "NAME "
 
 
 class Forms:

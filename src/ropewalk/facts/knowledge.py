@@ -46,11 +46,10 @@ def facts(
             and any(source.session == chosen.id for source in fact.sources)
         ]
     else:
-        found = [
-            fact
-            for id in (_projects(store) if project is None else [project])
-            for fact in _of_project(store, id, allowance)
-        ]
+        projects = _projects(store) if project is None else [project]
+        if seconds is None and store.settings.facts_enabled:
+            caches.read_ahead(store, projects)
+        found = [fact for id in projects for fact in _of_project(store, id, allowance)]
     found = [
         fact
         for fact in _seen_from(branch, found)

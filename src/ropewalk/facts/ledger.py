@@ -2,15 +2,15 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from typing import TypeVar
 
 from ropewalk.facts.claims import Reading, rivals_of
 from ropewalk.facts.diagnoses import blamed, refutes, verdict_of
 from ropewalk.facts.model import AGENT, IMPORTANCES, LATENT, PERSON, TRUNKS, Fact
 
-_POSTINGS = 400  # The rarest terms are looked up until this many facts were seen.
-_NEIGHBOURS = 12
+_POSTINGS = 120  # The rarest terms are looked up until this many facts were seen.
+_NEIGHBOURS, _LEAST_SHARE = 12, 0.12
 _JUST_NOW = 900  # Seconds.
 _T = TypeVar("_T")
 
@@ -21,6 +21,7 @@ class Ledger:
     def __init__(self, settled: Iterable[Fact] = ()) -> None:
         self.facts: dict[str, Fact] = {}
         self._readings: dict[str, Reading] = {}
+        self._sizes: dict[str, int] = {}  # How many terms each has.
         self._by_term: dict[str, list[str]] = defaultdict(list)
         self._unread: list[tuple[Fact, Reading | None]] = []  # Indexed when first compared.
         for fact in settled:
@@ -69,26 +70,27 @@ class Ledger:
         for fact, known in self._unread:
             if fact.id not in self._readings:
                 self._readings[fact.id] = reading = known or Reading(fact.text)
+                self._sizes[fact.id] = len(reading.terms)
                 for term in reading.terms:
                     self._by_term[term].append(fact.id)
         self._unread.clear()
 
     def _near(self, reading: Reading) -> list[Fact]:
+        """The facts that have most of their terms among the rarest of this one's."""
         self._index()
-        shared: Counter[str] = Counter()
-        room = _POSTINGS
-        for term in sorted(
-            reading.terms | rivals_of(reading.terms),
-            key=lambda term: (len(self._by_term.get(term, ())), term),
-        ):
-            if room <= 0:
+        terms = self._by_term.keys() & (reading.terms | rivals_of(reading.terms))
+        seen: list[str] = []
+        for ids in sorted(map(self._by_term.__getitem__, sorted(terms)), key=len):
+            seen += ids[len(seen) - _POSTINGS :]
+            if len(seen) >= _POSTINGS:
                 break
-            ids = self._by_term.get(term, [])[-room:]
-            shared.update(ids)
-            room -= len(ids)
-        shares = {id: count / len(self._readings[id].terms) for id, count in shared.items()}
-        best = sorted(shares, key=shares.__getitem__, reverse=True)[:_NEIGHBOURS]
-        return [self.facts[id] for id in best if shares[id] > 0.1 and id in self.facts]
+        shares = [
+            (share, id)
+            for id, count in Counter(seen).items()
+            if (share := count / self._sizes[id]) > _LEAST_SHARE and id in self.facts
+        ]
+        shares.sort(key=itemgetter(0), reverse=True)
+        return [self.facts[id] for _, id in shares[:_NEIGHBOURS]]
 
     def _twin(self, reading: Reading, near: list[Fact]) -> Fact | None:
         for fact in near:

@@ -156,7 +156,9 @@ _OPEN = (
 
 def choice_in(text: str) -> str:
     """The first sentence of a longer text that declares a decision, or ""."""
-    said = (one for one in prose.sentences(text) if any(mark in one for mark in CHOICE_MARKS))
+    marks = [mark for mark in CHOICE_MARKS if mark in text]
+    sentences = prose.sentences(text) if marks else []
+    said = (one for one in sentences if any(mark in one for mark in marks))
     return next((one for one in said if outright_kind(one) == "decision"), "")
 
 

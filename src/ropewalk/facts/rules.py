@@ -24,6 +24,9 @@ _CORRECTION = (
 )
 # What shows that a correction says how things are to be, and not only what was meant just now.
 _SETTING = prose.word_set("is are be use we all only not don't should instead plan correction from")
+_ORDERING = prose.word_set(  # Deep in a long prompt, only the plainest orders count.
+    "always never not don't dont avoid prefer remember stick only must ask rule can't cannot"
+)
 _OBJECTING = ("negation", "should", "contrast", "duty", "intent")
 _GO_ON = prose.word_set(
     "continue go ahead on proceed try again retry yes no ok okay sorry thanks thank you please "
@@ -142,6 +145,8 @@ def _placed(text: str) -> Iterator[tuple[str, str]]:
 def _force(sentence: str, correcting: bool, steering: bool, wary: bool) -> str:
     words = prose.words(sentence)
     if len(words) < 2 or _GO_ON.issuperset(words) or sentence.endswith((":", "、")):
+        return ""
+    if wary and sentence.isascii() and _ORDERING.isdisjoint(words):
         return ""
     form, said = orders.form_of(sentence), outline(sentence)
     if wary and form != "order":
