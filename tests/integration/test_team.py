@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 from made_up import Transcript
 
+import ropewalk
+
 pytestmark = pytest.mark.integration
 psycopg = pytest.importorskip("psycopg")
 
@@ -94,6 +96,29 @@ def test_colleagues_facts_go_with_the_grant(granted, machine, shop, cli):
     machine("second", "second")
     cli("sync", "--pull", code=1)
     assert RULE not in cli("brief", cwd=shop).stdout
+
+
+def test_a_fact_that_no_longer_holds_here_goes_there(machine, shop, cli, sql):
+    Transcript(machine("one"), "s", cwd=shop).prompt(RULE)
+    archive = ropewalk.Archive()
+    archive.remember("Invoices are kept for ten years.", project=shop)
+    assert cli("sync", "--project", shop, "--dry-run", "--json")["facts"] == 2
+    cli("sync", "--project", shop)
+    sql("UPDATE ropewalk.facts SET id = 'as an older version read it' WHERE session = 's'")
+    cli("sync")
+    assert [fact["text"] for fact in cli("facts", "--team", "--json")].count(RULE) == 1
+    archive.forget(project=shop)
+    assert sql("SELECT * FROM ropewalk.facts") == []
+
+
+def test_where_very_many_passages_match_the_recent_ones_are_found(machine, shop, cli):
+    old = Transcript(machine("one"), "old", cwd=shop, start=time.time() - 400 * 86_400)
+    for turn in range(600):
+        old.prompt(f"deploy number {turn}")
+    cli("sync", "--project", shop)
+    Transcript(machine("one"), "new", cwd=shop, start=time.time()).prompt("deploy it")
+    cli("sync")
+    assert {hit["session"] for hit in cli("search", "deploy", "--team", "--json")} == {"old", "new"}
 
 
 def test_an_opt_in_holds_for_one_server(machine, shop, postgres, cli, monkeypatch):

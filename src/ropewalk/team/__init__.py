@@ -4,19 +4,20 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
-from ropewalk import codec, facts, ingest
+from ropewalk import codec, ingest
 from ropewalk.errors import InputError
 from ropewalk.events import Session
 from ropewalk.store import Project, Store
 from ropewalk.team import pull as pulling
 from ropewalk.team import push as pushing
+from ropewalk.team import sharing
 from ropewalk.team.archive import TeamArchive
-from ropewalk.team.server import TeamError
+from ropewalk.team.server import Server, TeamError
+from ropewalk.working import TEAM_FACTS
 
 __all__ = ["Synced", "TeamArchive", "TeamError", "erase", "grant", "opt_out", "pull", "push"]
 
 _OPTED_IN = "team-project"
-_SENDERS = 3  # So that the server works on one session while the next is prepared.
 
 
 class Synced(NamedTuple):
@@ -43,28 +44,29 @@ def push(
     if project and ingest.is_excluded(store, "", project):
         raise InputError(f"{project.name} is excluded in the config, so it cannot be shared")
     chosen = [project] if project else [p for p in chosen if not ingest.is_excluded(store, "", p)]
-    erased = 0 if dry_run else pushing.send_erasures(store, server)
+    erased = pushing.forgotten(store, server)
+    if not dry_run:
+        pushing.send_erasures(server, erased)
     ids = {local: _team_id(store, team, local, dry_run) for local in chosen}
-    sessions = [
+    unsent = [
         (session, id)
         for local, id in ids.items()
         for session in pushing.unsent(store, server, local, id)
         if not ingest.is_excluded(store, session.cwd, local)
     ]
-    report = Synced([local.name for local in chosen], [s for s, _ in sessions], 0, erased)
-    if dry_run:
-        return report
-    if project:
+    if project and not dry_run:
         store.notes.put(_OPTED_IN, f"{server.name} {project.id}", server.name, project=project.id)
     codec.speed_up()
-    with ThreadPoolExecutor(_SENDERS) as senders:
-        sent = senders.map(lambda one: pushing.send_session(store, server, *one), sessions)
-        known = {id: _shared_facts(store, local) for local, id in ids.items()}
-        for count, _ in enumerate(sent, 1):
-            if progress:
-                progress(count / len(sessions))
-    server.rows("SELECT settle()")
-    return report._replace(facts=sum(pushing.send_facts(server, known[id], id) for id in known))
+    with ThreadPoolExecutor(1) as reader:  # Facts are extracted while the server is busy.
+        learning = {id: reader.submit(sharing.learned, store, local) for local, id in ids.items()}
+        if unsent and not dry_run:
+            pushing.send_sessions(store, server, unsent, progress)
+        learned = {id: future.result() for id, future in learning.items()}
+    if not dry_run:
+        for id, known in learned.items():
+            sharing.send(server, id, known)
+    names, sessions = [local.name for local in chosen], [session for session, _ in unsent]
+    return Synced(names, sessions, sum(len(one.held) for one in learned.values()), len(erased))
 
 
 def pull(store: Store, project: str | None = None) -> Synced:
@@ -92,7 +94,10 @@ def pull(store: Store, project: str | None = None) -> Synced:
 
 def erase(store: Store) -> int:
     """Erase from the team archive the sessions that were forgotten here. Returns how many."""
-    return pushing.send_erasures(store, TeamArchive(store).server)
+    server = Server()
+    erased = pushing.forgotten(store, server)
+    pushing.send_erasures(server, erased)
+    return len(erased)
 
 
 def opt_out(store: Store, project: Project) -> None:
@@ -113,14 +118,6 @@ def grant(store: Store, project: Project, role: str, allowed: bool = True) -> No
         raise InputError(f"the team's PostgreSQL has no role named {role}; CREATE ROLE makes one")
 
 
-def _shared_facts(store: Store, local: Project) -> list[facts.Fact]:
-    """A session that stays on this machine keeps its facts here too."""
-    sessions = store.sessions(local.id)
-    kept_here = {s.id for s in sessions if ingest.is_excluded(store, s.cwd, local)}
-    kept_here.update(store.transcripts.withheld())
-    return [f for f in facts.facts(store, local.id, history=True) if f.session not in kept_here]
-
-
 def _team_id(store: Store, team: TeamArchive, local: Project, dry_run: bool) -> str:
     """The project's id in the team archive, to which the administrator can add it."""
     if twin := team.twin(local):
@@ -139,4 +136,4 @@ def _team_id(store: Store, team: TeamArchive, local: Project, dry_run: bool) -> 
 
 
 def _quoted(store: Store) -> set[str]:
-    return {fact["text"] for note in store.notes.all(pulling.FACTS_NOTE) for fact in note.value}
+    return {fact["text"] for note in store.notes.all(TEAM_FACTS) for fact in note.value}

@@ -4,14 +4,14 @@ import time
 from collections.abc import Collection
 from typing import Any
 
-from ropewalk import codec
 from ropewalk.errors import InputError
 from ropewalk.events import Event, Session, joined, ref_number
-from ropewalk.facts.model import Fact, ranked, restored
+from ropewalk.facts.model import Fact, ranked
 from ropewalk.store import Project, Scope, Store
 from ropewalk.store.entries import SESSION_SHIFT, id_range
 from ropewalk.team.passages import SESSIONS, TeamPassages, event_in, session_condition
 from ropewalk.team.server import Server, TeamError, storable
+from ropewalk.team.sharing import fact_in
 
 
 class TeamArchive:
@@ -99,10 +99,7 @@ class TeamArchive:
             " WHERE project = coalesce(%s, project) AND session = coalesce(%s, session)",
             *(project, session and self.session(session).id),
         )
-        found = (
-            restored(codec.loads(fact.encode()))._replace(project=id, speaker=author)
-            for id, author, fact in rows
-        )
+        found = (fact_in(fact)._replace(project=id, speaker=author) for id, author, fact in rows)
         return ranked([f for f in found if not kinds or f.kind in kinds], time.time())[:limit]
 
     def _named(self, id_or_prefix: str) -> tuple[Session, int]:

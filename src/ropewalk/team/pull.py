@@ -6,13 +6,18 @@ from collections.abc import Iterable
 from ropewalk import ingest
 from ropewalk.codec import zstd
 from ropewalk.store import Project, Store
-from ropewalk.store.transcripts import Frame, Transcript
+from ropewalk.store.frames import Frame
+from ropewalk.store.transcripts import Transcript
 from ropewalk.team.archive import TeamArchive
 from ropewalk.team.frames import links
 from ropewalk.team.server import Server
+from ropewalk.working import TEAM_FACTS
 
-FACTS_NOTE = "team-facts"  # The brief reads it.
 _MOST_FACTS = 30
+_FRAME = """
+    SELECT origin, part, format, folder, data FROM frames
+    WHERE project = %s AND session = %s AND link = %s
+"""
 
 
 def local_projects(store: Store, server: Server) -> dict[str, Project]:
@@ -31,9 +36,8 @@ def fetch_erasures(store: Store, server: Server) -> int:
     return len(gone)
 
 
-def fetch_sessions(store: Store, server: Server, project: str, local: Project) -> int:
-    """Archive the pieces of this author's sessions that are not here. Returns for how many."""
-    fetched = 0
+def fetch_sessions(store: Store, server: Server, project: str, local: Project) -> None:
+    """Archive the pieces of this author's sessions that are not here."""
     for number, id, cwd, version in server.rows(
         "SELECT number, id, cwd, version FROM sessions"
         " WHERE project = %s AND author = session_user AND NOT forgotten ORDER BY number",
@@ -41,10 +45,9 @@ def fetch_sessions(store: Store, server: Server, project: str, local: Project) -
     ):
         seen = f"{server.name} {version}"
         if store.cache.get("team-pulled", id) != seen and not ingest.is_excluded(store, cwd, local):
-            fetched += _fetch(store, server, (project, number), id, local)
+            _fetch(store, server, (project, number), id, local)
             store.cache.put("team-pulled", id, seen, session=id)
     ingest.index(store, [])
-    return fetched
 
 
 def fetch_facts(store: Store, team: TeamArchive, project: str, local: Project) -> int:
@@ -53,47 +56,42 @@ def fetch_facts(store: Store, team: TeamArchive, project: str, local: Project) -
     theirs = [fact for fact in team.facts(project) if fact.speaker != me][:_MOST_FACTS]
     fields = ("text", "kind", "importance", "ref", "time")
     kept = [{"author": f.speaker, **{name: getattr(f, name) for name in fields}} for f in theirs]
-    store.notes.put(FACTS_NOTE, local.id, kept, project=local.id)
+    store.notes.put(TEAM_FACTS, local.id, kept, project=local.id)
     return len(kept)
 
 
 def drop_facts(store: Store, keep: Iterable[Project]) -> bool:
     """Delete colleagues' facts for every other project, as when a grant was revoked."""
-    gone = {note.key for note in store.notes.all(FACTS_NOTE)}.difference(p.id for p in keep)
+    gone = {note.key for note in store.notes.all(TEAM_FACTS)}.difference(p.id for p in keep)
     for project in gone:
-        store.notes.delete(FACTS_NOTE, project)
+        store.notes.delete(TEAM_FACTS, project)
     return bool(gone)
 
 
-def _fetch(store: Store, server: Server, key: tuple[str, int], id: str, local: Project) -> bool:
+def _fetch(store: Store, server: Server, key: tuple[str, int], id: str, local: Project) -> None:
+    """Follow each chain of pieces back to one that is here, or to its start, and add the rest."""
     rows = server.rows("SELECT link, parent FROM frames WHERE project = %s AND session = %s", *key)
     parents = dict(rows)
     with store.database.writing():
         if store.transcripts.is_withheld(id):
-            return False
+            return
         here, ends = set(), {}
         for link in links(store, id):
             here.add(link.name)
             ends[link.transcript] = link.name
         # A transcript that was read from a file here is continued only by that file.
         open_ends = {name: transcript for transcript, name in ends.items() if transcript.pulled}
-        missing = sorted(parents.keys() - parents.values() - here)
-        for name in missing:
+        files = {(transcript.origin, transcript.part) for transcript in ends}
+        for name in sorted(parents.keys() - parents.values() - here):
             chain = []
             while name and name not in open_ends:
                 chain.append(name)
                 name = parents[name]
             transcript = open_ends.pop(name, None)
             for name in reversed(chain):
-                ((origin, part, format, folder, data),) = server.rows(
-                    "SELECT origin, part, format, folder, data FROM frames"
-                    " WHERE project = %s AND session = %s AND link = %s",
-                    *(*key, name),
-                )
-                transcript = transcript or Transcript(
-                    None, os.fsdecode(origin), part, format, id, local.id, folder, pulled=True
-                )
-                _, transcript = store.transcripts.append(
-                    transcript, Frame.of(zstd.decompress(data))
-                )
-    return bool(missing)
+                ((origin, part, format, folder, data),) = server.rows(_FRAME, *key, name)
+                file = (os.fsdecode(origin), part)
+                frame = Frame.of(zstd.decompress(data), rewritten=not transcript and file in files)
+                files.add(file)
+                new = Transcript(None, *file, format, id, local.id, folder, pulled=True)
+                _, transcript = store.transcripts.append(transcript or new, frame)

@@ -1,14 +1,13 @@
-"""Sends sessions and facts to the team archive. A session is one transaction."""
+"""Sends sessions to the team archive, and erases them. A session is one transaction."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from typing import Any
 
-from ropewalk import codec
 from ropewalk.codec import zstd
 from ropewalk.events import Session, apart
-from ropewalk.facts import Fact
 from ropewalk.store import Project, Store
 from ropewalk.store.entries import Entry, entries_of, id_range
 from ropewalk.team import stems
@@ -16,6 +15,7 @@ from ropewalk.team.frames import links
 from ropewalk.team.server import Server, storable
 
 _ROWS_AT_ONCE = 1000
+_SENDERS = 2  # So that the server works on one session while the next is prepared.
 # COPY would be a little faster, but PostgreSQL refuses it under row security.
 _ADD_PASSAGES = """
     INSERT INTO passages
@@ -24,13 +24,10 @@ _ADD_PASSAGES = """
         %b::text[], %b::text[], %b::text[]
     ) sent (id, ref, digest, facet, size, time, words, stems, event)
 """
-_PUT_FACTS = """
-    INSERT INTO facts (project, id, session, fact) SELECT %s, id, session, fact
-    FROM unnest(%b::text[], %b::text[], %b::text[]) sent (id, session, fact)
-    WHERE session NOT IN (SELECT id FROM sessions WHERE forgotten AND author = session_user)
-    ORDER BY id
-    ON CONFLICT (project, author, id) DO UPDATE SET session = excluded.session, fact = excluded.fact
-    WHERE facts.fact <> excluded.fact
+_DISOWN = """
+    DELETE FROM facts WHERE project = %s AND author = session_user AND (session = %s OR NOT EXISTS (
+        SELECT FROM sessions WHERE project = facts.project AND author = session_user AND events > 0
+    ))
 """
 
 
@@ -47,7 +44,22 @@ def unsent(store: Store, server: Server, local: Project, project: str) -> list[S
     ]
 
 
-def send_session(store: Store, server: Server, session: Session, project: str) -> None:
+def send_sessions(
+    store: Store,
+    server: Server,
+    sessions: list[tuple[Session, str]],
+    progress: Callable[[float], None] | None,
+) -> None:
+    """Send sessions, each to the project named beside it."""
+    with ThreadPoolExecutor(_SENDERS) as senders:
+        sent = senders.map(lambda one: _send_session(store, server, *one), sessions)
+        for count, _ in enumerate(sent, 1):
+            if progress:
+                progress(count / len(sessions))
+    server.rows("SELECT settle()")
+
+
+def _send_session(store: Store, server: Server, session: Session, project: str) -> None:
     """Add what the server lacks of a session, whichever machine sent the rest."""
     version = _version(store, session)
     with server.writing():
@@ -79,29 +91,18 @@ def send_session(store: Store, server: Server, session: Session, project: str) -
         )
 
 
-def send_facts(server: Server, known: list[Fact], project: str) -> int:
-    """Bring this author's facts in line with those that are known here. Returns how many hold."""
-    held = [fact for fact in known if fact.status == "active"]
-    with server.writing():
-        server.rows(
-            "DELETE FROM facts WHERE project = %s AND author = session_user AND id = ANY (%s)",
-            *(project, [fact.id for fact in known if fact.status != "active"]),
-        )
-        server.rows(
-            _PUT_FACTS,
-            project,
-            [fact.id for fact in held],
-            [fact.session for fact in held],
-            [codec.dumps(fact).decode() for fact in held],
-        )
-    return len(held)
-
-
-def send_erasures(store: Store, server: Server) -> int:
-    """Erase what was forgotten here. Only the ids stay, to tell this author's other machines."""
+def forgotten(store: Store, server: Server) -> list[tuple[str, int, str]]:
+    """The project, number and id of each session that was forgotten here and is still there."""
     sql = "SELECT project, number, id FROM sessions WHERE author = session_user AND NOT forgotten"
     withheld = set(store.transcripts.withheld())
-    gone = [row for row in server.rows(sql) if row[2] in withheld]
+    return [row for row in server.rows(sql) if row[2] in withheld]
+
+
+def send_erasures(server: Server, gone: list[tuple[str, int, str]]) -> None:
+    """Only the ids stay, to tell this author's other machines.
+
+    With the author's last session in a project go the facts that came from none.
+    """
     for project, number, id in gone:
         with server.writing():
             server.rows(
@@ -110,14 +111,10 @@ def send_erasures(store: Store, server: Server) -> int:
                 " WHERE project = %s AND number = %s",
                 *(project, number),
             )
-            for table, condition, values in (
-                ("passages", "id BETWEEN %s AND %s", id_range(number)),
-                ("frames", "session = %s", [number]),
-                ("facts", "author = session_user AND session = %s", [id]),
-            ):
-                sql = f"DELETE FROM {table} WHERE project = %s AND {condition}"
-                server.rows(sql, project, *values)
-    return len(gone)
+            sql = "DELETE FROM passages WHERE project = %s AND id BETWEEN %s AND %s"
+            server.rows(sql, project, *id_range(number))
+            server.rows("DELETE FROM frames WHERE project = %s AND session = %s", project, number)
+            server.rows(_DISOWN, project, id)
 
 
 def _version(store: Store, session: Session) -> str:
@@ -141,5 +138,5 @@ def _rows(news: list[Entry], first: int, entries: list[Entry]) -> Iterator[tuple
     echoes = {entry.ref for entry in entries if entry.is_recall}
     for id, entry in enumerate(news, first):
         words = [] if entry.ref in echoes else stems.stems(entry.passage)
-        text = (stems.vector(words), f" {' '.join(words)} ", entry.line.decode())
+        text = (stems.vector(words, entry.time), f" {' '.join(words)} ", entry.line.decode())
         yield id, entry.ref, entry.digest, entry.facet, entry.size, entry.time, *text

@@ -16,7 +16,8 @@ except ImportError:
     raise RopewalkError("the team archive needs ropewalk's `team` extra to be installed") from None
 
 VARIABLE = "ROPEWALK_TEAM_URL"
-_CONNECT_SECONDS = 5
+# A server that is not there is given up in seconds, and one that vanishes in about a minute.
+_DEFAULTS = {"connect_timeout": 5, "keepalives_idle": 30, "tcp_user_timeout": 60_000}
 _MIGRATION_LOCK = 0x726F7065
 
 
@@ -65,8 +66,8 @@ class Server(threading.local):
 
     def _connected(self) -> psycopg.Connection[Any]:
         if self._connection is None or self._connection.closed:
-            options = {"connect_timeout": _CONNECT_SECONDS, "client_encoding": "utf8"}
-            connection = psycopg.connect(autocommit=True, **options | self._options)  # type: ignore[arg-type]
+            options: dict[str, Any] = _DEFAULTS | self._options | {"client_encoding": "utf8"}
+            connection = psycopg.connect(autocommit=True, **options)
             try:
                 connection.execute("SET search_path = ropewalk")
                 self._migrate(connection)
@@ -98,7 +99,7 @@ class Server(threading.local):
         connection.execute("SELECT pg_advisory_unlock(%s)", [_MIGRATION_LOCK])
 
     def _version(self, connection: psycopg.Connection[Any], newest: int) -> int:
-        exists = "SELECT FROM pg_tables WHERE schemaname = 'ropewalk' AND tablename = 'version'"
+        exists = "SELECT WHERE to_regclass('ropewalk.version') IS NOT NULL"
         if not connection.execute(exists).rowcount:
             return 0
         ((version,),) = connection.execute("SELECT number FROM version")

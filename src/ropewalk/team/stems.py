@@ -1,13 +1,22 @@
-"""Words as PostgreSQL gets them: cut and stemmed by the very tokenizer of the local index."""
+"""Words as PostgreSQL gets them: cut and stemmed by the very tokenizer of the local index.
+
+A GIN index knows no order, and unpacking every passage that has both `get` and `config` to see if
+they stand side by side is slow. So each two neighbours are also indexed, as one of a fixed set of
+hashes. Such marks begin with `_`, as no stem does.
+"""
 
 from functools import cache
+from zlib import crc32
 
 import apsw
 
 from ropewalk.store.schema import TOKENIZER
 
 _LONGEST = 200  # A tsvector takes no word of 2,047 bytes, and no megabyte of words.
-_MOST_BYTES = 1_000_000
+_MOST_BYTES = 850_000
+_PAIR_MARKS = [f"_{number:x}" for number in range(8192)]
+_MOST_ASKED = 12  # Words of one phrase. So many leave few passages to check for the rest.
+_MONTH = 30 * 86_400
 
 
 def stems(passage: bytes) -> list[str]:
@@ -18,21 +27,38 @@ def stems(passage: bytes) -> list[str]:
     return found
 
 
-def vector(words: list[str]) -> str:
+def vector(words: list[str], time: float) -> str:
     """A tsvector. Stems are letters and digits, so none needs quoting."""
+    if not words:
+        return ""
     distinct = " ".join([word[:_LONGEST] for word in set(words)])
-    return distinct.encode()[:_MOST_BYTES].decode("utf-8", "ignore")
+    fitting = distinct.encode()[:_MOST_BYTES].decode("utf-8", "ignore")
+    return " ".join((month(time), *set(_pairs(words)), fitting))
 
 
 def query(phrase: str) -> str:
-    """A tsquery for the passages that have all of a phrase's words, in any order."""
-    words = [word[:_LONGEST] for word in stems(phrase.encode())] or ["_"]  # `_` is in none.
-    return f"({' & '.join(words)}{':*' * phrase.endswith('*')})"
+    """A tsquery for the passages that hold a phrase, and for a few that only have its words."""
+    every = stems(phrase.encode()) or ["__"]  # That is in none.
+    words = every[:_MOST_ASKED]
+    begins = phrase.endswith("*") and words == every
+    wanted = [*_pairs(words[:-1] if begins else words), *(word[:_LONGEST] for word in words)]
+    return f"({' & '.join(wanted)}{':*' * begins})"
 
 
 def run(phrase: str) -> str:
     """The phrase as it stands in a passage's `stems`."""
     return f" {' '.join(stems(phrase.encode()))}{' ' * (not phrase.endswith('*'))}"
+
+
+def month(time: float, back: int = 0) -> str:
+    """The mark of the thirty days that a time is in, or of some before."""
+    return f"_month{max(int(time // _MONTH) - back, 0)}"
+
+
+def _pairs(words: list[str]) -> list[str]:
+    spelt = " ".join(words).encode().split()
+    checksums, count = set(map(crc32, spelt[1:], map(crc32, spelt))), len(_PAIR_MARKS)
+    return [_PAIR_MARKS[checksum % count] for checksum in checksums]
 
 
 @cache

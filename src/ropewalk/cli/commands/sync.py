@@ -12,6 +12,7 @@ from argparse import ArgumentParser, Namespace
 
 from ropewalk.archive import Archive
 from ropewalk.cli.arguments import add_json, add_project
+from ropewalk.cli.figures import count, print_columns
 from ropewalk.cli.opening import progress_bar
 from ropewalk.cli.terminal import inert, print_json, warn
 from ropewalk.errors import InputError
@@ -29,18 +30,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    from ropewalk import team
-
     archive = Archive()
     if args.stop or args.grant or args.revoke:
-        if not args.project:
-            raise InputError("say which project, with --project")
-        project = archive.store.project(args.project)
-        if args.stop:
-            team.opt_out(archive.store, project)
-        else:
-            team.grant(archive.store, project, args.grant or args.revoke, bool(args.grant))
-        print("{}" if args.json else "Done.")
+        done = _administer(archive, args)
+        print("{}" if args.json else inert(done))
         return
     with progress_bar("syncing") as progress:
         synced = archive.sync(args.project, pull=args.pull, dry_run=args.dry_run, progress=progress)
@@ -48,12 +41,30 @@ def run(args: Namespace) -> None:
         warn("no project is shared yet; `ropewalk sync --project P` opts one in")
     if args.json:
         print_json(synced._asdict() | {"sessions": [session.id for session in synced.sessions]})
-    elif args.dry_run:
-        print(f"Sessions that would be sent, with their projects' facts: {len(synced.sessions)}")
-        for session in synced.sessions:
-            print(inert(f"  {session.id}  {session.project}  {session.title}"))
-    elif synced.projects:
-        print(
-            inert(f"{'Fetched' if args.pull else 'Sent'} {', '.join(synced.projects)}."),
-            f"Sessions: {len(synced.sessions)}. Facts: {synced.facts}. Erased: {synced.erased}.",
-        )
+        return
+    if synced.projects:
+        verb = "Would send" if args.dry_run else "Fetched" if args.pull else "Sent"
+        sessions = count(len(synced.sessions), "new or changed session")
+        facts = count(synced.facts, "colleague's fact", "colleagues' facts")
+        facts = facts if args.pull else count(synced.facts, "fact")
+        print(inert(f"{verb} {sessions} and {facts}, for {', '.join(synced.projects)}."))
+    if args.dry_run:
+        print_columns("<<<", ((one.id, one.project, one.title) for one in synced.sessions))
+    if synced.erased:
+        verb = "Would erase" if args.dry_run else "Erased"
+        print(f"{verb} {count(synced.erased, 'forgotten session')}.")
+
+
+def _administer(archive: Archive, args: Namespace) -> str:
+    from ropewalk import team
+
+    if not args.project:
+        raise InputError("say which project, with --project")
+    project = archive.store.project(args.project)
+    if args.stop:
+        team.opt_out(archive.store, project)
+        return f"No more of {project.name} will be sent. What was sent stays there."
+    team.grant(archive.store, project, args.grant or args.revoke, bool(args.grant))
+    if args.grant:
+        return f"{args.grant} may now read {project.name} and add to it."
+    return f"{args.revoke} has no grant of its own for {project.name} now."
