@@ -69,7 +69,7 @@ def test_projects_that_share_a_name_stay_apart(archive):
     record(archive, "a", reply("m1", Usage(100, 1)), cwd="/shop/api")
     record(archive, "b", reply("m2", Usage(20, 1)), cwd="/blog/api")
     rows = [(row["project"], row["input"]) for row in stats(archive.store)["by_project"]]
-    assert rows == [("api (/shop/api)", 100), ("api (/blog/api)", 20)]
+    assert rows == [("api (shop/api)", 100), ("api (blog/api)", 20)]
 
 
 def test_a_price_that_the_user_sets_applies_at_once(archive, monkeypatch):

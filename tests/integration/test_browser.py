@@ -170,6 +170,16 @@ def test_a_fact_is_pinned_corrected_rejected_and_restored(viewer, transcript):
     assert [fact.text for fact in archive.facts()] == ["Never edit generated files."]
 
 
+def test_the_best_facts_show_while_the_rest_are_read(viewer, transcript):
+    page, held = viewer(), []
+    page.route("**/api/facts?*", lambda route: held.append(route))
+    page.goto("/facts")
+    expect(page.locator(".fact")).to_contain_text("Never edit files")
+    expect(page.locator(".results")).to_contain_text("Reading your sessions")
+    held[0].continue_()
+    expect(page.get_by_role("button", name="Reject")).to_be_visible()
+
+
 def test_the_brief_the_work_and_the_stats_show(viewer, transcript):
     transcript.reply("Done.", input_tokens=100_000)
     work = {"issue": 12, "title": "Coupons", "next_steps": ["Add the index"], "file": "12.md"}
@@ -223,13 +233,18 @@ def test_the_team_switch_finds_and_opens_what_only_the_team_has(
     team_database, viewer, repository, tmp_path
 ):
     shop, other = repository("shop"), ropewalk.Archive(tmp_path / "other")
-    Transcript(tmp_path / "theirs", cwd=shop).prompt("Why is the outbox slow?").reply("No index.")
+    theirs = Transcript(tmp_path / "theirs", cwd=shop).prompt("Why is the outbox slow?")
+    theirs.reply("No index.").prompt("Never edit files under vendor/.")
     other.index(tmp_path / "theirs")
     other.sync(shop)
     page = viewer()
     page.keyboard.type("outbox")
     expect(page.locator(".empty")).to_contain_text("Nothing matches")
     page.check("[name=team]")
-    page.click(".result")
+    page.click(".result:has-text('admin')")
     expect(page.locator(".target")).to_contain_text("Why is the outbox slow?")
     expect(page.locator(".heading")).to_contain_text("in the team archive")
+    expect(page.locator(".target header b")).to_have_text("admin")
+    page.goto("/facts?team=on")
+    expect(page.locator(".fact .evidence")).to_contain_text("Said by admin")
+    assert not page.locator(".fact button").count()

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from ropewalk.cli.terminal import inert, styled
-from ropewalk.events import framed
+from ropewalk.events import defused
 
 _BAR_CELLS = 30
 _EIGHTHS = " ▏▎▍▌▋▊▉█"
@@ -27,7 +27,7 @@ def count(number: int, noun: str, plural: str = "") -> str:
 
 def one_line(text: str) -> str:
     """Old text that can steer no terminal, nor close the frame in which an agent is shown it."""
-    return framed(" ".join(inert(text).split())).split("\n")[1]
+    return defused(" ".join(inert(text).split()))
 
 
 def print_columns(sides: str, rows: Iterable[Sequence[str]], header: Sequence[str] = ()) -> None:

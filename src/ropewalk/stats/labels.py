@@ -1,7 +1,7 @@
 """Events, paths and projects in a few words."""
 
 import re
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import islice
 
@@ -55,13 +55,23 @@ def short_path(path: str, folder: str) -> str:
 
 
 def project_names(sessions: Iterable[Session]) -> dict[str, str]:
-    """By id. Projects that share a name are told apart by a folder of theirs."""
-    examples: dict[str, Session] = {}
+    """By id. Projects that share a name are told apart by the end of a folder of theirs."""
+    folders: dict[str, dict[str, str]] = defaultdict(dict)
     for session in sessions:
         if session.project_id:
-            examples.setdefault(session.project_id, session)
-    uses = Counter(one.project for one in examples.values())
+            folders[session.project].setdefault(session.project_id, session.cwd)
     return {
-        id: one.project if uses[one.project] == 1 else f"{one.project} ({one.cwd or id[:8]})"
-        for id, one in examples.items()
+        id: f"{name} ({ending})" if len(namesakes) > 1 else name
+        for name, namesakes in folders.items()
+        for id, ending in _endings(namesakes).items()
     }
+
+
+def _endings(folders: dict[str, str]) -> dict[str, str]:
+    """The shortest ends of the folders that differ, or else the starts of their ids."""
+    parts = {id: folder.replace("\\", "/").split("/") for id, folder in folders.items()}
+    for depth in range(2, 5):
+        endings = {id: "/".join(names[-depth:]) for id, names in parts.items()}
+        if len(set(endings.values()) - {""}) == len(folders):
+            return endings
+    return {id: id[:6] for id in folders}

@@ -50,7 +50,7 @@ def _rows(store: Store, session: Session) -> list[Any]:
     if not kept or kept["version"] != version:
         rows = [
             (_short(one.name), one.time or session.ended, one.model, one.hour_cache, one.usage)
-            for one in replies(store.events(session.id))
+            for one in replies(store.events(session.id, in_full=False))
         ]
         kept = {"version": version, "rows": rows}
         store.cache.put(_CACHE, session.id, kept, session=session.id)

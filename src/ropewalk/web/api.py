@@ -11,17 +11,18 @@ from ropewalk.archive import Archive, has_team, span
 from ropewalk.errors import InputError
 from ropewalk.events import FRAME_CLOSE, FRAME_OPEN
 from ropewalk.stats import cuts, spending, window
+from ropewalk.stats.labels import project_names
 from ropewalk.tokens import estimate
 from ropewalk.web.reading import Json, Reading
 
 READS = (
     *("overview", "sessions", "search", "session", "rows", "body", "cut", "inspect"),
-    *("facts", "brief", "stats"),
+    *("facts", "best_facts", "brief", "stats"),
 )
 WRITES = ("pin", "unpin", "correct", "reject", "restore")
 _HITS, _PAGE, _MOST_ROWS = 12, 50, 200
 _JOINERS = " .,:_-/\\([{="
-_REFRESH_SECONDS, _TEAM_SECONDS = 3, 60
+_REFRESH_SECONDS, _TEAM_SECONDS, _HURRIED_SECONDS = 3, 60, 0.3
 
 
 class Api:
@@ -40,10 +41,9 @@ class Api:
             self._backlog = ingest.refresh(self._store)
             self._next_refresh = time.monotonic() + _REFRESH_SECONDS
         sessions = self._store.sessions()
-        projects = {one.project_id: one.project for one in sessions if one.project_id}
         return {
             "sessions": len(sessions),
-            "projects": list(projects.items()),
+            "projects": list(project_names(sessions).items()),
             "clients": [client for client, _ in Counter(s.client for s in sessions).most_common()],
             "kinds": list(search.KINDS),
             "fact_kinds": facts.KINDS,
@@ -83,7 +83,7 @@ class Api:
             id, ref = session.id, event.ref
         reading = self._reading(id)
         counts = self._counts(reading.session.id)
-        return reading.outline() | {"counts": counts, "path": reading.path_to(ref) if ref else []}
+        return reading.outline | {"counts": counts, "path": reading.path_to(ref) if ref else []}
 
     def rows(self, session: str, start: str, count: str, agent: str = "") -> list[Json]:
         """Some rows of a session."""
@@ -102,14 +102,28 @@ class Api:
         return self._inspected(*self._version(session))
 
     def facts(
-        self, project: str = "", session: str = "", kind: str = "", retired: str = ""
+        self,
+        project: str = "",
+        session: str = "",
+        kind: str = "",
+        retired: str = "",
+        team: str = "",
     ) -> Json:
         """Facts, or else those that were rejected or replaced, and the pins."""
+        if team:
+            found = self._archive.facts(project or None, session or None, kind.split(), team=True)
+            return {"facts": [] if retired else list(map(_fact, found)), "pins": []}
         id = self._archive.project_id(project or None)
         found = facts.facts(self._store, id, session or None, kind.split(), history=bool(retired))
         wanted = [f for f in found if (f.status in ("rejected", "superseded")) == bool(retired)]
         pins = facts.pins(self._store, session or None, id)
-        return {"facts": [f.as_json() for f in wanted], "pins": [pin._asdict() for pin in pins]}
+        return {"facts": list(map(_fact, wanted)), "pins": [pin._asdict() for pin in pins]}
+
+    def best_facts(self, project: str = "", kind: str = "") -> list[Json]:
+        """Those that can be had at once, to show while a long history is first read."""
+        id = self._archive.project_id(project or None)
+        found = facts.facts(self._store, id, kinds=kind.split(), seconds=_HURRIED_SECONDS)
+        return list(map(_fact, found))
 
     def brief(self, project: str = "", session: str = "") -> Json:
         """The brief of a session, by default the newest, and of a new one beside it; the work."""
@@ -152,15 +166,15 @@ class Api:
 
     def correct(self, id: str, text: str, kind: str, importance: str, project: str = "") -> Json:
         """Change a fact."""
-        return facts.correct(self._store, id, text, kind, importance, project).as_json()
+        return _fact(facts.correct(self._store, id, text, kind, importance, project))
 
     def reject(self, id: str, project: str = "") -> Json:
         """Mark a fact as wrong."""
-        return facts.reject(self._store, id, project).as_json()
+        return _fact(facts.reject(self._store, id, project))
 
     def restore(self, text: str, kind: str, importance: str, project: str = "") -> Json:
         """Take back a rejection."""
-        return facts.remember(self._store, text, kind, project, importance).as_json()
+        return _fact(facts.remember(self._store, text, kind, project, importance))
 
     def _counts(self, id: str) -> Json | None:
         """None for a session that only the team archive has."""
@@ -182,6 +196,13 @@ class Api:
 
     def _lay_out(self, id: str, _version: object) -> Reading:
         return Reading(self._store, *self._archive.find(id))
+
+
+def _fact(fact: facts.Fact) -> Json:
+    """Only what the page shows, since a year makes thousands."""
+    fields = ("id", "kind", "text", "importance", "status", "project", "speaker", "time")
+    sources = [(one.ref, one.speaker, one.time) for one in fact.sources if one.ref]
+    return {name: getattr(fact, name) for name in fields} | {"sources": sources}
 
 
 def _given(filters: dict[str, str], *names: str) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 from ropewalk.errors import InputError
@@ -40,6 +41,7 @@ class Reading:
         }
         self._rows = {agent: self._laid_out(agent) for agent in self._events}
 
+    @cached_property
     def outline(self) -> Json:
         """What the page needs before any row: the chart, the cuts and the prompts."""
         events, rows = self._events[""], self._rows[""]

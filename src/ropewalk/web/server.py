@@ -38,6 +38,8 @@ _HEADERS = {
 }
 _TYPES = {"html": "text/html", "js": "text/javascript", "css": "text/css", "svg": "image/svg+xml"}
 _PAGES = ("/", "/{page:facts|brief|stats}", "/{page:session|ref|cut}/{id:.+}")
+# A keystroke must not wait, and the others can be so slow that nothing else may wait for them.
+_OWN_LANE = ("search", "inspect", "facts", "stats")
 _LONGEST_REQUEST_LINE = 128_000  # The longest query that search takes, percent-encoded.
 
 
@@ -56,8 +58,7 @@ class Viewer:
         self.opening_url = f"http://{_HOST}:{port}/#ticket={self._ticket}"
         self._hosts = {f"{name}:{port}".removesuffix(":80") for name in (_HOST, "localhost")}
         self._home, self._api = archive.store.home, Api(archive, live)
-        # A keystroke never waits behind a slow page, nor a session's rows behind its inspection.
-        self._lanes = {name: ThreadPoolExecutor(1) for name in ("search", "inspect")}
+        self._lanes = {name: ThreadPoolExecutor(1) for name in _OWN_LANE}
         self._others = ThreadPoolExecutor(3)
         files = (resources.files(__package__) / "static").iterdir()
         self._files = {file.name: file.read_bytes() for file in files if file.is_file()}

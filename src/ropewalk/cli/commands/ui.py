@@ -9,8 +9,9 @@ example:
 import os
 import sys
 from argparse import ArgumentParser, Namespace
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 
+from ropewalk.archive import Archive
 from ropewalk.cli.opening import fresh_archive
 
 
@@ -24,11 +25,11 @@ def run(args: Namespace) -> None:
     import threading
     import webbrowser
 
-    from ropewalk import codec, demo
+    from ropewalk import codec
     from ropewalk.web.server import Viewer
 
     codec.speed_up()
-    with demo.throwaway_archive() if args.demo else nullcontext(fresh_archive()) as archive:
+    with _archive(args.demo) as archive:
         viewer = Viewer(archive, args.port, live=not args.demo)
         print(viewer.url, flush=True)
         print("The link holds the key to your sessions. Ctrl-C stops the viewer.", file=sys.stderr)
@@ -36,6 +37,14 @@ def run(args: Namespace) -> None:
             threading.Thread(target=webbrowser.open, args=[viewer.opening_url], daemon=True).start()
         viewer.run()
     os._exit(0)  # Python would wait for a slow page's thread. The store is safe at any moment.
+
+
+def _archive(made_up: bool) -> AbstractContextManager[Archive]:
+    if not made_up:
+        return nullcontext(fresh_archive())
+    from ropewalk import demo
+
+    return demo.throwaway_archive()
 
 
 def _has_desktop() -> bool:

@@ -25,7 +25,7 @@ export async function cutPage({ id, query }) {
     const shown = listed
       .slice(start, start + PAGE)
       .map((event) =>
-        folded(session.id, event, ours && h("span.badge", { "data-fate": event.fate }, event.fate)),
+        folded(session, event, ours && h("span.badge", { "data-fate": event.fate }, event.fate)),
       );
     return [shown, listed.length > start + PAGE && more(() => rows(listed, start + PAGE))];
   }

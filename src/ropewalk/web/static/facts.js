@@ -16,11 +16,13 @@ import {
   toggle,
   worded,
 } from "./dom.js";
-import { ago, count, day, spaced } from "./format.js";
+import { ago, count, moment, spaced } from "./format.js";
 import { more } from "./search.js";
 
 const PAGE = 60;
-const MOST_SOURCES = 4;
+const MOST_REPEATS = 8;
+const PATIENCE = 600;
+const RETIRED = "Rejected or replaced";
 
 export async function factsPage({ query, overview }) {
   const results = h(".results");
@@ -28,7 +30,7 @@ export async function factsPage({ query, overview }) {
   let known, knownFor;
 
   const update = loader(results, async ({ q, ...scope }) => {
-    if (knownFor !== JSON.stringify(scope)) known = await get("facts", scope);
+    if (knownFor !== JSON.stringify(scope)) known = await fetched(scope);
     knownFor = JSON.stringify(scope);
     const words = q.toLowerCase().split(" ");
     const matches = ({ text }) => words.every((word) => text.toLowerCase().includes(word));
@@ -38,9 +40,19 @@ export async function factsPage({ query, overview }) {
         card("Pinned: in every brief, and never compressed away", pins.map(pinRow)),
       facts.length
         ? [h("p.aside", count(facts.length, "fact")), rows(facts)]
-        : nothing(q || scope.kind || scope.retired),
+        : nothing(q || Object.values(scope).some(Boolean)),
     ];
   });
+
+  /** The first reading of a long history is slow, so the best facts so far show meanwhile. */
+  async function fetched(scope) {
+    let waiting = !scope.session && !scope.retired && !scope.team;
+    setTimeout(async () => {
+      const best = waiting && (await get("best_facts", scope));
+      if (waiting) fill(results, reading(), best.slice(0, PAGE).map((fact) => shown(fact)));
+    }, PATIENCE);
+    return get("facts", scope).finally(() => (waiting = false));
+  }
 
   const rows = (facts, start = 0) => [
     facts.slice(start, start + PAGE).map(factRow),
@@ -68,34 +80,39 @@ export async function factsPage({ query, overview }) {
       unpin(pin),
     );
 
-  function factRow(fact) {
-    const { id, text, kind, importance, project } = fact;
-    const pin = known.pins.find((one) => one.text === text && one.project === project);
-    const words = h("p", worded(text));
-    const actions = ["active", "stale"].includes(fact.status)
-      ? [
-          pin ? unpin(pin) : action("Pin", "pin", { text, project }, "Pinned."),
-          h("button.quiet", { onclick: () => edit(element, fact) }, "Correct"),
-          action("Reject", "reject", { id, project }, "Rejected. Tick “Retired” to find it again."),
-        ]
-      : action("Restore", "restore", { text, kind, importance, project }, "Restored.");
-    const element = h(
+  /** A fact and its evidence. In the team archive, its speaker is its author. */
+  function shown(fact, actions) {
+    const author = form.values().team && fact.speaker;
+    return h(
       "article.fact",
       { "data-item": true, tabindex: -1 },
       h(
         ".line",
         meta(
-          h("span.badge", { "data-kind": kind }, spaced(kind)),
+          h("span.badge", { "data-kind": fact.kind }, spaced(fact.kind)),
           fact.status !== "active" && h("span.badge", { "data-kind": "error" }, fact.status),
-          importance,
-          projects.get(project),
-          ago(fact.time),
+          author && h("b", author),
+          `${fact.importance} importance`,
+          projects.get(fact.project),
         ),
-        h(".actions", actions),
+        !author && h(".actions", actions),
       ),
-      words,
-      evidence(fact),
+      h("p", worded(fact.text)),
+      evidence(fact, author || "you"),
     );
+  }
+
+  function factRow(fact) {
+    const { id, text, kind, importance, project } = fact;
+    const pin = known.pins.find((one) => one.text === text && one.project === project);
+    const actions = ["active", "stale"].includes(fact.status)
+      ? [
+          pin ? unpin(pin) : action("Pin", "pin", { text, project }, "Pinned."),
+          h("button.quiet", { onclick: () => edit(element, fact) }, "Correct"),
+          action("Reject", "reject", { id, project }, `Rejected. It is now under “${RETIRED}”.`),
+        ]
+      : action("Restore", "restore", { text, kind, importance, project }, "Restored.");
+    const element = shown(fact, actions);
     return element;
   }
 
@@ -144,36 +161,34 @@ export async function factsPage({ query, overview }) {
       ),
     choice("project", "All projects", overview.projects, query.project),
     choice("kind", "Any kind", overview.fact_kinds, query.kind),
-    toggle("retired", "Retired", query.retired),
+    toggle("retired", RETIRED, query.retired),
+    overview.team && toggle("team", "Team", query.team),
   );
-  fill(results, h("p.aside", "Reading your sessions…"));
+  fill(results, reading());
   const content = h(".page.narrow", h("header.heading", h("h1", "Facts")), form, results);
   return { title: "Facts", content, shown: () => update(form.values()) };
 }
 
-function evidence({ sources, text }) {
-  const said = sources.filter(({ ref }) => ref);
+const reading = () => h("p.aside", "Reading your sessions. Only the first time is slow…");
+
+function evidence({ sources, text }, person) {
+  if (!sources.length) return h(".evidence", "Added directly");
   const mark = text
     .split(/[`*]+/)
     .filter((piece) => piece.length > 8)
     .join("\n")
     .slice(0, 300);
-  const rest = said.length - MOST_SOURCES;
-  const link = ({ ref, speaker, time }) =>
-    h(
-      "a",
-      { href: address(`/ref/${ref}`, { mark }) },
-      `${speaker === "user" ? "You" : "The agent"}, ${day(time) || ref}`,
-    );
+  const link = ([ref, , time], label) =>
+    h("a", { href: address(`/ref/${ref}`, { mark }), title: moment(time) }, label);
+  const [first, ...again] = sources;
+  const [, speaker, time] = first;
+  const rest = again.length - MOST_REPEATS;
   return h(
     ".evidence",
-    said.length
-      ? [
-          "Evidence:",
-          said.slice(0, MOST_SOURCES).map(link),
-          rest > 0 && h("span", `and ${rest} more`),
-        ]
-      : "Added directly",
+    link(first, `Said by ${speaker === "user" ? person : "the agent"}${time ? `, ${ago(time)}` : ""}`),
+    again.length > 0 && "and again:",
+    again.slice(0, MOST_REPEATS).map((source, at) => link(source, at + 1)),
+    rest > 0 && h("span", `and ${count(rest, "more time")}`),
   );
 }
 

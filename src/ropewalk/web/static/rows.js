@@ -2,7 +2,7 @@
 
 import { get, post } from "./api.js";
 import { cutAddress, fill, h, refLink, rendered, toast } from "./dom.js";
-import { clock, count, cutName, cutSizes, short } from "./format.js";
+import { clock, count, cutName, cutSizes, moment, short } from "./format.js";
 
 const NAMES = {
   prompt: "You",
@@ -34,7 +34,7 @@ function said(session, row) {
   const element = h(
     `article.said.${row.kind}${clamped ? ".clamped" : ""}`,
     { "data-item": true, "data-ref": row.ref, tabindex: -1 },
-    h("header", h("b", NAMES[row.kind]), h("time", clock(row.time)), tools(row)),
+    h("header", h("b", nameOf(session, row)), time(row), tools(session, row)),
     body,
     clamped && h("button.unclamp", { onclick: () => unfold() }, "Show all"),
   );
@@ -56,7 +56,7 @@ export function folded(session, row, ...extra) {
     h(
       "summary",
       { "data-item": true },
-      h("b", { title: row.tool || null }, row.tool.split("__").at(-1) || NAMES[row.kind]),
+      h("b", { title: row.tool || null }, row.tool.split("__").at(-1) || nameOf(session, row)),
       h(row.kind === "call" ? "span.label.mono" : "span.label", row.label),
       row.failed && h("span.badge", { "data-kind": "error" }, "failed"),
       row.added > 0 && h("span.plus", `+${row.added}`),
@@ -64,7 +64,7 @@ export function folded(session, row, ...extra) {
       extra,
       h("span.size", { title: "Tokens, estimated" }, short(row.tokens)),
     ),
-    h(".inside", body, h("footer", h("time", clock(row.time)), tools(row))),
+    h(".inside", body, h("footer", time(row), tools(session, row))),
   );
   const unfold = async (whole) => {
     element.open = true;
@@ -84,22 +84,27 @@ function bodyOf(session, row) {
       more > 0 && h("button.link", { onclick: () => element.load(true) }, "Show in full"),
     );
   element.load = async (whole) =>
-    element.show(await get("body", { session, agent: row.agent, at: row.at, whole }));
+    element.show(await get("body", { session: session.id, agent: row.agent, at: row.at, whole }));
   return element;
 }
 
-function tools(row) {
+const nameOf = ({ author }, { kind }) => NAMES[kind].replace("You", () => author || "You");
+
+const time = (row) => h("time", { title: moment(row.time) }, clock(row.time));
+
+function tools(session, row) {
   const onclick = async () => {
     await post("pin", { text: row.ref });
     toast("Pinned. It is now in every brief and compression of this project.");
   };
-  return h("span.tools", h("button.link", { onclick }, "Pin"), refLink(row.ref));
+  const pin = !session.author && h("button.link", { onclick }, "Pin");
+  return h("span.tools", pin, refLink(row.ref));
 }
 
 function cut(session, row) {
   return h(
     "a.cut",
-    { href: cutAddress(session, row), "data-item": true, "data-by": row.by },
+    { href: cutAddress(session.id, row), "data-item": true, "data-by": row.by },
     h("b", cutName(row)),
     h("span", cutSizes(row)),
     h("span.link", row.by === "client" ? "See what it replaced" : "See what was kept and dropped"),

@@ -65,6 +65,7 @@ async function hits(values, limit, skip = 0) {
       ),
       meta(
         h("span.badge", { "data-kind": hit.kind }, hit.kind),
+        hit.author && h("b", hit.author),
         hit.project,
         hit.client,
         hit.files.length > 0 && `${count(hit.files.length, "file")} changed`,
@@ -95,11 +96,19 @@ async function sessions(values, overview, start = 0) {
       "a.result",
       { href: sessionAddress(one.id), "data-item": true },
       h(".line", h("h2", titleOf(one)), h("time", ago(one.ended))),
-      meta(one.project && h("b", one.project), one.branch, one.client, ...tallies(one.counts)),
+      meta(...about(one), ...tallies(one.counts)),
     ),
   );
   return [rows, found.more && more(() => sessions(values, overview, start + rows.length))];
 }
+
+/** Whose a session is, and where it ran. */
+export const about = ({ author, project, branch, client }) => [
+  author && h("b", author),
+  project && h("b", project),
+  branch,
+  client,
+];
 
 /** A button that gives way to what `load` gives. */
 export function more(load, label = "Show more") {

@@ -2,14 +2,15 @@
 
 import { get } from "./api.js";
 import { stack, windowChart } from "./charts.js";
-import { address, card, empty, fill, h, meta } from "./dom.js";
+import { address, card, empty, fill, h, meta, worded } from "./dom.js";
 import { moment, number, percent, short, tallies, titleOf } from "./format.js";
+import { about } from "./search.js";
 import { mark, transcript } from "./transcript.js";
 
 export async function sessionPage({ id, ref, query }) {
   const outline = await get("session", { id, ref });
   const { session, counts, prompts } = outline;
-  const list = transcript(session.id, "", outline.rows);
+  const list = transcript(session, "", outline.rows);
   const chart = outline.points.length > 1 && windowChart(outline, jump);
   const strip = h(".strip", chart);
   const readingLine = () => strip.getBoundingClientRect().bottom + 24;
@@ -30,7 +31,7 @@ export async function sessionPage({ id, ref, query }) {
     jump(row);
   }
 
-  // Chunks take their true height only once they are on screen, so aim twice.
+  // Chunks take their true height only once they are on screen, so aim again.
   async function bring(element, place = element) {
     element?.closest(".chunk").classList.add("visited");
     for (let tries = 0; element && tries < 3; tries++) {
@@ -96,9 +97,7 @@ export async function sessionPage({ id, ref, query }) {
     counts && h("a.button", { href: address("/facts", { session: session.id }) }, "Facts"),
     counts && h("a.button", { href: address("/brief", { session: session.id }) }, "Brief"),
     meta(
-      session.project && h("b", session.project),
-      session.branch,
-      session.client,
+      ...about(session),
       moment(session.started),
       ...tallies(counts),
       h("code", session.id),
@@ -126,8 +125,8 @@ function inspection(found) {
     ? `, ${percent(found.tokens / found.window)} of ${short(found.window)}`
     : "";
   const due = found.until_compression
-    ? `${short(found.until_compression)} to go until a compression is due.`
-    : "A compression is due.";
+    ? `Under \`ropewalk run\`, compression would start in ${short(found.until_compression)} more tokens.`
+    : "Under `ropewalk run`, compression would start now.";
   const item = ({ ref, label, tokens }) =>
     h(
       "a.line",
@@ -135,11 +134,11 @@ function inspection(found) {
       h("span.label", label),
       h("span.size", short(tokens)),
     );
-  const saving = found.would_save > 0 && ` One now would save ${short(found.would_save)} tokens.`;
+  const saving = found.would_save > 0 && ` Compressing now would save ${short(found.would_save)} tokens.`;
   return [
     h("p.figure", h("b", size), ` tokens${of}`),
     stack(found.by_kind),
-    h("p.aside", due, saving),
+    h("p.aside", worded(due), saving),
     h("details.largest", h("summary.link", "Largest items"), found.largest.map(item)),
   ];
 }

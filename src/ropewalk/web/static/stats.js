@@ -69,11 +69,13 @@ function report(found, chosen) {
     found.by_day.filter((row) => row.day),
     measure,
   );
-  const unpriced = total.unpriced ? `; none for ${count(total.unpriced, "reply", "replies")}` : "";
+  const basis = total.unpriced
+    ? `list prices; ${count(total.unpriced, "reply has", "replies have")} none`
+    : "at list prices";
   return [
     h(
       ".tiles",
-      tile("Cost", dollars(total.cost), `at list prices${unpriced}`),
+      tile("Cost", dollars(total.cost), basis),
       tile(
         "Tokens",
         short(total.tokens),

@@ -27,16 +27,16 @@ export function transcript(session, agent, length) {
     if (isNear) chunk.timer = setTimeout(load, 40, chunk);
   }
 
-  function load(chunk) {
-    return (chunk.loading ??= get("rows", {
-      session,
-      agent,
-      start: chunk.start,
-      count: CHUNK,
-    }).then((rows) => {
-      near.unobserve(chunk);
-      fill(chunk, rows.map(made)).style.height = "";
-    }));
+  const load = (chunk) => (chunk.loading ??= fetched(chunk));
+
+  async function fetched(chunk) {
+    const wanted = { session: session.id, agent, start: chunk.start, count: CHUNK };
+    const rows = await get("rows", wanted).catch((error) => {
+      chunk.loading = null; // It is asked for again when it next comes near.
+      throw error;
+    });
+    near.unobserve(chunk);
+    fill(chunk, rows.map(made)).style.height = "";
   }
 
   const made = (row) =>
