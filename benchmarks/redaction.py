@@ -9,10 +9,9 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from subprocess import check_output
-from unittest import mock
 
 from benchmarks.harness import CORPUS, row
-from ropewalk.redact import redact, redact_json, scan
+from ropewalk.redact import redact, redact_json
 from tests import planted
 
 COLD = """
@@ -72,12 +71,7 @@ def cpu_seconds(work: Callable[[bytes], object], data: list[bytes]) -> float:
 def speed() -> None:
     data = list(pieces(CORPUS / "claude-code"))
     whole = cpu_seconds(redact_json, data)
-    with mock.patch.object(scan, "literals", wraps=scan.literals) as search:
-        for piece in data:
-            redact_json(piece)
-    unlocked = cpu_seconds(scan.literals, [call.args[0] for call in search.call_args_list])
     row("redact_json on the Claude corpus", f"{sum(map(len, data)) / whole / 1e6:.0f} MB/s", "300")
-    row("of that, outside the GIL-free search", f"{whole - unlocked:.3f} s", "0.1 s")
     cold = statistics.median(float(check_output([sys.executable, "-c", COLD])) for _ in range(9))
     row("import and a first call", f"{cold:.1f} ms", "2 ms")
 

@@ -33,6 +33,14 @@ ORDINARY = [
     "task-runner-for-the-nightly-build sk-learn-compatible-estimator-api",
     "mkdir -p build && mysql -p shop && docker run -u 1000:1000 x",
     "--- PASS: TestLogin2Factor (0.00s)\nThe password is required. Use --password to set it.",
+    "docker run --name mongo -p 27017:27017 mongo; find /var/lib/mysql -print",
+    "The password is hashed with argon2id, see auth.ts:42. Passwords need 12-character minimums.",
+    "Fix the token refresh in 9fceb02d0ae598e95dc970b74767f19372d61af8",
+    "the key commit is 9fceb02d0ae598e95dc970b74767f19372d61af8",
+    '<li key="123e4567-e89b-12d3-a456-426614174000"> <input type="password" id="field12">',
+    "check(password, hashed256)\nfields = ['password', 'address1']\nok ? 'pass' : 'fail'",
+    "exports.X509KeyUsageExtension = X509KeyUsageExtension; postgres://user:password@host",
+    "public key: AAAAC3NzaC1lZDI1NTE5AAAAIGq7Xw2Lm9Kd4Rt6Yp1Zs8Vb3Nc5",
     'pem.startswith("-----BEGIN PRIVATE KEY-----") and pem.endswith("-----END PRIVATE KEY-----")',
 ]
 
@@ -106,7 +114,30 @@ def test_a_member_is_a_secret_by_its_name():
         "Authorization": "Bearer [REDACTED:token]",
     }
     assert value == before
-    assert redact_value({"auth": TOKEN}) == {"auth": "[REDACTED:token]"}
+    assert redact_value({"auth": TOKEN}) == {"auth": "[REDACTED:secret]"}
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+@pytest.mark.parametrize(
+    "value",
+    [
+        ["mysql", "-u", "root", "-pSECRET", "shop"],
+        ["curl", "-u", "app:SECRET"],
+        {"command": "redis-cli", "args": ["-a", "SECRET"]},
+        {"name": "DB_PASSWORD", "value": "SECRET"},
+        {"text": "password: SECRET", "id": "toolu_1"},
+    ],
+)
+def test_one_string_can_show_that_the_next_is_a_secret(value, indent):
+    text = json.dumps(value, indent=indent)
+    for password in ("swordfish", "Otter4471!"):
+        clean = redact_json(text.replace("SECRET", password).encode())
+        assert clean.decode() == text.replace("SECRET", "[REDACTED:password]")
+
+
+def test_a_text_that_ends_in_a_cue_leaves_the_next_member_alone():
+    value = {"text": "the password is", "uuid": TOKEN, "more": "token:", "id": TOKEN}
+    assert redact_value(value) is value
 
 
 def test_signatures_and_images_stay():

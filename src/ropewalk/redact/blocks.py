@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ropewalk.redact.rule import Look, Secret, pattern
+from ropewalk.redact.rule import Rule, Secret, pattern
 
 _LINE = r"(?:[A-Za-z0-9+/=]|\\{1,8}+/|\\{1,8}+u00(?:2[bB]|3[dD])){24,}+"
 # The END line, or the start of one more line where the text was cut off.
@@ -12,12 +12,6 @@ _EDGE = "--- ?(?:END|BEGIN)|DNE ?---"  # The last is an END line, read backwards
 _GAP = 120
 _HEADERS = 300
 _LONGEST = 16_000
-
-
-def rules() -> dict[str, Look]:
-    """Each literal, with the look that it calls for."""
-    armour = ("PRIVATE KEY--", "PRIVATE KEY BLOCK--", "PRIVATE KEY --")
-    return {**dict.fromkeys(armour, _armoured), "Private-Lines: ": _putty}
 
 
 def _armoured(text: str, start: int, end: int) -> Iterator[Secret]:
@@ -56,3 +50,9 @@ def _body_end(text: str, at: int, gap: int) -> int:
 def _is_key_material(line: str) -> bool:
     """Paths, hashes and long names are spelled in the same alphabet, with fewer capitals."""
     return sum(map(str.isupper, line)) * 6 >= len(line)
+
+
+RULES: list[Rule] = [
+    (("PRIVATE KEY--", "PRIVATE KEY BLOCK--", "PRIVATE KEY --"), _armoured, None),
+    (("Private-Lines: ",), _putty, None),
+]

@@ -1,99 +1,92 @@
-"""Secrets that are known by their place: in a URL, an HTTP header or a command line."""
+"""Secrets that are known by their place: in a URL, an HTTP header, SQL or a call that logs in."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 from ropewalk.redact import values
-from ropewalk.redact.rule import QUOTE, Look, Secret, pattern
+from ropewalk.redact.rule import QUOTE, Rule, Secret, pattern
 
-_LONGEST_USER_INFO = 410
-_TO_VALUE = rf"(?:{QUOTE}\]?)? ?(?:[:=]|,(?= ?{QUOTE})) ?(?:{QUOTE})?"
+_TO_VALUE = rf"(?:{QUOTE}\]?)? ?(?:[:=]|,?(?= ?{QUOTE})) ?(?:{QUOTE})?"
 _CREDENTIAL = r"((?:[\w.~+/=:|%-]|\\{1,8}+/){8,8000}+)(?![(\[])"
-_SCHEME = r"(?:(?i:bearer|basic|token|bot|api-?key|key|negotiate|ntlm|oauth|ssws) +)?(?!AWS4-)"
-_ARGUMENT = rf"""(?:{QUOTE}((?:(?!{QUOTE})[^\n]){{1,200}}+)|([^\s"'`\\;|&-][^\s"'`\\]{{0,200}}+))"""
-_SAME_COMMAND = r"(?:(?!\\n)[^\n|;&]){0,200}?"
+_SCHEME = r"(?:[A-Za-z][A-Za-z-]{1,20} +)?(?!AWS4-|Credential=)"
+_QUOTED = rf"{QUOTE}((?:(?!{QUOTE})[^\n]){{1,200}}+){QUOTE}"
 _USER = r"""[^\s/:"'\\?#\[]{0,100}+"""
 # People leave `@` and `/` unescaped in a password, so it runs to the last `@`.
 _USER_INFO = rf"""{_USER}:(?!\d{{1,5}}[/?#])((?:[^\s/"'`\\]|/(?!/)){{1,300}})@(?=[\w\[${{/])"""
+_LONGEST_USER_INFO = 410
+_COOKIE = r"""(?:; ?)?([\w.-]{1,80}+)=([^\s;"'`\\]{0,4000}+)"""
+_USER_AND_PASSWORD = (
+    r"(?:s|s? (?:are|is|with|as))?[:=*]{0,3} [*`]{0,2}[\w.@-]{2,60}[*`]{0,2}(?::| ?/ ?)[*`]{0,2}"
+    r"""([^\s"'`\\]{5,99}[^\s"'`\\.,)*])"""
+)
 
-# Literals, and what follows a literal. The last group that matched is the secret.
+_LOG_IN_CALLS = "ogin(|asicAuth(|auth=(|.getConnection(|Credential(|AndPassword("
+
+# Literals, and what follows a literal. Its one group is the secret.
 _PASSWORDS = (
-    (
-        ":\\/\\/",
-        _USER_INFO,
-    ),
-    ("mysql|mariadb", rf"{_SAME_COMMAND} -p{_ARGUMENT}"),
-    ("sshpass", rf" -p ?{_ARGUMENT}"),
-    ("redis-cli", rf"{_SAME_COMMAND} -a {_ARGUMENT}"),
-    (
-        "docker login|podman login|az login|oc login|registry login|mongosh",
-        rf"{_SAME_COMMAND} -p {_ARGUMENT}",
-    ),
-    ("sqlcmd", rf"{_SAME_COMMAND} -P ?{_ARGUMENT}"),
-    ("IDENTIFIED BY |identified by ", rf"""(?=\\*["']){_ARGUMENT}"""),
-    ("-passin pass:|-passout pass:|-pass pass:|--requirepass |-storepass ", _ARGUMENT),
+    ("IDENTIFIED |identified ", rf"(?i:(?:with \w+ )?by) (?!`|'\w+'\.){_QUOTED}"),
+    (":5432:", r"""[\w*-]{1,63}:[\w*.-]{1,63}:([^\s"'\\]{1,200}+)"""),  # A line of `.pgpass`.
+    (_LOG_IN_CALLS, rf"[^()\n]{{1,200}}?, ?{_QUOTED}\)"),
+    ("bcrypt.hash(|bcrypt.hashSync(|bcrypt.hashpw(|Fernet(", f"b?{_QUOTED}"),
+    ("SET PASSWORD FOR ", rf"\S{{1,200}}+ ?= ?(?:PASSWORD\()?{_QUOTED}"),
+    ("MNEMONIC|nemonic", rf"{_TO_VALUE}([a-z]{{3,8}}(?: [a-z]{{3,8}}){{11,23}})"),
+    ("jwt.sign(|jwt.verify(|jwt.encode(|jwt.decode(", rf"(?:\w+|{{[^}}\n]{{0,200}}}}), ?{_QUOTED}"),
 )
 _TOKENS = (
     ("uthorization|UTHORIZATION", rf"{_TO_VALUE}{_SCHEME}{_CREDENTIAL}"),
-    ("earer ", _CREDENTIAL),
-    ("-Signature=|, Signature=|&sig=|?sig=", r"([\w%+/=-]{20,}+)"),
-    ('auth"|auth\\', rf"""\\{{0,7}}+"?: ?{QUOTE}([A-Za-z0-9+/]{{16,4000}}+=*)"""),
+    ("earer ", rf"(?:{QUOTE} ?\+ ?{QUOTE})?{_CREDENTIAL}"),
+    ("-Signature=|, Signature=|&sig=|?sig=|?code=|&code=|appid=", r"([\w%+/=-]{20,2000}+)"),
 )
-_COOKIE = r"""(?:; ?)?([\w.-]{1,80}+)=([^\s;"'`\\]{0,4000}+)"""
 
 
-def rules() -> dict[str, Look]:
-    """Each literal, with the look that it calls for."""
-    found: dict[str, Look] = {}
-    for kind, table in (("password", _PASSWORDS), ("token", _TOKENS)):
-        for literals, source in table:
-            found |= dict.fromkeys(literals.split("|"), partial(_following, kind, source))
-    cookies = ("ookie:", 'ookie"', "ookie'", "ookie\\", "--cookie ")
-    return found | dict.fromkeys(cookies, _cookie_header) | {"curl ": _curl, "://": _url}
+def _following(
+    kind: str, fits: Callable[[str], bool], source: str, text: str, start: int, end: int
+) -> Iterator[Secret]:
+    if (found := pattern(source).match(text, end)) and fits(found[1]):
+        yield *found.span(1), kind
 
 
-def member(name: str, value: str) -> list[Secret]:
-    """The secrets in a JSON string that is the value of a header."""
-    name = name.lower()
-    if name in ("cookie", "set-cookie"):
-        return list(_cookies(value, 0))
-    if name in ("authorization", "proxy-authorization", "auth"):
-        return list(_following("token", _SCHEME + _CREDENTIAL, value, 0, 0))
-    return []
-
-
-def _following(kind: str, source: str, text: str, start: int, end: int) -> Iterator[Secret]:
-    if found := pattern(source).match(text, end):
-        group = found.lastindex or 0
-        if (values.is_literal if kind == "password" else values.is_generated)(found[group]):
-            yield found.start(group), found.end(group), kind
+_password = partial(_following, "password", values.is_literal)
+_token = partial(_following, "token", values.is_generated)
+_log_in = partial(_following, "password", values.looks_chosen, _USER_AND_PASSWORD)
 
 
 def _url(text: str, start: int, end: int) -> Iterator[Secret]:
-    if text.find("@", end, end + _LONGEST_USER_INFO) >= 0:
-        yield from _following("password", _USER_INFO, text, start, end)
-        yield from _following("token", r"([\w-]{20,200}+)(?::|:x-oauth-basic)?@", text, start, end)
+    yield from _password(_USER_INFO, text, start, end)
+    yield from _token(r"([\w-]{20,200}+)(?::|:x-oauth-basic)?@", text, start, end)
 
 
-def _curl(text: str, start: int, end: int) -> Iterator[Secret]:
-    options = r"(?:\\+n|\\\r?\n|(?!curl )[^\n|]){0,400}?(?<=\s)"
-    user = rf"""{options}(?:-u ?|--(?:proxy-)?user[ =])(?:{QUOTE})?{_USER}:([^\s"'`\\]{{1,200}}+)"""
-    yield from _following("password", user, text, start, end)
-    if jar := pattern(rf"{options}-b {QUOTE}").match(text, end):
-        yield from _cookies(text, jar.end())
+def _has_user(data: bytes, after_scheme: int) -> bool:
+    at_sign = data.find(b"@", after_scheme, after_scheme + _LONGEST_USER_INFO)
+    return at_sign >= 0 and data.find(b" ", after_scheme, at_sign) < 0
 
 
-def _cookie_header(text: str, start: int, end: int) -> Iterator[Secret]:
-    if opening := pattern(rf"ookie{_TO_VALUE}|--cookie (?:{QUOTE})?").match(text, start):
-        yield from _cookies(text, opening.end())
+def _go_address(text: str, start: int, end: int) -> Iterator[Secret]:
+    """`user:password@tcp(host)/database`"""
+    found = pattern(r"""\w:([^\s"'`:\]]+)\Z""").search(text, max(0, start - 200), start)
+    if found and values.is_literal(found[1]):
+        yield *found.span(1), "password"
 
 
-def _cookies(text: str, at: int) -> Iterator[Secret]:
+def _has_equals_sign(data: bytes, at: int) -> bool:
+    return b"=" in data[at : at + 90]
+
+
+def _cookies(opening: str, text: str, start: int, end: int) -> Iterator[Secret]:
+    found = pattern(opening).match(text, end)
     for _ in range(100):
-        if not (cookie := pattern(_COOKIE).match(text, at)):
+        if not (found := found and pattern(_COOKIE).match(text, found.end())):
             return
-        at = cookie.end()
-        if cookie[1].lower() not in ("domain", "path", "max-age") and values.is_generated(
-            cookie[2]
-        ):
-            yield cookie.start(2), at, "cookie"
+        if found[1].lower() not in ("domain", "path", "max-age") and values.is_generated(found[2]):
+            yield *found.span(2), "cookie"
+
+
+RULES: list[Rule] = [
+    *((literals.split("|"), partial(_password, source), None) for literals, source in _PASSWORDS),
+    *((literals.split("|"), partial(_token, source), None) for literals, source in _TOKENS),
+    (("://", r":\/\/"), _url, _has_user),
+    (("@tcp(",), _go_address, None),
+    (("ookie",), partial(_cookies, rf"{_TO_VALUE}| "), _has_equals_sign),
+    ((" -b ",), partial(_cookies, QUOTE), None),
+    (("ogin", "redential", "creds", "log in"), _log_in, values.mixes_digits),
+]

@@ -2,85 +2,124 @@
 
 import json
 import re
+from bisect import bisect
 from collections.abc import Iterator
 from functools import cache
 
-from ropewalk.redact import carriers, named, scan
-from ropewalk.redact.rule import Secret, pattern
+from ropewalk.redact import scan
+from ropewalk.redact.rule import Look, Secret, pattern
 
 _BACKSLASH = ord("\\")
 _ESCAPE = r"(?i:\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2})|\\u[0-9a-fA-F]{4}|\\[\"\\/bfnrt]"
 # An API checks these byte for byte.
 _OPAQUE = rb'"(?:signature|thoughtSignature|thought_signature|encrypted_content)"\s*:\s*"\Z'
-_LONGEST_LOG_IN = 2500
-_COLON = rb'"[ \t]*+:[ \t]*+"'
-# An option's value is the next item of its list, unless that is another option or the next name.
-_NEXT_ITEM = _COLON + rb'|"[ \t]*+,\s{0,200}+"(?=(?!-)(?:[^"\\\n]|\\.){0,4000}+"(?![ \t]*+:))'
+_TO_VALUE = rb'"\s{0,200}+:\s{0,200}+"'
+_TO_ITEM = rb'"\s{0,200}+,\s{0,200}+(?:"(?:\w{0,20}[Vv]alue|args)" ?: ?\[?\s{0,200}+)?"'
+
+# The stretch around a literal in which any rule can tell that there is a secret.
+_BEFORE, _AFTER = 320, 700
+_NEAR = 120
+
+_Span = tuple[int, int]  # The inside of a string.
 
 
 def redacted(data: bytes) -> bytes:
     """The same object if there is no secret in it."""
     parts = []
     copied = 0
-    for start, end, name in _suspects(data):
-        raw = data[start:end].decode("utf-8", "surrogateescape")
-        text = _decoded(raw)
-        known = (carriers.member(name, text) or named.member(name, text)) if name else []
-        if found := scan.secrets(text, known):
-            clean = scan.replaced(raw, _in_raw(raw, found))
-            parts += [data[copied:start], clean.encode("utf-8", "surrogateescape")]
-            copied = end
+    for spans in _suspects(data):
+        spelled = [data[start:end].decode("utf-8", "surrogateescape") for start, end in spans]
+        texts = list(map(_decoded, spelled))
+        in_context = _in_context(data, spans, texts) if len(spans) > 1 else [[]]
+        for (start, end), raw, text, known in zip(spans, spelled, texts, in_context, strict=True):
+            if found := scan.merged(known + scan.secrets(text)):
+                clean = scan.replaced(raw, _in_raw(raw, found))
+                parts += [data[copied:start], clean.encode("utf-8", "surrogateescape")]
+                copied = end
     return b"".join([*parts, data[copied:]]) if parts else data
 
 
-def _suspects(data: bytes) -> Iterator[tuple[int, int, str]]:
-    """The bounds of each string that holds a literal or whose name does, with that name."""
+def _suspects(data: bytes) -> Iterator[list[_Span]]:
+    """Each string that holds a literal, with the strings after it that it can be speaking of."""
     done = line_start = line_end = 0
-    for _, at, after in scan.literals(data):
-        # Two literals in three are plain URLs, whose strings are not worth decoding.
-        if at < done or (data[at:after] == b"://" and not _has_log_in(data, after)):
+    for at, after, look in scan.sightings(data):
+        if at < done or not _is_promising(data, at, after, look):
             continue
         if at >= line_end:
             line_start = data.rfind(b"\n", line_end, at) + 1
             line_end = data.find(b"\n", at) % (len(data) + 1)
-        opening = _opening_quote(data, max(done, line_start), at)
-        if opening < 0:  # No string opens here, so the line is plain text.
-            yield max(done, line_start), line_end, ""
+        floor = max(done, line_start)
+        start = _string_start(data, floor, at)
+        if not start:  # No string opens here, so the line is plain text.
+            yield [(floor, line_end)]
             done = line_end
             continue
-        start, end = opening + 1, _string_end(data, opening + 1, line_end)
+        spans = [(start, end := _string_end(data, start))]
         if not _bytes(_OPAQUE).search(data, max(0, start - 40), start) or b" " in data[start:end]:
-            yield start, end, ""
-        sign = _NEXT_ITEM if data.startswith(b"--", start) else _COLON
-        if colon := _bytes(sign).match(data, end):
-            if colon.end() > line_end:
-                line_start, line_end = colon.end(), data.find(b"\n", colon.end()) % (len(data) + 1)
-            name = _decoded(data[start:end].decode("utf-8", "replace"))
-            end = _string_end(data, colon.end(), line_end)
-            yield colon.end(), end, name
-        done = end + 1
+            spans += _followers(data, end)
+            yield spans
+        done = spans[-1][1] + 1
 
 
-def _has_log_in(data: bytes, after_scheme: int) -> bool:
-    end = data.find(b"@", after_scheme, after_scheme + _LONGEST_LOG_IN)
-    return end >= 0 and not _bytes(rb'[\s"]').search(data, after_scheme, end)
+def _is_promising(data: bytes, start: int, end: int, look: Look) -> bool:
+    """Rules can read JSON as it is spelled, which spares most strings their decoding."""
+    if _bytes(rb"\\[u/]").search(data, max(0, start - _NEAR), end + _NEAR):
+        return True  # Escapes that rules do not read.
+    before = data[max(0, start - _BEFORE) : start].decode("utf-8", "replace")
+    place = len(before), len(before) + len(data[start:end].decode())
+    text = before + data[start : start + _AFTER].decode("utf-8", "replace")
+    if any(look(text, *place)):
+        return True
+    # Some rules ask that a value end its line, and the end of the string does that too.
+    closing = pattern(r'"(?<![^\\]\\")').search(text, place[1], place[1] + _NEAR)
+    return bool(closing and any(look(text[: closing.start()], *place)))
 
 
-def _opening_quote(data: bytes, floor: int, at: int) -> int:
+def _followers(data: bytes, end: int) -> Iterator[_Span]:
+    """A name's value, the rest of a list, or the member "value" that follows the member "name"."""
+    link = _bytes(_TO_VALUE + b"|" + _TO_ITEM).match(data, end)
+    while link:
+        end = _string_end(data, link.end())
+        if _bytes(rb'"\s{0,200}+:').match(data, end):  # The next member's name.
+            return
+        yield link.end(), end
+        link = _bytes(_TO_ITEM).match(data, end)
+
+
+def _in_context(data: bytes, spans: list[_Span], texts: list[str]) -> list[list[Secret]]:
+    """For each string, the secrets in it that show when all are read as one text."""
+    joined = '"'
+    places = []
+    for (_, end), (following, _), text in zip(spans, [*spans[1:], (0, 0)], texts, strict=True):
+        places.append(len(joined))
+        joined += text.replace('"', "'") + (data[end:following].decode() or '"')
+    found: list[list[Secret]] = [[] for _ in spans]
+    for start, end, kind in scan.secrets(joined):
+        number = bisect(places, start) - 1
+        place = places[number]
+        if number > 0 and end - place <= len(texts[number]):
+            found[number].append((start - place, end - place, kind))
+    return found
+
+
+def _string_start(data: bytes, floor: int, at: int) -> int:
     """Every quote inside a string follows a backslash, and the opening one never does."""
     quotes = _bytes(rb'"(?<!\\")').finditer(data, max(floor, data.rfind(b'":"', floor, at)), at)
-    return max((quote.start() for quote in quotes), default=-1)
+    return max((quote.end() for quote in quotes), default=0)
 
 
-def _string_end(data: bytes, start: int, line_end: int) -> int:
+def _string_end(data: bytes, start: int) -> int:
     """The closing quote, or the end of a torn line."""
-    for quote in _bytes(rb'"(?<![^\\]\\")').finditer(data, start, line_end):
-        end = escapes = quote.start()
+    end = len(data)
+    for quote in _bytes(rb'"(?<![^\\]\\")').finditer(data, start):
+        escapes = quote.start()
         while data[escapes - 1] == _BACKSLASH:
             escapes -= 1
-        if (end - escapes) % 2 == 0:
-            return end
-    return line_end
+        if (quote.start() - escapes) % 2 == 0:
+            end = quote.start()
+            break
+    torn = data.find(b"\n", start, end)
+    return end if torn < 0 else torn
 
 
 @cache

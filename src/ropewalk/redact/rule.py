@@ -9,9 +9,16 @@ Secret: TypeAlias = tuple[int, int, str]  # start, end, kind
 # Given a text and where one of the rule's literals starts and ends in it. A look that finds
 # nothing must read a bounded stretch, which keeps the whole scan linear.
 Look: TypeAlias = Callable[[str, int, int], Iterable[Secret]]
+# For a common literal: whether the bytes from its end on are worth a look. They may be raw JSON.
+Sieve: TypeAlias = Callable[[bytes, int], bool]
+Rule: TypeAlias = tuple[Iterable[str], Look, Sieve | None]
 
-# A quote, at any depth of JSON escaping.
+# Each of these holds at any depth of JSON escaping.
 QUOTE = r"""\\{0,7}+["'`]"""
+BLANK = r"(?:\s|\\{1,8}+[rnt])"
+NEWLINE = r"(?:\r?\n|(?:\\{1,8}+r)?\\{1,8}+n)"
+# Between two items of a list, in JSON, code or YAML, up to the second one's opening quote.
+NEXT_ITEM = rf",{BLANK}{{0,60}}+(?={QUOTE})|{NEWLINE} {{0,60}}+- "
 
 
 @cache

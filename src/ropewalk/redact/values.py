@@ -7,25 +7,40 @@ _STAND_IN = (
     r"|%(?:\w+%|\(|[sdvq]\Z)|[~.]{0,2}/[\w.-]+/[\w./-]*\.\w+\Z|[~.]{1,2}/|(?-i:/[a-z]+/[a-z./_-]+\Z)"
     r"|[a-z]{2,8}://|arn:|env[:.(])"
     r"|\$\{|\{\{|\.\.\.|…|\*\*\*|xxxx|redacted|placeholder|example|dummy|change[_-]?me"
-    r"|(?:\b|_)your|[_-]here\Z|\{[a-z_.]+\}|%s\b|\A\d+(?:\.\d+){2,}\Z"
+    r"|\w\(\)|(?:\b|_)your|[_-]here\Z|\{[a-z_.]+\}|%s\b|\A\d+(?:\.\d+){2,}\Z"
 )
 _WORDS = (
-    "any await bearer bool boolean bytes default empty false hidden include int keyword new nil no "
-    "none null number object off omit on optional required same-origin str string text true "
-    "undefined unknown unset value varchar yes"
+    "(?i:any|await|bearer|bool|boolean|bytes|default|empty|false|hidden|include|int|keyword|new"
+    "|nil|no|none|null|number|object|off|omit|on|optional|required|same-origin|str|string|text"
+    r"|true|undefined|unknown|unset|value|varchar|yes)\??"
 )
 _JUDGED = 120  # Characters. The start of a long value tells enough.
 _SAYABLE = (
     r"(?i)(?=...)(?=.*[aeiouy])(?!.*(?:[^aeiouy]{5}|q[^ul]|[jvz][^aeiouy])).*|i[dsn]|to|by|db"
 )
 _NAMES_ITSELF = r"(?i)pass|pwd|secret|token|key|credential"
+# Algorithms, sizes, versions, files, e-mail addresses, decorators, hashes and UUIDs.
+_TECHNICAL = (
+    r"(?i)\A(?:sqlite|argon|base|pbkdf|pkcs|oauth|utf|ed|rfc|iso|cve|u?int|float|python|v)-?\d"
+    r"|(?:sha|aes)-?\d"
+    r"|\A\d+(?:[.+-]\d*)*-?[a-z-]+\Z|\.[a-z]{1,5}\Z|/.*/|\A@[a-z]|\A[0-9a-f-]{32,}\Z|\A\$2[aby]\$"
+)
+# The ids in a transcript, checksums and public keys.
+_PUBLIC = (
+    r"\A(?:(?:toolu|srvtoolu|msg|req|call|resp|ses|prt|pk|price|cus)_|sha\d+-|AAAA|MII)"
+    r"|(?:Key|Token|[A-Z][a-z]{7,})\Z"
+)
+_CLASSES = bytes(
+    ord("a" if chr(byte).isalpha() and byte < 128 else "0" if byte in b"0123456789" else " ")
+    for byte in range(256)
+)
 
 
 def is_stand_in(value: str) -> bool:
     """A placeholder, a reference to a variable, a path, or a word of the language."""
     return (
         not pattern("[A-Za-z0-9]").search(value)
-        or value.lower() in _WORDS.split()
+        or bool(pattern(_WORDS).fullmatch(value))
         or bool(pattern(_STAND_IN).search(value[:_JUDGED]))
     )
 
@@ -41,8 +56,9 @@ def is_password(value: str) -> bool:
 
 
 def is_literal(value: str) -> bool:
-    """For a place where only a password can stand, and so no label does."""
-    return len(value) >= 3 and not is_stand_in(value)
+    """For a place where only a password can stand."""
+    label = value.lower() in ("pass", "passwd", "password", "pwd", "token")
+    return len(value) >= 3 and not label and not is_stand_in(value)
 
 
 def is_generated(value: str) -> bool:
@@ -57,8 +73,8 @@ def is_name(value: str) -> bool:
     value = value[:_JUDGED]
     if pattern(r"[a-z]\d+[a-z]+\d+[A-Za-z]").search(value):  # Digits in place of letters.
         return False
-    word = r"(?:[A-Z]?[a-z]{1,20}+|[A-Z]{1,20}(?![a-z]))\d{0,2}+"
-    if not pattern(rf"[_$@*&!]*+(?:{word}(?:[_.:/?!-]|->)*+)++").fullmatch(value):
+    word = r"sha\d{3}|(?:[A-Z]?[a-z]{1,20}+|[A-Z]{1,20}(?![a-z]))\d{0,2}+"
+    if not pattern(rf"[_$@*&!]*+(?:(?:{word})(?:[_.:/?!-]|->)*+)++").fullmatch(value):
         return False
     # Random letters also fall into humps, but into short or unpronounceable ones.
     humps = [hump.rstrip("0123456789") for hump in pattern(word).findall(value)]
@@ -81,3 +97,33 @@ def is_code(value: str) -> bool:
 def names_itself(value: str) -> bool:
     """Like the second word of `password: hashed_password`."""
     return bool(pattern(_NAMES_ITSELF).search(value))
+
+
+def looks_chosen(value: str) -> bool:
+    """Like a password even among other words: letters, with digits or signs that no name has."""
+    if len(value) < 6 or is_stand_in(value) or pattern(_TECHNICAL).search(value):
+        return False
+    if pattern(r"[a-z]+(?:-[a-z]{4,}){3,}").fullmatch(value):
+        return True
+    if is_name(value):
+        return bool(pattern(r"[A-Za-z]+\d+!*").fullmatch(value))
+    return bool(pattern("[A-Za-z]{2}").search(value) and pattern(r"[A-Z\d@#$%^&*]").search(value))
+
+
+def is_random(value: str) -> bool:
+    """Like a key even among other words: long, and in an order of cases that no name has."""
+    start = value[:_JUDGED]
+    if len(start) < 20 or start.islower() or start.isupper():
+        return False
+    mixed = len(pattern(r"[a-z]+|[A-Z]+|\d+").findall(start)) * 3 > len(start)
+    return mixed and not (is_name(value) or is_stand_in(value) or pattern(_PUBLIC).search(value))
+
+
+def is_hex(value: str) -> bool:
+    """As long as a key, and so also as a hash."""
+    return bool(pattern(r"(?:0x)?[0-9a-f]{32,}").fullmatch(value)) and len(set(value)) > 5
+
+
+def mixes_digits(data: bytes, at: int) -> bool:
+    """Whether a digit follows a letter soon after `at`, as it does in nearly every secret."""
+    return b"a0" in data[at : at + 64].replace(b"\\n", b" ").translate(_CLASSES)

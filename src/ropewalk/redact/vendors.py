@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 
-from ropewalk.redact.rule import Look, Secret, pattern
+from ropewalk.redact.rule import Rule, Secret, pattern
 
 _ALNUM = "[A-Za-z0-9]"
 _HEX = "[0-9a-fA-F]"
@@ -19,7 +19,7 @@ _KEYS = (
     ("anthropic", "sk-ant-", f"{_URL64}{{10,}}"),
     ("artifactory", "AKCp cmVmdGtu", f"{_ALNUM}{{50,}}"),
     ("atlassian", "ATATT3 ATCTT3", r"[\w=-]{40,}"),
-    ("aws", "AKIA ASIA ABIA ACCA", f"[A-Z0-9]{{16}}{_END}"),
+    ("aws", "AKIA ASIA ABIA ACCA", rf"[A-Z0-9]{{16}}{_END}(?:[,:\t]{_BASE64}{{40}}{_END})?"),
     ("aws", "ABSKQmVk bedrock-api-key- IQoJb3JpZ2lu FwoGZXIvYXdz", f"{_BASE64}{{60,}}"),
     ("brevo", "xkeysib-", f"{_URL64}{{64,}}"),
     ("buildkite", "bkua_", f"{_ALNUM}{{40,}}"),
@@ -51,6 +51,7 @@ _KEYS = (
     ("jwt", "eyJ", rf"{_URL64}{{8,2000}}+\.{_URL64}{{8,}}+(?:\.{_URL64}++){{0,3}}"),
     ("langsmith", "lsv2_pt_ lsv2_sk_", r"\w{32,}"),
     ("linear", "lin_api_ lin_oauth_", f"{_ALNUM}{{32,}}"),
+    ("mapbox", "sk.eyJ", rf"{_URL64}{{20,}}\.{_URL64}{{20,}}"),
     ("netlify", "nfp_", f"{_ALNUM}{{36,}}"),
     ("newrelic", "NRAK-", f"{_ALNUM}{{27,}}"),
     ("notion", "ntn_", f"{_ALNUM}{{40,}}"),
@@ -58,7 +59,7 @@ _KEYS = (
     ("nvidia", "nvapi-", f"{_URL64}{{40,}}"),
     ("openai", "sk-proj- sk-svcacct- sk-admin-", f"{_URL64}{{20,}}"),
     ("openrouter", "sk-or-", f"{_URL64}{{32,}}"),
-    ("api-key", "sk-", f"{_URL64}{{16,}}"),
+    ("api-key", "sk-", f"(?!ecdsa-|ssh-){_URL64}{{16,}}"),
     ("openshift", "sha256~", f"{_URL64}{{43,}}"),
     ("perplexity", "pplx-", f"{_ALNUM}{{40,}}"),
     ("pinecone", "pcsk_", r"\w{40,}"),
@@ -87,6 +88,8 @@ _KEYS = (
 # secret, to be found near the literal.
 _NEARBY = (
     ("azure", "8Q~ 7Q~", r"([\w~.-]{3}[78]Q~[\w~.-]{31,34})"),
+    ("alchemy", ".alchemy.com/", r"\.alchemy\.com/v2/([\w-]{20,})"),
+    ("infura", ".infura.io/", r"\.infura\.io/(?:ws/)?v3/(\w{32,})"),
     ("discord", "/api/webhooks/", r"/api/webhooks/\d{17,20}/([\w-]{60,})"),
     ("slack", "hooks.slack.com/", r"hooks\.slack\.com/[a-z]{8,9}/(T[\w/]{30,})"),
     ("azure", "JQQJ99", r"([A-Za-z0-9]{52}JQQJ99[A-Za-z0-9]{26})"),
@@ -98,15 +101,6 @@ _LONGEST_JWT = 4096
 
 # These prefixes begin nothing but keys, so what follows need not look random.
 _UNMISTAKABLE = ("anthropic", "aws", "github", "openai")
-
-
-def rules() -> dict[str, Look]:
-    """Each literal, with the look that it calls for."""
-    found: dict[str, Look] = {}
-    for look, table in ((_prefixed, _KEYS), (_nearby, _NEARBY)):
-        for kind, literals, source in table:
-            found |= dict.fromkeys(literals.split(), partial(look, kind, source))
-    return found
 
 
 def _prefixed(kind: str, tail: str, text: str, start: int, end: int) -> Iterator[Secret]:
@@ -148,3 +142,10 @@ def _is_random(body: str) -> bool:
         or pattern(r"(?i)x{8}|\byour[_-]").search(body)
         or pattern(r"(?:(?:[a-z]{1,14}+|[A-Z]{1,14}+)\d{0,2}+(?:[_-]++|\Z))++").fullmatch(body)
     )
+
+
+RULES: list[Rule] = [
+    (literals.split(), partial(look, kind, source), None)
+    for look, table in ((_prefixed, _KEYS), (_nearby, _NEARBY))
+    for kind, literals, source in table
+]

@@ -1,0 +1,63 @@
+"""Passwords in a command line, which may be one string or a list of words."""
+
+import re
+from collections.abc import Iterator
+from functools import partial
+
+from ropewalk.redact import values
+from ropewalk.redact.rule import BLANK, NEWLINE, NEXT_ITEM, QUOTE, Rule, Secret, pattern
+
+_WORD = r"""[^\s"'`\\]"""
+_ARGUMENT = rf"(?:{QUOTE}(?![ ,])((?:(?!{QUOTE})[^\n]){{1,200}}+)|(?![;|&<>-])({_WORD}{{1,200}}+))"
+_THEN = rf"(?: {{1,9}}+|=|(?:{QUOTE})?(?:{NEXT_ITEM}))"
+# A command goes on over a line that ends in a backslash, a comma or a bracket, and in a YAML list.
+_LINE_GOES_ON = rf"(?:[,\[]|\\{{1,8}}?){NEWLINE}|{NEWLINE} {{0,60}}+- |\\(?=[\"'])"
+_ANY_WORDS = rf"(?>{_LINE_GOES_ON}|(?!\\n|&&)[^\n|;]){{0,300}}?"
+_OPTION = rf"{_ANY_WORDS}(?:(?<=[\s\"'])|(?<=\\[nt]))"
+_USER = rf"""(?:{QUOTE})?[^\s/:%"'`]{{0,100}}+"""
+_NO_PASSWORD = r"\d+:\d+(?:/\w+)?|rint0?|rune|ath|erm"  # Of `docker run -p`, and of `find`.
+
+_LOG_INS = "docker login|podman login|az login|oc login|cf login|registry login|\"login|'login"
+
+# Programs, and what leads from one's name to its password.
+_PROGRAMS = (
+    ("mysql|mariadb|7z a |7z x |7z e |unrar ", f"{_OPTION}-p{_ARGUMENT}"),
+    ("sshpass", f"{_THEN}(?:{QUOTE})?-p{_THEN}?{_ARGUMENT}"),
+    (f"mongo|cqlsh|twine|{_LOG_INS}", f"{_OPTION}-p{_THEN}{_ARGUMENT}"),
+    ("sqlcmd|mosquitto_|ipmitool|zip -", f"(?:(?<=-)|{_OPTION}-)P{_THEN}?{_ARGUMENT}"),
+    ("redis-cli|valkey-cli", f"{_OPTION}-a{_THEN}{_ARGUMENT}"),
+    ("ldapsearch|ldapadd|ldapmodify|ldapwhoami", f"{_OPTION}-w{_THEN}{_ARGUMENT}"),
+    ("openssl ", f"{_OPTION}(?:-k |pass:){_ARGUMENT}"),
+    ("curl|http -", f"(?:(?<=-)a|{_OPTION}(?:-u|--user|--proxy-user)){_THEN}?{_USER}:({_WORD}+)"),
+    ("smbclient|rpcclient", f"{_OPTION}-U{_THEN}?{_USER}%({_WORD}+)"),
+    ("sqlplus |oracle:thin:", rf"(?:-\w+ )?\w{{1,60}}/({_WORD}{{1,200}}?)(?:@|{BLANK}|\Z)"),
+    ("ssh-keygen", f"{_OPTION}-[NP]{_THEN}{_ARGUMENT}"),
+    ("add_user |net user ", rf"{_WORD}{{1,60}}+ (?!/|[a-z]+\b){_ARGUMENT}"),
+    ("htpasswd -", rf"\w{{0,6}}b\w{{0,6}} (?:{_WORD}{{1,200}}+ ){{1,2}}{_ARGUMENT}"),
+    ("SecureString ", rf"(?:-String )?(?={QUOTE}){_ARGUMENT}"),
+)
+# These read a password that is piped to them.
+_READERS = ("sudo -S", "password-stdin", "--with-token", "chpasswd", "passwd --stdin", "secret set")
+_PIPED = rf"(?:echo|printf) (?:-n |{QUOTE}%s{QUOTE} )?{_ARGUMENT}(?:{QUOTE})? ?\|[^|\n]*\Z"
+
+
+def _following(source: str, text: str, start: int, end: int) -> Iterator[Secret]:
+    if found := pattern(source).match(text, end, end + 1000):
+        yield from _password(found)
+
+
+def _piped(text: str, start: int, end: int) -> Iterator[Secret]:
+    if found := pattern(_PIPED).search(text, max(0, start - 300), start):
+        yield from _password(found)
+
+
+def _password(found: re.Match[str]) -> Iterator[Secret]:
+    group = found.lastindex or 0
+    if values.is_literal(found[group]) and not pattern(_NO_PASSWORD).fullmatch(found[group]):
+        yield *found.span(group), "password"
+
+
+RULES: list[Rule] = [
+    *((names.split("|"), partial(_following, source), None) for names, source in _PROGRAMS),
+    (_READERS, _piped, None),
+]
