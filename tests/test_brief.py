@@ -64,13 +64,37 @@ def test_a_fragment_hangs_from_its_task(history, words):
 
 
 @pytest.mark.parametrize(
-    "words", ["commit and push", "fix those two", "the export is slow", "why?"]
+    "words", ["commit and push", "fix those two", "the export is slow", "why?", "and logout too"]
 )
 def test_a_terse_request_is_open_and_comes_with_the_finished_one(history, words):
     transcript = Transcript(history).prompt("Review the feed.").reply("Two faults: a leak, a race.")
     text = brief_of(transcript.prompt(words))
     assert words in section(text, "Open request") and "a leak, a race" in text
     assert "Review the feed." in section(text, "It follows this finished request")
+
+
+def test_continue_goes_back_to_the_work_and_not_to_a_side_question(history):
+    transcript = Transcript(history).prompt("Refactor the billing.").reply("Half way.")
+    text = brief_of(transcript.prompt("what is a ledger?").reply("A book.").prompt("ok continue"))
+    assert "Refactor the billing." in section(text, "Open request")
+
+
+def test_a_task_given_after_an_interrupt_takes_the_old_ones_place(history):
+    transcript = Transcript(history).prompt("Migrate the database.").call("Bash", command="make")
+    transcript.prompt("[Request interrupted by user]").prompt("forget it, just fix the typo")
+    assert "fix the typo" in section(brief_of(transcript), "Open request")
+
+
+def test_thanks_change_nothing(history):
+    transcript = Transcript(history).prompt("Add a login page.").reply("It is at /login.")
+    assert brief_of(transcript) == brief_of(transcript.prompt("great, thanks!").reply("Welcome."))
+
+
+def test_commands_that_destroy_are_not_offered_again(history):
+    transcript = Transcript(history).prompt("Start afresh.")
+    for line in ("kill 4412", "git reset --hard", "git push --force-with-lease", "npm ci"):
+        transcript.call("Bash", command=line)
+    assert section(brief_of(transcript), "Commands that worked") == "- `npm ci`\n"
 
 
 def test_small_talk_and_one_off_chores_are_not_quoted_as_preferences(history):

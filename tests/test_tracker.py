@@ -98,6 +98,12 @@ def test_a_chore_before_a_semicolon_does_not_keep_a_failure_standing(tmp_path):
     assert not tracked(transcript.call("Bash", "", command="go vet ./...")).failing
 
 
+def test_a_folded_command_fails_until_a_launcher_runs_it(tmp_path):
+    transcript = Transcript(tmp_path).call("Bash", "not found", True, command="cd api &&\n  pytest")
+    assert tracked(transcript).failing
+    assert not tracked(transcript.call("Bash", "3 passed", command="uv run pytest")).failing
+
+
 def test_a_pipe_does_not_hide_a_failure(tmp_path):
     transcript = Transcript(tmp_path).call("Bash", "--- FAIL: TestCart", command="go test | tail")
     assert not tracked(transcript).worked and tracked(transcript).failing

@@ -155,9 +155,8 @@ def _handed_over(session: Session, state: Tracker) -> list[Section]:
     ending = "was answered" if state.requests[-1].status == "answered" else "was left open"
     title = f"The user's last request here {ending} ({session.client}, {day}, session {session.id})"
     shown = _refs([asked, *context])
-    before = [
-        Item(said.text, said.ref, may_cut=True) for said in state.requests if said.ref not in shown
-    ]
+    earlier = (said for said in state.requests if said.ref not in shown and not said.leans)
+    before = [Item(said.text, said.ref, may_cut=True) for said in earlier]
     return [
         asked._replace(title=title, share=0.18),
         *context,

@@ -27,7 +27,8 @@ class Command(NamedTuple):
 def command_of(shell: Action, call: Event) -> Command | None:
     """None for a look around, and for a script too long to quote."""
     line = shell.command.strip()
-    if len(line) > _MOST_CHARS or "\n" in line or "--help" in line or not (run := programs(line)):
+    is_script = any(not row.rstrip().endswith(("\\", "&&", "|")) for row in line.split("\n")[:-1])
+    if len(line) > _MOST_CHARS or is_script or "--help" in line or not (run := programs(line)):
         return None
     output = unframed(actions.printed(call.output or ""))
     error = failure_in(line, output, shell.failed)
@@ -36,12 +37,16 @@ def command_of(shell: Action, call: Event) -> Command | None:
 
 
 def left_of(failure: Command, success: Command) -> list[str]:
-    """The parts of a failure that a success did not run, whether as they were or more widely."""
-    passed = [set(part.split()) for part in success.parts]
-    left = [part for part in failure.parts if not any(one <= set(part.split()) for one in passed)]
+    """The parts of a failure that a success did not run."""
+    left = [part for part in failure.parts if not any(_covers(one, part) for one in success.parts)]
     # Before a `;` or `||` stand chores and probes, which nobody runs again to see the error gone.
     is_loose = ";" in failure.line or "||" in failure.line
     return [] if is_loose and failure.parts[-1] not in left else left
+
+
+def _covers(passed: str, failed: str) -> bool:
+    """Whether it is the same run, a wider one, or the same behind a launcher such as `uv run`."""
+    return set(passed.split()) <= set(failed.split()) or passed.endswith(f" {failed}")
 
 
 def _matters(word: str) -> bool:

@@ -64,6 +64,8 @@ class Dialogue:
         elif event.kind == "command":  # The one that asked for a summary is logged after it.
             is_slash = said.text.startswith("/") and previous != "summary"
             self._slash_command = said if is_slash else None
+        elif event.kind == "reply" and previous == "thanks":
+            pass  # "You're welcome" would hide the report that was thanked for.
         elif event.kind == "reply" and said.text:
             self._was_working = any(request.status == "open" for request in self.requests[-1:])
             self._mark("open" if said.text.endswith(":") else "answered")
@@ -94,10 +96,19 @@ class Dialogue:
         from ropewalk.working import phrasing
 
         mid_turn = prompt.queued or self._interrupted
+        asked_back = self.reply and self.reply.text.endswith("?")
+        if not (mid_turn or asked_back) and phrasing.only_thanks(said.text):
+            self._last_kind = "thanks"
+            return
         self._heed(prompt)
         if len(said.text) <= _SHORT_PROMPT:
             put_newest(self.prompts, said.text, said, _MOST_PROMPTS)
-            said = said._replace(leans=phrasing.leans(said.text, self.instructions))
+            statuses = {text: one.status for text, one in self.instructions.items()}
+            said = said._replace(leans=phrasing.leans(said.text, statuses))
+        if said.leans and not mid_turn and phrasing.resumes(said.text):
+            # It is the work that goes on, and not a question that came in between.
+            while len(self.requests) > 1 and phrasing.is_question(self.requests[-1].text):
+                self.requests.pop()
         self._ask(said, mid_turn)
 
     def _ask(self, said: Said, mid_turn: bool) -> None:

@@ -1,6 +1,6 @@
 """What the wording of a prompt says about its place in the conversation."""
 
-from collections.abc import Container
+from collections.abc import Mapping
 
 from ropewalk import facts
 from ropewalk.facts import prose, rules
@@ -9,7 +9,7 @@ from ropewalk.facts.cues import cues_of
 _FRAGMENT_WORDS, _SHORT_WORDS = 7, 20
 _LEAD_INS = prose.word_set(
     "ok okay oh ah yes yeah yep no nope sure sorry thanks great good cool fine please pls now "
-    "next then and so also just first actually can could would you let's lets we go ahead"
+    "next then and so also just first actually double can could would you let's lets we go ahead"
 )
 _MAKING = prose.word_set("add build create implement fix update refactor rewrite")
 _ONE_OFF = prose.word_set(
@@ -19,16 +19,17 @@ _ONE_OFF = prose.word_set(
 _OTHER_WORK = prose.word_set(
     "write make change rename move remove delete resolve handle generate list install deploy "
     "release ship run test open bump upgrade migrate convert document translate draft set setup "
-    "clean tidy format lint start stop restart drop replace split extract pull sync publish tag"
+    "clean tidy format lint start restart drop replace split extract pull sync publish tag get"
 )
 _WORK = _MAKING | _ONE_OFF | _OTHER_WORK
 _ASKING = prose.word_set("why what what's how how's where which who when is are does do did")
-# How the rest of an earlier request begins, and how a bare wish ends.
+# How the rest of an earlier request begins, and how a bare correction ends.
 _CONTINUING = prose.word_set(
     "in on at for with without from to under into via as not only but except same it it's "
     "that that's this they still again the other rather"
 )
-_WISHING = prose.word_set("please pls instead too though again then well only")
+_CORRECTING = prose.word_set("instead though again only")
+_NUMBERED_WORK = prose.word_set("issue ticket pr bug task")
 _POINTING = prose.word_set("it that this them those these both above same option items one ones")
 _AGREEING = ("はい", "いいえ", "続けて", "お願いします", "好的", "继续", "네", "계속")
 # A task that has one of these may also say how all such work is to be done.
@@ -39,13 +40,13 @@ _THANKING = prose.word_set("thanks thank you great good perfect nice cool ok oka
 _FINISHED = prose.word_set("done finished complete completed added implemented fixed ready")
 
 
-def leans(prompt: str, instructions: Container[str]) -> bool:
+def leans(prompt: str, statuses: Mapping[str, str]) -> bool:
     """Whether a prompt names no task, and only urges, corrects or completes an earlier one.
 
-    `instructions` are the sentences that are known to be rules or corrections.
+    `statuses` says which sentences are instructions: `standing`, or `passing` ones from mid-turn.
     """
     said = _sentences(prompt)
-    return bool(said) and all(_only_steers(one, one in instructions) for one in said)
+    return bool(said) and all(_only_steers(one, statuses.get(one, "")) for one in said)
 
 
 def needs_context(prompt: str) -> bool:
@@ -71,6 +72,23 @@ def wishes(prompt: str) -> list[str]:
     return list(filter(_may_bind, _sentences(facts.own_words(prompt))))
 
 
+def only_thanks(prompt: str) -> bool:
+    """Whether a prompt is a word of thanks, and no more."""
+    said = prose.words(prompt)
+    return _THANKING.issuperset(said) and not {"thanks", "thank"}.isdisjoint(said)
+
+
+def resumes(prompt: str) -> bool:
+    """Whether a prompt only tells the agent to go back to its work."""
+    going_on = {"continue", "resume", "carry", "keep"}
+    return rules.is_nudge(prompt) and not going_on.isdisjoint(prose.words(prompt))
+
+
+def is_question(prompt: str) -> bool:
+    """Whether a prompt asks for an answer, and not for work."""
+    return prompt.endswith("?") and not _ASKING.isdisjoint(_gist(prompt)[:1])
+
+
 def reopens(prompt: str, reply: str) -> bool:
     """Whether a prompt that `leans` takes up the task again. A rule after "Done." does not."""
     if reply.endswith("?") or _FINISHED.isdisjoint(prose.words(reply)[:6]):
@@ -78,7 +96,7 @@ def reopens(prompt: str, reply: str) -> bool:
     said = prose.words(prompt)
     if _THANKING.issuperset(said):
         return False
-    return said[0] == "no" or _only_steers(prompt, is_instruction=False)
+    return said[0] == "no" or _only_steers(prompt, "")
 
 
 def _sentences(text: str) -> list[str]:
@@ -92,12 +110,14 @@ def _gist(sentence: str) -> list[str]:
     return said[start:]
 
 
-def _only_steers(sentence: str, is_instruction: bool) -> bool:
+def _only_steers(sentence: str, status: str) -> bool:
     if rules.is_nudge(sentence) or sentence.strip("。.!！ ") in _AGREEING:
         return True
-    gist = _gist(sentence)
-    if is_instruction:
-        return not rules.task_verb(sentence) and gist[:1] not in (["install"], ["commit"])
+    if status == "standing":  # "Run the tests with -x" is a rule, and no order to run them.
+        return not rules.task_verb(sentence)
+    if status == "passing":
+        clauses = map(_gist, sentence.split(","))
+        return not any(gist and gist[0] in _WORK and gist[1:2] != ["it"] for gist in clauses)
     return _is_fragment(sentence)
 
 
@@ -110,8 +130,8 @@ def _is_fragment(sentence: str) -> bool:
         return False
     if gist[0] == "the":  # "The blue one" is a choice, but "the export is slow" is a task.
         return gist[-1] in ("one", "ones")
-    has_number = any(word[0].isdigit() for word in gist)
-    is_bare = len(gist) <= 4 and (said[-1] in _WISHING or said[0] in ("no", "yes") or has_number)
+    has_number = any(word[0].isdigit() for word in gist) and gist[0] not in _NUMBERED_WORK
+    is_bare = len(gist) <= 4 and (said[-1] in _CORRECTING or said[0] in ("no", "yes") or has_number)
     return is_bare or (gist[0] in _CONTINUING and not sentence.endswith("?"))
 
 

@@ -1,5 +1,6 @@
 """A tracker's state as the sections of a brief. Each lists its best items first."""
 
+import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from itertools import takewhile
@@ -14,6 +15,9 @@ from ropewalk.working.layout import Count, Item, Section, fitted
 from ropewalk.working.tracking import Tracker
 
 _CHECKS = ("test", "spec", "lint", "check", "build", "make", "tsc", "mypy", "ruff", "vet", "clippy")
+_NOT_TO_REPEAT = (
+    r"\b(?:p?kill(?:all)? |git (?:reset|clean|restore|rebase|stash|commit)\b|git push .*-f)"
+)
 _RECENT_CALLS = 50  # A failure that was left alone for longer is not the one being worked on.
 _MOST_FAILING, _MOST_CHORES = 3, 2
 _ERROR_CHARS = 200
@@ -48,10 +52,11 @@ def requests(state: Tracker) -> list[Section]:
     )
     title = "Open request" if is_open else "Latest request"
     title += ", from the parent agent" if state.agent else ", in the user's words"
+    sequel = "Then the user added" + (", after an answer" if task.status == "answered" else "")
     found = [
         Section("request", title, _quotes([task]), 0.2, 0.3),
-        Section("request", "Then the user added", _quotes(added), 0.1, 0.15),
-        _background(task, earlier),
+        Section("request", sequel, _quotes(added), 0.1, 0.15),
+        _background(earlier, is_terse=not added and phrasing.needs_context(task.text)),
     ]
     proposal = dialogue.proposal
     if proposal and last.status == "open" and phrasing.builds_on(last.text, proposal.text):
@@ -136,7 +141,8 @@ def commands(state: Tracker) -> Section:
 
     seen: Counter[str] = Counter()
     ranked = []
-    for command in sorted(state.worked, key=worth, reverse=True):
+    repeatable = [one for one in state.worked if not re.search(_NOT_TO_REPEAT, one.line)]
+    for command in sorted(repeatable, key=worth, reverse=True):
         is_chore = all(part.startswith(("git ", "gh ")) for part in command.parts)
         kind = "chore" if is_chore else " ".join(command.parts[-1].split()[:3])
         if not is_chore or seen[kind] < _MOST_CHORES:
@@ -168,13 +174,13 @@ def _edit(file: File) -> Item:
     return Item(f"{file.path.rpartition('/')[2]}\n{file.written}")
 
 
-def _background(task: Said, earlier: list[Said]) -> Section:
+def _background(earlier: list[Said], is_terse: bool) -> Section:
     """The requests that a task broke into; or, if it says little, the one that it follows."""
     unfinished = list(takewhile(lambda said: said.status == "open", earlier))[:3]
     if unfinished:
         title = "It follows on from these earlier requests"
         return Section("request", title, _quotes(unfinished[::-1]), 0.1, 0.15)
-    finished = [said for said in earlier if not said.leans and phrasing.needs_context(task.text)]
+    finished = [said for said in earlier if is_terse and not said.leans]
     return Section("request", "It follows this finished request", _quotes(finished[:1]), 0.05, 0.05)
 
 
