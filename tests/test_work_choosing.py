@@ -72,10 +72,12 @@ def test_continuity_comes_from_files_folders_labels_and_references():
 
 def test_with_no_issues_work_is_proposed_from_every_source(project):
     code = "value = 1\n" * 40
-    project.write("docs/roadmap.md", "\ufeff- [ ] Add dark mode\r\n- [x] Shipped\r\n")
+    project.write("docs/roadmap.md", "\ufeff- [ ] Add **dark**\r\n  mode\r\n- [x] Shipped\r\n")
+    project.write("docs/style.md", "```\n- [ ] An example\n```\n")
     project.write(".github/pull_request_template.md", "- [ ] I ran the tests\n")
     project.write("vendor/lib.py", "# TODO: not ours at all\n")
-    project.write("src/cart.py", f'{code}say("# TODO in a string")\n# FIXME(x): round the total\n')
+    comments = "say('# TODO in a string')\n# FIXME(x): round the\n# total\n# old = 1\n"
+    project.write("src/cart.py", code + comments)
     project.write("src/tax.py", code)
     project.write("src/stock.py", code)
     project.write("tests/test_cart.py", "import stock\n")

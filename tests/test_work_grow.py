@@ -85,6 +85,15 @@ def test_nothing_outside_the_project_is_written(project, tmp_path):
         assert "not one of the project's folders" in project.refused("grow", folder)
 
 
+def test_condensing_keeps_a_line_that_also_says_something_true(project):
+    project.write("src/new.py", "x")
+    project.write("node_modules/lodash/fp.js", "x")
+    text = "- See `src/old.py` and `src/new.py`\n- Use `lodash/fp.js`\n- Build\n  - `make docs`\n"
+    project.write("AGENTS.md", text)
+    (change,) = project.work("grow", "--condense")["changes"]
+    assert change["removed"] == [] and [one["line"] for one in change["prune"]] == [3, 1]
+
+
 def test_a_crowded_file_is_pruned_and_never_passes_its_cap(project):
     project.write("Makefile", "lint test: deps\n\ttrue\n")
     project.write(".gitignore", "dist/\n")

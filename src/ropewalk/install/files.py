@@ -28,6 +28,8 @@ def read(path: Path) -> str | None:
         raise InputError(f"{path} is not a file of under 100 MB; move it away and run this again")
     try:
         return path.read_bytes().decode()
+    except PermissionError:
+        raise InputError(f"{path} cannot be read; allow that and run this again") from None
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8; save it as that and run this again") from None
 

@@ -16,6 +16,10 @@ from ropewalk.store import Store
 
 _SECONDS = 30
 _PIN = "This pin shows that the hook reached the store."
+_FOLDERS = (
+    *("ROPEWALK_HOME", "CLAUDE_CONFIG_DIR", "CODEX_HOME", "GEMINI_CLI_HOME"),
+    *("XDG_DATA_HOME", "OPENCODE_DB"),
+)
 _HELLO = {
     "protocolVersion": "2025-06-18",
     "capabilities": {},
@@ -25,7 +29,7 @@ _HELLO = {
 
 def hook(command: str | Sequence[str]) -> None:
     """Raises unless a session that starts gets its brief. A hook's exit code tells nothing."""
-    if isinstance(command, str):
+    if isinstance(command, str):  # One that sets the store must leave ours in force.
         command = _in_shell(command.replace("ROPEWALK_HOME", "ROPEWALK_REAL_HOME", 1))
     with _scratch() as (folder, env):
         store = Store(env["ROPEWALK_HOME"])
@@ -43,8 +47,7 @@ def hook(command: str | Sequence[str]) -> None:
             timeout=_SECONDS,
         )
         if _PIN not in done.stdout:
-            faults = [fault.message for fault in log.faults(store.home)]
-            raise RopewalkError(faults[-1] if faults else "the hook's command gave no brief")
+            raise _failure(env, "the hook's command gave no brief")
 
 
 def server(argv: Sequence[str]) -> int:
@@ -67,9 +70,15 @@ def server(argv: Sequence[str]) -> int:
         finally:
             watchdog.cancel()
             process.kill()
-    if result.get("isError"):
-        raise RopewalkError(" ".join(result["content"][0]["text"].splitlines()[1:-1]))
+        if result.get("isError"):
+            raise _failure(env, "the server answered a search with an error")
     return count
+
+
+def _failure(env: dict[str, str], what: str) -> RopewalkError:
+    """With the cause, if that was logged in the scratch store."""
+    logged = [fault.message for fault in log.faults(env["ROPEWALK_HOME"])]
+    return RopewalkError(": ".join([what, *logged[-1:]]))
 
 
 @contextmanager
@@ -77,14 +86,7 @@ def _scratch() -> Iterator[tuple[str, dict[str, str]]]:
     """A folder to run in, and an environment in which no client has any history."""
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         env = {name: text for name, text in os.environ.items() if not name.startswith("ROPEWALK_")}
-        moved = (
-            "CLAUDE_CONFIG_DIR",
-            "CODEX_HOME",
-            "GEMINI_CLI_HOME",
-            "XDG_DATA_HOME",
-            "OPENCODE_DB",
-        )
-        env |= {name: os.path.join(folder, name) for name in ("ROPEWALK_HOME", *moved)}
+        env |= {name: os.path.join(folder, name) for name in _FOLDERS}
         try:
             yield folder, env
         except (OSError, subprocess.TimeoutExpired) as error:

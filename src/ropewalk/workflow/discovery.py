@@ -4,14 +4,14 @@ import os
 import posixpath
 import re
 from collections.abc import Iterator
-from itertools import chain, islice, zip_longest
+from itertools import chain, islice, takewhile, zip_longest
 from typing import NamedTuple
 
 from ropewalk import words, working
 from ropewalk.facts.prose import shortened, word_set
 from ropewalk.redact import redact
 from ropewalk.workflow.checkout import Checkout
-from ropewalk.workflow.markdown import one_line
+from ropewalk.workflow.markdown import Document, one_line
 from ropewalk.workflow.workfile import FINISHED, OPEN, fingerprint
 from ropewalk.workflow.workspace import Workspace
 from ropewalk.working.presence import is_live
@@ -28,8 +28,9 @@ _TESTS = word_set("test tests spec specs")
 _NEEDS_NO_TEST = _TESTS | word_set(
     "benchmarks config conftest d doc docs example examples init main migrations scripts setup"
 )
-_UNCHECKED = r"\ufeff?\s*+(?:[-*+]|\d++[.)]) ++\[ \] ++(\S.*)"
 _COMMENT = r"(?:#|//|/\*|^\s{0,40}\*|--|;|<!--)\s{0,8}(TODO|FIXME)\b(?:\([^)]{0,40}\))?[\s:-]*(.*)"
+_GOES_ON = r"\s*+(?:#|//|\*|--)\s++(?!todo|fixme)([a-z][^=;{}]*)$"  # A comment's wrapped line.
+_STYLING = r"\*\*|\[([^\]]{1,200})\]\([^)]{0,500}\)"  # A title shows no bold and no links.
 
 
 class Proposal(NamedTuple):
@@ -66,20 +67,26 @@ def _id(title: str) -> str:
 
 def _planned(checkout: Checkout) -> Iterator[Proposal]:
     lines = _grep(checkout, ["-F", "-e", "[ ]"], "md", "markdown", "txt", "rst")
-    named = [(set(words.split(path)), path, number, line) for path, number, line in lines]
-    for said, path, number, line in sorted(named, key=lambda row: row[0].isdisjoint(_PLANS)):
-        is_plan = said.isdisjoint(_CHECKLISTS) or not said.isdisjoint(_PLANS)
-        if is_plan and (item := re.match(_UNCHECKED, line)):
-            yield _proposal(item[1], "plan", f"{path}:{number}")
+    said = {path: set(words.split(path)) for path, _, _ in lines}
+    for path in sorted(said, key=lambda path: said[path].isdisjoint(_PLANS)):
+        if said[path] & _PLANS or said[path].isdisjoint(_CHECKLISTS):
+            for task in Document(checkout.peek(path)).tasks():
+                if task.box != "x":
+                    text = re.sub(_STYLING, lambda link: link[1] or "", task.text)
+                    yield _proposal(text, "plan", f"{path}:{task.start + 1}")
 
 
 def _commented(checkout: Checkout) -> Iterator[Proposal]:
     lines = _grep(checkout, ["-wF", "-e", "TODO", "-e", "FIXME"], *SOURCE, "h", "sh", "sql", "yml")
     for path, number, line in sorted(lines, key=lambda row: "FIXME" not in row[2]):
         found = re.search(_COMMENT, line)
-        in_string = found and line.count('"', 0, found.start()) % 2
-        if found and not in_string and len(found[2].split()) > 1:
-            text = found[2].strip().removesuffix("*/").removesuffix("-->")
+        if not found or any(line.count(quote, 0, found.start()) % 2 for quote in "\"'`"):
+            continue  # It is in a string.
+        below = Document(checkout.peek(path)).lines[int(number) :]
+        more = takewhile(bool, (re.match(_GOES_ON, line) for line in below))
+        text = " ".join([found[2].strip(), *(match[1] for match in more if match)])
+        if len(text.split()) > 1:
+            text = text.strip().removesuffix("*/").removesuffix("-->")
             yield _proposal(text[0].upper() + text[1:], "comment", f"{found[1]} at {path}:{number}")
 
 

@@ -61,6 +61,14 @@ class Folder:
         except UnicodeError:
             raise InputError(f"{relative} is not UTF-8 text; save it as UTF-8") from None
 
+    def peek(self, path: str) -> str:
+        """The text of a file that is only consulted; empty if it is unreadable or leads outside."""
+        inside = self.relative(path)
+        try:
+            return self.read(inside) if inside else ""
+        except (InputError, OSError):
+            return ""
+
     def write(self, relative: str, text: str) -> None:
         """Replace a file in one step, so that a crash leaves the old one whole."""
         target = self._with_folder(relative)

@@ -104,7 +104,7 @@ def _change(
     document = Document(checkout.read(path))
     applying = instructions.applying_to(checkout, [folder])
     context = [file for file in applying if file == path or file not in targets]
-    fresh = _unsaid(lines, [Document(checkout.read(file)) for file in context])[:most]
+    fresh = _unsaid(lines, [Document(checkout.peek(file)) for file in context])[:most]
 
     crowded = len(document.lines) + len(fresh) > _CROWDED * cap
     prunes = pruning.prunable(checkout, folder, document, crowded) if crowded or condense else []

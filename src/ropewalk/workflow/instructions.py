@@ -60,10 +60,7 @@ def _imported(checkout: Checkout, path: str) -> list[str]:
     """A file, and then all that it imports from inside the project."""
     found = [path]
     for file in found:
-        try:
-            document = Document(checkout.read(file))
-        except InputError:
-            continue
+        document = Document(checkout.peek(file))
         fenced = document.fenced()
         prose = "\n".join(line for at, line in enumerate(document.lines) if at not in fenced)
         for name in re.findall(r"`[^`\n]*+`|(?<!\S)@(\S+)", prose):

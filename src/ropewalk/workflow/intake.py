@@ -59,15 +59,7 @@ def _take_checklist(work: WorkFile, body: str) -> None:
 
 
 def _tasks(body: str) -> list[Item]:
-    """A checklist's items. Boxes under a question are a form's choices."""
-    document = Document(body)
-    skipped, headings = document.fenced(), document.headings()
-    ends = [*(heading.line for heading in headings), len(document.lines)][1:]
-    for heading, end in zip(headings, ends, strict=True):
-        if heading.text.endswith("?"):
-            skipped.update(range(heading.line, end))
-    items = document.items_in(at for at in range(len(document.lines)) if at not in skipped)
-    return [item for item in items if item.box and not re.match(_PLEDGE, item.text)]
+    return [task for task in Document(body).tasks() if not re.match(_PLEDGE, task.text)]
 
 
 def _take_comments(work: WorkFile, comments: list[Json]) -> None:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 _MARKER = re.compile(r"(?:[-*+]|\d{1,3}[.)])\s+(?:\[([\sxX])\]\s+)?(?=\S)")
 _FENCES = ("```", "~~~")
+_AHEAD = ("next?", "left?", "do?", "done?")  # Questions that tasks answer.
 _CONTROLS = dict.fromkeys({*range(32), *range(127, 160)} - {9, 10})
 
 
@@ -60,7 +61,7 @@ class Document:
         """Those that are written with `#`."""
         fenced = self.fenced()
         return [
-            Heading(at, len(match[1]), match[2].strip())
+            Heading(at, len(match[1]), one_line(match[2]))
             for at, line in enumerate(self.lines)
             if line[:1] == "#" and at not in fenced and (match := re.match(r"(#+)\s+(.*)", line))
         ]
@@ -87,6 +88,16 @@ class Document:
         """The items of a section, without its code."""
         fenced = self.fenced()
         return self.items_in(at for span in self.spans(name) for at in span if at not in fenced)
+
+    def tasks(self) -> list[Item]:
+        """The items with a box, but for those in code, and the choices under a form's question."""
+        skipped, headings = self.fenced(), self.headings()
+        ends = [*(heading.line for heading in headings), len(self.lines)][1:]
+        for heading, end in zip(headings, ends, strict=True):
+            if heading.text.endswith("?") and not heading.text.lower().endswith(_AHEAD):
+                skipped.update(range(heading.line, end))
+        items = self.items_in(at for at in range(len(self.lines)) if at not in skipped)
+        return [item for item in items if item.box]
 
     def items_in(self, lines: Iterable[int] | None = None) -> list[Item]:
         """The items in these lines, or in all, each on one line and without its marker."""
@@ -122,11 +133,11 @@ class Document:
         self.lines[last + 1 : last + 1] = lines
 
     def remove(self, items: Iterable[Item]) -> None:
-        """Delete items, and the second empty line that this would leave."""
+        """Delete items, and the empty line that this would leave over."""
         for item in sorted(items, key=lambda item: -item.start):
             del self.lines[item.start : item.end]
-            if self.lines[item.start - 1 : item.start + 1] == ["", ""]:
-                del self.lines[item.start]
+            if self.lines[item.start - 1 : item.start + 1] in (["", ""], [""]):
+                del self.lines[item.start - 1]
 
     def replace(self, name: str, lines: list[str]) -> None:
         """Make these lines all that a section holds."""

@@ -6,7 +6,6 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ropewalk import codec
 from ropewalk.facts.prose import code_spans
 from ropewalk.workflow.checkout import Checkout
 from ropewalk.workflow.discovery import SOURCE
@@ -20,6 +19,7 @@ _RUNNERS = {"make": ("Makefile", "makefile", "GNUmakefile"), "just": ("justfile"
 # A line that forbids a file, or tells how one comes to be, holds although the file is not there.
 _ABSENCE = r"(?i)\b(?:never|don't|do not|no longer|remov|delet|renam|creat|generat|e\.g|example)"
 _HISTORY = r"\b20\d\d-\d\d\b|(?i:\b(?:recently|as of|for now|temporar(?:y|ily)|todo)\b)"
+_SUBLIST = r"\s+(?:[-*+]|\d+[.)]) "
 _LONGEST = 5
 
 
@@ -41,7 +41,11 @@ def prunable(
     reasons: dict[Item, tuple[str, bool]] = {}
     for item, name in _gone(checkout, folder, items, fenced):
         alone = item.listed or item.start in fenced or _stands_alone(document, item)
-        reasons.setdefault(item, (f"`{name}` is gone", alone))
+        has_sublist = any(
+            re.match(_SUBLIST, it) for it in document.lines[item.start + 1 : item.end]
+        )
+        says_more = has_sublist or any(it[-1] != "/" for it in checkout.named(item.text))
+        reasons.setdefault(item, (f"`{name}` is gone", alone and not says_more))
     headings = [heading.line for heading in document.headings()]
     first: dict[tuple[int, str], Item] = {}
     for item in items:
@@ -100,19 +104,23 @@ def _is_path(name: str, whole_span: bool) -> bool:
 
 
 def _exists(checkout: Checkout, folder: str, name: str) -> bool:
-    return any(os.path.exists(os.path.join(checkout.root, up, name)) for up in lineage(folder))
+    """Whether it is here or above, or is a file of a package that the project imports."""
+    places = (os.path.join(checkout.root, up) for up in lineage(folder))
+    return any(
+        os.path.exists(f"{up}/{via}{name}") for up in places for via in ("", "node_modules/")
+    )
 
 
 def _has_task(checkout: Checkout, runner: str, task: str) -> bool:
     """Whether any of the project's task files has it, or could by a rule that is not read here."""
     names = _RUNNERS.get(runner, ("package.json",))
-    paths = (checkout.relative(p) for p in checkout.files if posixpath.basename(p) in names)
-    for text in (checkout.read(path) for path in paths if path):
+    paths = (path for path in checkout.files if path.rpartition("/")[2] in names)
+    for text in map(checkout.peek, paths):
         if runner in _RUNNERS:
             rule = rf"(?m)^(?:[^:#\s][^:#\n]* )?@?{re.escape(task)}(?: [^:\n]*)?:"
             if re.search(rule, text) or re.search(r"(?m)^(?:-?include|import|mod) |^%:", text):
                 return True
-        elif codec.dumps(task).decode() in text:
+        elif f'"{task}"' in text:
             return True
     return False
 

@@ -16,7 +16,7 @@ GOAL, STEPS, PROGRESS, DECISIONS = "Goal", "Next steps", "Progress", "Decisions"
 LEARNINGS, FILES, COMMENTS, SUMMARY = "Learnings", "Files", "Comments", "Summary"
 FROM_ISSUE = " (from the issue)"  # After a step that is a stranger's words.
 
-_FIELD = re.compile(r"(?:[-*+] +)?\**([A-Za-z][A-Za-z ]{1,20}?)\**:\**(?:[ \t]+(.*))?$")
+_FIELD = re.compile(r"(?:[-*+]\s+)?\**([A-Za-z][A-Za-z ]{1,20}?)\**:\**(?:\s+(.*))?$")
 _MEMO = "<!-- ropewalk "
 _CONFLICT = ("<<<<<<< ", ">>>>>>> ")
 _REPLACED = " (replaced)"
@@ -70,7 +70,7 @@ class WorkFile(Document):
     def field(self, name: str) -> str:
         """A field's value; empty if there is none."""
         values = (value for key, value in self._fields().values() if key == name.lower())
-        return next(values, "").strip(" \t`")
+        return next(values, "").strip().strip("`")
 
     def set_field(self, name: str, value: str) -> None:
         """Set a field; an empty value removes it."""
@@ -177,7 +177,7 @@ class WorkFile(Document):
         return {at: (m[1].lower(), m[2] or "") for at, m in found if m and at >= title}
 
     def _title_line(self) -> int | None:
-        return next((at for at, line in enumerate(self._head()) if line.startswith("# ")), None)
+        return next((at for at, line in enumerate(self._head()) if re.match(r"#\s", line)), None)
 
     def _memo_line(self) -> int | None:
         return next((at for at, line in enumerate(self.lines) if line.startswith(_MEMO)), None)
@@ -216,7 +216,7 @@ def without_ref(text: str) -> str:
 def gist(text: str) -> str:
     """The same for two spellings of an item."""
     said = without_ref(one_line(text)).removesuffix(_REPLACED).removesuffix(FROM_ISSUE)
-    return said.strip("~").rstrip(".").casefold()
+    return said.casefold().removeprefix("[ ] ").removeprefix("[x] ").strip("~").rstrip(".")
 
 
 def fingerprint(text: str) -> str:
