@@ -90,7 +90,7 @@ def nesting(quick):
 def redaction(quick):
     """Text that is nothing but what a rule looks for."""
     costs = {}
-    for literal in list(scan._RULES)[:: 9 if quick else 1]:
+    for literal in scan.LITERALS[:: 9 if quick else 1]:
         for unit in (literal, f"{literal}:", f'{literal}="', f"{literal} "):
             text = unit * (3000 // len(unit))
             costs[unit] = min(_seconds(text), _seconds(text)) * 1e6 / len(text)

@@ -14,6 +14,7 @@ from ropewalk.store.passages import Match, Scope, Term
 _SATURATION, _LENGTH_SHARE = 1.2, 0.6  # BM25's k1 and b, with a session as the document.
 _NEIGHBOUR_SHARE = 0.6
 _PERIOD_SHARE = 0.5
+_COMMON = 1500  # Passages.
 
 
 class Evidence(NamedTuple):
@@ -26,8 +27,9 @@ class Evidence(NamedTuple):
 def weigh(passages: Index, text: str, terms: list[Term], scope: Scope) -> list[Evidence]:
     """Every session that meets any of the terms. A date in the query's `text` counts too."""
     tally = _Tally(passages.sizes(scope))
-    for term in terms if tally.sizes else ():
-        tally.add(passages.matching([term], scope))
+    for matches in sorted((passages.matching([term], scope) for term in terms), key=len):
+        if matches and tally.sizes:
+            tally.add(matches)
     best = tally.best_passages()
     if not best:
         return []
@@ -44,7 +46,7 @@ def weigh(passages: Index, text: str, terms: list[Term], scope: Scope) -> list[E
 
 
 class _Tally:
-    """Adds up the scores of sessions and of passages, a term at a time."""
+    """Adds up the scores of sessions and of passages, a term at a time, the rarest first."""
 
     def __init__(self, sizes: dict[int, int]) -> None:
         self.sizes = sizes
@@ -56,15 +58,15 @@ class _Tally:
         self._around: dict[int, float] = defaultdict(float)
 
     def add(self, matches: list[Match]) -> None:
-        self.matches.update((match[0], match) for match in matches)
-        worths = {
-            at: (1 + 2 * WEIGHT_OF[facet]) / math.sqrt(1 + size / 3000)
-            for at, facet, size, _ in matches
-        }
         rarity = _rarity(len(matches), self._events)
         counts: dict[int, float] = defaultdict(float)
+        for at, facet, size, _ in matches:
+            counts[at >> SESSION_SHIFT] += _worth(facet, size)
+        if len(matches) > _COMMON and self._own:  # Such a word only helps a passage with a rarer.
+            matches = [match for match in matches if match[0] in self._own]
+        self.matches.update((match[0], match) for match in matches)
+        worths = {at: _worth(facet, size) for at, facet, size, _ in matches}
         for at, worth in worths.items():
-            counts[at >> SESSION_SHIFT] += worth
             self._own[at] += rarity * worth
             # A question and its answer stand next to each other, and share their words.
             for beside in (at - 1, at + 1):
@@ -85,6 +87,10 @@ class _Tally:
             if (score, at) > best.get(at >> SESSION_SHIFT, (0, 0)):
                 best[at >> SESSION_SHIFT] = score, at
         return best
+
+
+def _worth(facet: int, size: int) -> float:
+    return (1 + 2 * WEIGHT_OF[facet]) / math.sqrt(1 + size / 3000)
 
 
 def _rarity(having: int, total: int) -> float:
