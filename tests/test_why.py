@@ -1,5 +1,7 @@
 """`why` finds a line's author by the line's content."""
 
+import subprocess
+
 import pytest
 from made_up import Transcript
 
@@ -21,7 +23,7 @@ def story(tmp_path, repository):
     def session(name, tool, cwd=shop, failed=False, file="app.go", **arguments):
         sessions.append(name)
         log = Transcript(tmp_path / "logs", name, cwd, start=1.79e9 + 100 * len(sessions))
-        log.prompt("hello").reply("Hi.").prompt(f"please {name}").reply(f"This is to {name}.")
+        log.prompt("hello").reply("Hi.").prompt(f"make it {name}").reply(f"This is to {name}.")
         log.call(tool, failed=failed, file_path=str(cwd / file), **arguments)
         Archive().index(log.call("Bash", command=f'git commit -m "Now {name}"').path)
 
@@ -76,6 +78,45 @@ def test_a_renamed_checkout_keeps_its_history(story):
     assert author(story, 4) == "retry"
 
 
+def git(folder, *words):
+    subprocess.run(["git", *words], cwd=folder, check=True, capture_output=True)
+
+
+@pytest.mark.parametrize("renamer", ["commit", "person", "agent"])
+def test_a_renamed_file_keeps_its_history(story, renamer):
+    shop = story.path.parent
+    (shop / "cmd").mkdir()
+    for old, new in (("app.go", "main.go"), ("main.go", "cmd/shop.go")):
+        if renamer == "agent":
+            story(f"move-{old}", "Bash", command=f"mv {old} {new}")
+        else:
+            git(shop, "add", ".")
+            git(shop, "commit", "-m", "Keep")
+        story.path = story.path.rename(shop / new)
+    if renamer == "commit":
+        git(shop, "add", ".")
+        git(shop, "commit", "-m", "Move")
+    assert author(story, 4) == "retry"
+    assert [found.session for found in facts.why(Archive().store, story.path)][-1] == "load"
+
+
+def test_a_name_that_was_given_to_another_file_brings_no_history(story):
+    shop = story.path.parent
+    story("move", "Bash", command="mv app.go main.go")
+    story.path.rename(shop / "main.go")
+    story("other", "Write", content="package other\n")
+    story.path.write_text("package other\n")
+    assert "other" not in [found.session for found in facts.why(Archive().store, shop / "main.go")]
+
+
+def test_the_prompt_is_the_request_and_not_only_the_go_ahead(story, tmp_path):
+    log = Transcript(tmp_path / "logs", "later", story.path.parent, start=1.8e9)
+    log.prompt("Make it retry more.").reply("I would raise it to 5.").prompt("yes, go ahead")
+    log.call("Edit", file_path=str(story.path), old_string="= 3", new_string="= 5")
+    Archive().index(log.path)
+    assert facts.why(Archive().store, story.path)[0].prompt == "Make it retry more. … yes, go ahead"
+
+
 def test_a_line_that_is_not_there_is_refused(story):
     for path, line in ((story.path, 0), (story.path, 99), ("missing.go", 1)):
         with pytest.raises(InputError):
@@ -84,6 +125,6 @@ def test_a_line_that_is_not_there_is_refused(story):
 
 def test_the_command_gives_the_prompt_and_the_reason(story, cli):
     (row,) = cli("why", "app.go:4", "--json", cwd=story.path.parent)
-    assert (row["prompt"], row["reason"]) == ("please retry", "This is to retry.")
+    assert (row["prompt"], row["reason"]) == ("make it retry", "This is to retry.")
     assert row["commit"] == "Now retry"
     assert [row["session"] for row in cli("why", story.path, "--json")] == ["save", "retry", "load"]

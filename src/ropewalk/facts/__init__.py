@@ -17,8 +17,8 @@ Keeping facts current:
     staleness     marks what the checkout no longer has
     knowledge     lists the result; `finding` searches it
 
-Beside facts: `pinning`; `authorship` (why); `problems`, `signatures` and `remedies` (fixes);
-`recording` (a session's record).
+Beside facts: `pinning`; `writes` and `authorship` (why); `problems`, `signatures` and
+`remedies` (fixes); `recording` (a session's record).
 """
 
 from typing import TYPE_CHECKING
@@ -53,7 +53,6 @@ if TYPE_CHECKING:
     from ropewalk.facts.remedies import Fix as Fix
     from ropewalk.facts.remedies import fixes as fixes
     from ropewalk.facts.rules import instructions as instructions
-    from ropewalk.facts.rules import names_no_task as names_no_task
     from ropewalk.facts.signatures import error_line as error_line
     from ropewalk.facts.signatures import error_signature as error_signature
     from ropewalk.facts.signatures import normal_command as normal_command
@@ -71,6 +70,6 @@ else:
         problems="Problem",
         recording="Record record",
         remedies="Fix fixes",
-        rules="instructions names_no_task",
+        rules="instructions",
         signatures="error_line error_signature normal_command",
     )

@@ -3,18 +3,17 @@
 import os
 from typing import TYPE_CHECKING, NamedTuple
 
-from ropewalk import actions
-from ropewalk.config import checkout_root
 from ropewalk.errors import InputError
-from ropewalk.events import Action, Event, Session
+from ropewalk.events import Event, Session
 from ropewalk.facts import prose
+from ropewalk.facts.rules import is_nudge
 from ropewalk.facts.statements import commit_messages
+from ropewalk.facts.writes import Write, writes_of
 
 if TYPE_CHECKING:
     from ropewalk.store import Store
 
 _MAX_FILE = 50_000_000
-_MOST_CALLS = 1000
 _AROUND = 6
 _DISTINCT = 12  # Characters that must match before a line counts as the same one, and not by luck.
 _MAX_PROMPT, _MAX_REASON = 2000, 600
@@ -43,13 +42,13 @@ def why(
 ) -> list[Author]:
     """Who wrote a line, likeliest first; without one, each request that changed the file."""
     path = os.path.abspath(os.path.expanduser(path))
-    lines = _lines(path, line) if line is not None else []
-    calls = _writes(store, path)
+    lines = _lines(path, line)
+    calls = writes_of(store, path, set(lines))
     if line is not None:
-        calls = _of_line(calls, lines, line - 1)
+        calls = _of_line(calls, list(map(_plain, lines)), line - 1)
     found: dict[tuple[str, str], Author] = {}
     events: dict[str, list[Event]] = {}
-    for session, call, _ in calls:
+    for session, call, *_ in calls:
         if len(found) == limit:
             break
         if session.id not in events:
@@ -59,17 +58,17 @@ def why(
     return list(found.values())
 
 
-_Write = tuple[Session, Event, list[Action]]
-
-
-def _lines(path: str, line: int) -> list[str]:
-    if not os.path.isfile(path):
+def _lines(path: str, line: int | None) -> list[str]:
+    """The file's lines. Without a `line` to ask about, it may be gone."""
+    lines = []
+    if os.path.isfile(path):
+        if os.path.getsize(path) > _MAX_FILE:
+            raise InputError(f"{path} is larger than {_MAX_FILE // 10**6} MB")
+        with open(path, encoding="utf-8-sig", errors="replace") as file:
+            lines = [text.strip() for text in file]
+    elif line is not None:
         raise InputError(f"{path} is not a file, so it has no line {line}")
-    if os.path.getsize(path) > _MAX_FILE:
-        raise InputError(f"{path} is larger than {_MAX_FILE // 10**6} MB")
-    with open(path, encoding="utf-8-sig", errors="replace") as file:
-        lines = [_plain(text) for text in file]
-    if not 0 < line <= len(lines):
+    if line is not None and not 0 < line <= len(lines):
         raise InputError(f"{path} has {len(lines)} lines, so no line {line}")
     return lines
 
@@ -79,41 +78,7 @@ def _plain(line: str) -> str:
     return "".join(line.split()).replace("'", '"').rstrip(",;")
 
 
-def _writes(store: "Store", path: str) -> list[_Write]:
-    """The calls that wrote this file, in any clone or worktree of its project, newest first."""
-    folder = os.path.dirname(path)
-    root = checkout_root(folder)
-    name = os.path.relpath(path, root or folder).replace(os.sep, "/")
-    here = store.projects.identify(root or folder).project.id
-    ours: list[_Write] = []
-    orphans: list[_Write] = []
-    for _, ref in store.touching(name)[:_MOST_CALLS]:
-        session, call = store.locate(ref)
-        done = [
-            action
-            for action in actions.of(call)
-            if action.verb in ("edit", "create")
-            and not action.failed
-            and _is_file(action.path, path, name, session.cwd)
-        ]
-        if done and (session.project_id == here or done[0].path == path.replace(os.sep, "/")):
-            ours.append((session, call, done))
-        elif done and not os.path.isdir(session.cwd):
-            orphans.append((session, call, done))
-    # A session whose folder is not on this machine has a project that nothing here can confirm.
-    return ours or orphans
-
-
-def _is_file(written: str, path: str, name: str, cwd: str) -> bool:
-    """Whether the written path is `name` in its own checkout, and not one further down."""
-    if written in (name, path.replace(os.sep, "/")):
-        return True
-    top = written.removesuffix(f"/{name}")
-    below_cwd = top.startswith(f"{cwd}/") and "worktrees/" not in top
-    return top != written and not (cwd and below_cwd and not os.path.exists(f"{top}/.git"))
-
-
-def _of_line(calls: list[_Write], lines: list[str], at: int) -> list[_Write]:
+def _of_line(calls: list[Write], lines: list[str], at: int) -> list[Write]:
     """The calls that added the line. Where it is a common one, its neighbours decide.
 
     An empty line goes with the next one.
@@ -122,10 +87,10 @@ def _of_line(calls: list[_Write], lines: list[str], at: int) -> list[_Write]:
     after = [text for text in lines[at + 1 :] if text][:_AROUND]
     target = lines[at] or (after.pop(0) if after else before.pop() if before else "")
     unique = lines.count(target) == 1
-    rated: list[tuple[tuple[bool, int], _Write]] = []
+    rated: list[tuple[tuple[bool, int], Write]] = []
     standing = -1  # The best fit so far, for as long as no edit has removed the line.
     for write in reversed(calls):
-        for action in write[2]:
+        for action in write.done:
             new, old = _split(action.text), _split(action.old)
             fit, had = _fit(new, target, before, after), _fit(old, target, before, after)
             if fit < 0 and _completes(new, old, target):
@@ -172,7 +137,9 @@ def _author(session: Session, call: Event, events: list[Event], file_name: str) 
     at = next((at for at, event in enumerate(own) if event.ref == call.ref), 0)
     asked = own[:at] if not call.agent else [e for e in events if e.time <= call.time]
     prompts = [event for event in asked if event.kind in ("prompt", "command")]
-    prompt = prompts[-1] if prompts else Event("prompt", "")
+    requests = [event for event in prompts if not is_nudge(event.text)]  # Not "yes, go ahead".
+    prompt = (requests or prompts or [Event("prompt", "")])[-1]
+    urging = [event.text for event in prompts[-1:] if event is not prompt]
     start = next((n for n in range(at, -1, -1) if own[n].kind in ("prompt", "task")), 0)
     end = next((n for n in range(at, len(own)) if own[n].kind == "prompt"), len(own))
     said = [event.text for event in own[start:at] if event.kind == "reply"][-1:]
@@ -183,7 +150,7 @@ def _author(session: Session, call: Event, events: list[Event], file_name: str) 
     return Author(
         session.id,
         call.ref,
-        prose.shortened(prompt.text, _MAX_PROMPT),
+        " … ".join([prose.shortened(prompt.text, _MAX_PROMPT), *urging]),
         prompt.ref,
         reason or prose.shortened(" ".join("".join(later).split()), _MAX_REASON),
         prose.shortened(next(commits, ""), _MAX_REASON),

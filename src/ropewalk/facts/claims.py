@@ -39,6 +39,8 @@ _RIVALS = {
         "express fastify koa hono",
         "webpack vite parcel",
         "aws gcp azure",
+        "terraform pulumi cloudformation",
+        "jenkins travis circleci",
     )
     for term in stems(group)
 }
@@ -72,15 +74,21 @@ class Reading:
         return [claim for sentence in said for claim in claims_in(sentence)]
 
     def repeats(self, other: "Reading") -> bool:
-        """Whether the two say the same. A short text may add words but not change one."""
+        """Whether the two say the same. A short text may add words, but not change or move one."""
         shared = len(self.terms & other.terms)
         fewer, more = sorted((len(self.terms), len(other.terms)))
         if fewer < _FEW_TERMS:
-            return shared == fewer > 0 and 2 * shared >= more and self.negative == other.negative
+            if not (shared == fewer > 0 and 2 * shared >= more and self.negative == other.negative):
+                return False
+            return fewer == more or self._in_order(other.terms) == other._in_order(self.terms)
         if shared < 0.75 * fewer or 2 * shared < more:
             return False
         apart = (self.terms - other.terms, other.terms - self.terms)
         return not all(any(map(str.isdigit, terms)) for terms in apart)
+
+    def _in_order(self, wanted: Terms) -> list[str]:
+        said = dict.fromkeys(map(stem, prose.words(self.text)))
+        return [term for term in said if term in wanted and term in self.terms]
 
     @property
     def revises(self) -> bool:
@@ -112,7 +120,7 @@ def rivals_of(terms: Terms) -> Terms:
 def _undoes(new: Claim, old: Claim) -> bool:
     """Whether a claim, made later, leaves the earlier one no longer true."""
     if new.negative != old.negative and new.terms and new.terms in (old.terms, old.value):
-        return old.negative or new.terms == old.terms or new.link == old.link
+        return old.negative or new.terms == old.terms or new.link == old.link or new.changes
     if old.negative:
         return False  # Prohibitions add up.
     topic, old_topic = new.topic - LIGHT, old.topic - LIGHT
@@ -133,7 +141,12 @@ def _undoes(new: Claim, old: Claim) -> bool:
     if new.changes:
         apart = {new.link, old.link} & {"be", "from", "with", "after"}
         linked = new.link in (old.link, "become") or not apart
-        return bool(topic and old_topic) and related and linked
+        # "The upload limit" is not "uploads", and a number does not replace a name.
+        narrower = topic > old_topic and new.link != old.link
+        alike = _is_amount(ours) == _is_amount(theirs)
+        return bool(topic and old_topic) and related and linked and alike and not narrower
+    if new.always and new.link != "from":
+        return False  # Such rules add up: "always use UTC for times", "always use ISO 8601 for..."
     holds_once = old.link in ("use", "be", "from") or _SEVERAL.isdisjoint(old.topic)
     return (
         bool(topic - _WHOLES)
@@ -141,6 +154,10 @@ def _undoes(new: Claim, old: Claim) -> bool:
         and new.link == old.link != "with"
         and holds_once
     )
+
+
+def _is_amount(terms: Terms) -> bool:
+    return all(term[0].isdigit() for term in terms - _UNITS)
 
 
 def _other_number(new: Claim, old: Claim) -> bool:

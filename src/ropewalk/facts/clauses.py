@@ -31,7 +31,7 @@ _MOST_WORDS = 12
 _CHANGED = (
     r"^(?:no ,|wait |update :|new \w+ :|revert)|\b(?:correction|wrong|instead|no longer|any more"
     r"|from now on|going forward|as of|after all|change (?:of|in) plans?|changed \w+ minds?"
-    r"|scratch that|second thoughts?|ended up|make that|these days)\b"
+    r"|scratch that|second thoughts?|ended up|back to|make that|these days)\b"
     r"|(?<=\w )(?<!for )(?<!and )now\b"  # One that opens a sentence only moves on to a task.
 )
 _LEAD_IN = (
@@ -43,7 +43,7 @@ _ASIDES = (
     r"|(?:decided|agreed|opted|chose) (?:to|that)|ended up|need to|have to) "
 )
 _VERBS = (
-    r"(?:ported|(?:switch|mov|migrat|chang|upgrad|downgrad|bump|rais|lower|increas|decreas|reduc"
+    r"(?:ported|set(?= the)|(?:switch|mov|migrat|chang|upgrad|downgrad|bump|rais|lower|increas|decreas|reduc"
     r"|renam)(?:e|ed|ing)?)"
 )
 _NAME = r"(?:(?!(?:for|in|to|with|and|now|from) )[^ ,:]+ ){1,4}"
@@ -57,15 +57,15 @@ _REWORDINGS = (
      "use "),
     (rf"^({_NAME})(?:replaces|has replaced) (?P<dropped>{_NAME})", r"use \1"),
     (rf"\brenam\w+ (?!.*\bfrom )(?P<dropped>{_NAME})to ", "use "),
-    (rf"\b(?:abandon|ditch|dropp?)\w* (?P<dropped>{_NAME})(?:for|in favou?r of) (?=\S+ $)", "use "),
-    (rf"(?:\b(?:decided against|got rid of|stop\w* using|no longer use|abandon\w*|ditch\w*"
+    (rf"\b(?:abandon|ditch|drop|swap)\w* (?P<dropped>{_NAME})(?:for|in favou?r of) (?=\S+ $)", "use "),
+    (rf"(?:\b(?:decided against|got rid of|moved off|stop\w* using|no longer use|abandon\w*|ditch\w*"
      rf"|dropp(?:ed|ing))|^forget(?: about)?) (?P<dropped>{_NAME})", ""),
     (rf"^(?P<dropped>{_NAME}){_IS}(?:now )?(?:out|gone|deprecated|retired|dead) ", ""),
     (rf"\b{_VERBS} ((?:\S+ ){{0,5}}?)from (?P<dropped>{_NAME})to ", r"\1become "),
     (rf"\b{_VERBS} ((?:\S+ ){{0,5}}?)to ", r"\1become "),
     (r"^no (?:more )?", "not "),
-    (r"\b(?:(?:go|going|went|stick\w*) (?:with|for)|(?:settled|decided|we are) on|chose|picked"
-     r"|prefer|uses|using) ", "use "),
+    (r"\b(?:(?:go|going|went|stick\w*) (?:with|for|back to)|(?:settled|decided|agreed|standardi\w+|we are) on|chose|picked"
+     r"|prefer|uses|using|doing) ", "use "),
     (r"\b(?:is|are) (?:fine|ok|okay|allowed)(?: to)? ", ""),
 )  # fmt: skip
 _BE = prose.word_set("be is are was were called named become")
@@ -89,7 +89,7 @@ def stems(spaced: str) -> Terms:
     return frozenset(map(stem, spaced.split()))
 
 
-LIGHT = stems("store live keep kept go goes come out write written set put be")
+LIGHT = stems("store live keep kept go goes come cut out write written set put be")
 
 
 class Claim(NamedTuple):
@@ -100,6 +100,7 @@ class Claim(NamedTuple):
     value: Terms
     dropped: Terms
     negative: bool
+    always: bool
     changes: bool  # It says that things were otherwise before.
 
     @property
@@ -137,7 +138,8 @@ def _claim(clause: str, changes: bool, names: Terms) -> Claim | None:
     if link == "be" and not names.isdisjoint(_terms(value)) and changes:
         link = "become"  # "The cache is Valkey now" is news of a choice; "is slow now" is not.
     negative = not NEGATIONS.isdisjoint(words)
-    claim = Claim(_terms(topic), link, _terms(value), dropped, negative, changes or bool(dropped))
+    always, changes = "always" in words, changes or bool(dropped)
+    claim = Claim(_terms(topic), link, _terms(value), dropped, negative, always, changes)
     return claim if 0 < len(claim.terms | dropped) <= _MOST_WORDS else None
 
 

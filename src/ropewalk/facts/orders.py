@@ -14,16 +14,17 @@ _NO_GUESS = (
 )
 _HOW = (
     "write put store keep name format indent run use prefix sort wrap log return validate pin "
-    "document test update give limit retry handle group declare define sign squash"
+    "document test update give limit retry handle group declare define sign squash commit"
 )
 _EACH = r"(?:every|each|all|any) "
 _FORMS = Forms(
     # These address the agent, wherever they stand.
     order=[
         (rf"{_OPENING}|\b(?:we|sure to|sure you|you to) ", "always never",
-         r"(?!(?:mind|seen|heard|the|an?|been|had|got|\w+[^e]ed|\w+[^sua]s) )."),
+         r"(?!(?:mind|seen|heard|the|an?|been|had|got|happy|good|\w+[^e]ed|\w+[^sua]s) )."),
         (rf"(?:{_OPENING}|\bwe )do ", "not", rf"{_NO_IDIOM}."),
-        (_OPENING, "avoid prefer remember", "."),
+        (_OPENING, "avoid prefer refrain", "."),
+        (_OPENING, "remember", "(?!what|when|how)."),
         (_OPENING, "stop", r"(?:(?!the |and |it )\w+ )?\w+ing "),
         (_OPENING, "stick", "(?:to|with) "),
         (_OPENING, "only", "(?:use|deploy|release|edit|change|touch|modify|push|merge|commit) "),
@@ -42,20 +43,22 @@ _FORMS = Forms(
     # How to treat a whole class of things: "put new components in src/ui".
     manner=[
         (_OPENING, _HOW, rf"(?:{_EACH}(?:\S+ ){{1,3}}|(?!the |an? |my |some )(?:\S+ ){{0,2}}\w+s )"
-         r"(?:in|as|with|under|to NAME|NAME times|\w+ly) |.*\b(?:every|each) \w+ $"),
+         r"(?:in|as|with|under|NAME $|to NAME|NAME times|\w+ly) |.*\b(?:every|each) (?:\w+ ){1,3}$"),
     ],
     # These also stand in pasted pages, and count only where the person typed them.
     duty=[
         (r"(?<!\bi )", "must", rf"{_NO_GUESS}."),
-        (r"", "should", "(?:always|never|only) "),
+        (r"", "should", "(?:always|never|only) (?!happen)"),
+        (r"^(?:nobody |no one |nothing |new (?:\S+ ){1,2})", "should may", "."),
         (rf"^(?:{_EACH}(?:\S+ ){{1,4}}|(?!the |this )(?:\S+ ){{0,2}}\w+[^si]s )", "should",
          r"(?!pass|work|be (?:fine|ok|green)|.*\bnow $)."),
         (r"^the (?:\S+ ){1,3}", "should", r"be (?:at \w+ |under |below )?NAME "),
         (rf"{START}(?:my|our) ", "preference convention", "is "),
         (rf"^(?:{_EACH}|new )(?:\S+ ){{1,4}}", "need needs get gets require requires", "."),
         (r"(?<!\bi )(?<!\bit )", "has have need needs",
-         "to (?:be|stay|remain|work|support|run on|keep|follow) "),
+         "to (?:be (?!quick|careful|sure)\\S+|stay|remain|work|support|run on|keep|follow) "),
         (r"\b(?:is|are) (?:not )?", "allowed forbidden banned mandatory", ""),
+        (r"\bare ", "required", ""),
         (r"\boff ", "limits", ""),
         (r"\bit is ", "important essential critical", "(?:that|to) "),
         (r"\bfrom ", "now", "on "),
@@ -71,8 +74,8 @@ _FORMS = Forms(
          r"(?:[\w-]+ ){1,2}(?:in|on|for|without|allowed) "),
         (rf"{START}(?:in (?:this|our) \w+ )?we (?:now |all )?",
          "use deploy release keep run store put name indent write follow squash require",
-         r"(?!(?:into|out|getting|seeing) )."),
-        (_OPENING, "use", r"(?!my |the \w+ tool |.*\bto (?:find|give|check|look|see|figure) )."),
+         r"(?!(?:into|out|up|getting|seeing) )."),
+        (_OPENING, "use", r"(?!my |what|which|your |the \w+ tool |.*\bto (?:find|give|check|look|see|figure) )."),
         (_OPENING, "deploy release publish ship branch",
          r"(?:\w+ )?(?:only )?(?:from|off|via|through|with) "),
         (_OPENING, "keep", r"(?!going|working|trying)."),
@@ -82,7 +85,7 @@ _FORMS = Forms(
         (_OPENING, "follow target support stay", r"(?:(?:compatible )?with |on |under )?NAME "),
         (r"^(?:\S+ ){0,2}\w+s ", "go belong follow start end",
          r"(?:in|into|under|with|out on|NAME|the) "),
-        (rf"{START}make ", "sure", rf"(?:that )?{_EACH}"),
+        (rf"{START}make ", "sure", rf"(?:that )?{_EACH}|.*\b(?:compatible|stays|remains) "),
     ],
 )  # fmt: skip
 _INFIXES = (
@@ -106,7 +109,7 @@ _PASSING = (
     r"\b(?:is|are) (?:fine|ok|okay|correct) ",
     # or points at something on the screen.
     r"\b(?:that|the (?:first|second|third|other|above|old)) (?:\w+ )?$",
-    r"^(?!it must )(?:(?!is |remember |, )\S+ ){0,4}(?:it|this|that|them|these|those) "
+    r"^(?!it must )(?:(?!is |remember |, )\S+ ){0,4}(?:it|this|(?<!s )that|them|these|those) "
     r"(?!repo|project|code|is (?:important|essential|critical|wrong))",
 )
 

@@ -20,7 +20,7 @@ _A_THING = r"(?!(?:this|that|it|these|those|the (?:first|second|third|last|other
 # No verb of looking around, or of going on with the work.
 _NO_STEP = (
     r"(?!.*\b(?:need|have to|see|check|look|try|read|start|wait|search|verify|confirm|inspect|find"
-    r"|continue|going|next|first|now|re-?run|ask|stop|figure)(?:ed|ing)? )"
+    r"|continue|going|next|first|now|re-?run|ask|stop|figure|done)(?:ed|ing)? )"
 )
 _REASON = r"\b(?:because|since|to avoid|to keep|so that) "
 # A few words that name a thing, and no pronoun.
@@ -38,18 +38,23 @@ _PART = rf"^(?:the |an? )?(?:\S+ ){{0,2}}(?:NAME|{_PARTS.replace(' ', '|')})s? "
 _WHOLE = rf"^(?:the|our|this) (?:\S+ )?(?:{'|'.join(f'{_WHOLES} {_PARTS}'.split())}) "
 _SETTING = (
     r"^(?:the|our|max\w*|min\w*|default) (?:\S+ ){0,3}(?:branch|port|url|host|domain|limit|timeout"
-    r"|path|version|length|size|server|region|bucket|prefix|format|manager|framework|runner|NAME) "
+    r"|path|version|length|size|count|server|region|bucket|prefix|format|manager|framework|runner|NAME) "
 )
 _SOUND = rf"(?!.*(?:{_FAULT}|\b(?:i|my|me|you|your|still|not|but) ))"  # No report of how work goes.
+# Any verb in the third person but those of a progress report, and its object.
+_DOES = (
+    r"(?!(?:is|was|has|does|works|looks|seems|needs|passes|builds|compiles|starts|returns|shows"
+    r"|throws|says|keeps|gives|gets|tests|docs|logs|changes|mentions|contains) )\w+[^s]s (?:\S+ ){2}"
+)
 
 _DECLARED = Forms(
     error_solution=[
         (rf"(?:{_FAULT}|\b(?:cause|culprit|fix|solution|workaround) )(?:here |condition )?",
          "is was", r"(?!(?:fixed|resolved|solved|gone|still|now|closed|open|clear|done|that i|not"
-         r"|back|NAME \w+ $) )\S+ \S"),
+         r"|back|sound|correct|expected|\w+ed to|in the (?:output|log)|NAME \w+ $) )\S+ \S"),
         (rf"{START}(?:root )?", "cause fix fixed solution workaround", r": (?:\S+ ){2}"),
         (r"\b(?:real|actual|true) (?:root )?", "cause bug problem issue culprit", "(?:is|was) "),
-        (r"", "caused", "by "),
+        (r"(?<!not )", "caused", "by "),
         (r"", "turns turned", "out "),
         (rf"(?:{_FAULT}|\bthe NAME )", "came comes stems stemmed", "from "),
         (rf"{_FAULT}(?:only )?", "occurs occurred happens happened", "(?:when|if|after|on) "),
@@ -59,6 +64,7 @@ _DECLARED = Forms(
         (rf"{START}\w+ing .*", "fixed fixes solved solves resolved resolves", "(?:it|the|this) "),
         (rf"{START}to ", "fix solve resolve", r".+, \w"),
         (rf"{_FAULT}.*", "because due", "."),
+        (r"^the (?:\S+ ){1,3}(?:was|were|did not) .*", "because", "."),
         (r"^the ", "reason", rf".*{_FAULT}.*\b(?:is|was) "),
         (r"\b(?:see|found) the (?:root )?", "cause bug problem issue", ".{30}"),
         (r"^(?:i )?", "found", "it [:,] .{20}"),
@@ -69,21 +75,23 @@ _DECLARED = Forms(
         (r"(?<!not )(?<!\bi )", "decided agreed opted", "(?:not|to|on|for|that|against) "),
         (r"\bi ", "decided opted", rf"(?:not )?to {_NO_STEP}|(?:on|for|that|against) "),
         (r"", "decision", "(?::|is to|was to|was made) "),
-        (rf"^|{_WE}", "chose chosen choosing picked selected adopted settled ruled", _A_THING),
+        (rf"^|{_WE}", "chose chosen choosing picked selected adopted settled ruled standardizing", _A_THING),
         (rf"^|{_WE}|{_WE_WILL}|\bi will ", "go going went stick sticking",
          rf"(?:with|for) {_A_THING}"),
         (rf"^|{_WE}", "switched migrated", rf"(?:\S+ ){{0,3}}(?:to|from) {_NO_STEP}"),
         (rf"\bwe (?:have |are |will |just )*|{_WE_WILL}",
          "switch switching move moved moving migrate migrating ported upgraded downgraded rename "
          "renamed changed raised lowered increased reduced",
-         rf"(?!on )(?:\S+ ){{0,4}}?(?:from|to) {_A_THING}"),
+         rf"(?!on )(?:\S+ ){{0,4}}?(?:from|to|off) (?!an? new ){_A_THING}"),
         (r"\bwe (?:have |are |just )*",
          "dropped dropping replaced replacing adopting abandoned ditched using", _A_THING),
         (_WE_WILL, "use keep stick adopt support store", rf"{_NO_STEP}(?!working){_A_THING}"),
         (r"^(?:the|our) (?:best |simplest |right )?", "plan approach",
          rf"is to .*(?:{_REASON}|\buntil |\binstead |\brather )"),
         # Any deed that comes with its reason.
-        (rf"^(?:{_WE_WILL}|i (?:will|am) |we (?=\w+ed )){_NO_STEP}.*", "because since avoid", "."),
+        (rf"^(?:{_WE_WILL}|we (?=\w+ed )){_NO_STEP}.*", "because since avoid", "."),
+        (r"\bi (?:will|am) ", "use using", rf"(?:an?|NAME) {_NO_STEP}.*{_REASON}"),
+        (r"\bi (?:will|am) ", "store storing cache keep", rf"{_NO_STEP}.*{_REASON}"),
         (rf"^(?:{_WE}|using ){_NO_STEP}.*", "instead rather", rf".*{_REASON}"),
         (r"\bi (?:will|am) ", "use using", rf"{_NO_STEP}.*\b(?:instead of|rather than) "),
     ],
@@ -92,14 +100,14 @@ _DECLARED = Forms(
         (r"\bby ", "convention", ""),
         (r"\b(?:follows?|uses?) (?:the|a) (?:\S+ ){1,3}", "pattern", ""),
         (r"\bthe ", "pattern", "is "),
-        (rf"{START}we (?:now |always |never )?", "deploy release use keep", _A_THING),
+        (rf"{START}we (?:now |always |never )?", "deploy release use keep", f"(?!up ){_A_THING}"),
         (rf"{START}we ", "usually typically normally generally", "."),
     ],
     relationship=[
         (_SUBJECT, "depends depend relies rely", "on "),
         (_SUBJECT, "talks communicates", "(?:to|with) "),
         (_IS, "called used consumed imported triggered", "by "),
-        (_PART, "calls imports extends inherits implements wraps consumes", "."),
+        (_PART, "calls imports extends inherits implements wraps consumes", r"(?!are |were |remain |\w+ed )."),
         (_PART, "publishes sends reads writes subscribes", r"(?:\S+ ){0,2}?(?:to|from) "),
         (_PART, "has belongs", "(?:many|to) "),
     ],
@@ -113,15 +121,16 @@ _DECLARED = Forms(
         (r"\bentry ", "point", "is "),
         (r"\bsource of ", "truth", ""),
         (r"\b(?:uses|follows|has) an? (?:\S+ ){1,3}", "architecture", ""),
-        (r"", "architecture", "(?::|uses|is an?|has) "),
+        (r"", "architecture", "(?::|uses|is|has) "),
         (r"^(?:all|every) (?:\S+ ){1,4}", "go goes pass passes flow flows", "through "),
         (_WHOLE, "uses runs is",
          rf"{_SOUND}(?:now )?(?!an? (?:bit|little|lot|mess) )(?:an?|on|NAME) "),
-        (r"^", "important note", "(?:that|:) .{20}"),
+        (r"^", "important note", "(?:that|:) (?!i ).{20}"),
     ],
 )  # fmt: skip
 # Plain descriptions. Between an agent's calls, such a sentence only says what it is looking at.
 _DESCRIBED = Forms(
+    decision=[(rf"^i (?:will|am) {_NO_STEP}.*", "because since avoid", ".")],
     pattern=[(_IS, "always", r"\w+ed "), (r"^(?:each|every) (?:\S+ ){1,2}", "follows", ".")],
     relationship=[(_PART, "uses requires needs", rf"{_SOUND}(?:the )?(?:\S+ )?NAME ")],
     architecture=[
@@ -129,11 +138,10 @@ _DESCRIBED = Forms(
          rf"{_SOUND}(?:all |only )?(?!(?:fix|add|updat|commit+|push|merg|finish|complet|creat|remov"
          r"|renam|chang|mov|implement|resolv|list|attach|describ|explain|stag|check|cover|sav"
          r"|block|expect|relat|address|test|verifi|includ|delet|document|install|locat)ed )"
-         r"\w+ed (?:in|by|with|from|at|under|via|through|every) "),
+         r"\w+ed (?:in|by|with|from|at|under|via|through|every) (?!NAME (?:seconds|ms) )"),
         (_IS, "called named", r"\S+ $"),
-        (r"^(?:the|our|this|each) (?:\S+ )?", f"{_WHOLES} {_PARTS}",
-         rf"{_SOUND}(?!(?:is|was|has|does|works|looks|seems|needs|passes|builds|compiles|starts"
-         r"|returns|shows|throws|says|keeps|gives|gets|tests|changes) )\w+[^s]s (?:\S+ ){2}"),
+        (r"^(?:the|our|this|each) (?:\S+ )?", f"{_WHOLES} {_PARTS}", rf"{_SOUND}{_DOES}"),
+        (r"^the ", "NAME", rf"{_SOUND}{_DOES}"),
         (_SUBJECT, "run runs", rf"{_SOUND}(?:in|on|every|behind|inside) (?!NAME \w+ $)"),
         (_SUBJECT, "expire expires", "(?:after|in|at) "),
         (_SUBJECT, "flow flows", "(?:from|through|into) "),
@@ -147,10 +155,10 @@ CHOICE_MARKS = (
     *("ecided ", "ecision:", " chose ", "settled on", "opted ", "go with", "oing with"),
     *("went with", "re switching"),
 )
-# A request to look for something, or a report that it is not known yet.
+# A request to look for something, or a report that it is not known yet or does not matter.
 _OPEN = (
     r"^(?:find|explain|describe|show|tell|check|make|fix(?! :)|add|what|why|how|if(?! you )) "
-    r"|\b(?:unknown|unclear|not yet|up to you|to be (?:found|determined)) |: $"
+    r"|\b(?:unknown|unclear|pre-existing|unrelated|not yet|up to you|to be (?:found|determined)) |: $"
 )
 
 

@@ -1,7 +1,7 @@
 """The person's instructions: their rules, conventions and corrections, and how long each holds."""
 
 import re
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from ropewalk.actions import approved_plan
@@ -10,7 +10,7 @@ from ropewalk.facts import orders, prose
 from ropewalk.facts.cues import cues_of
 from ropewalk.facts.grammar import outline
 from ropewalk.facts.model import MAX_CHARS
-from ropewalk.facts.pastes import own_words as own_words
+from ropewalk.facts.pastes import own_words
 
 _TYPED = 1500  # The middle of a longer prompt may be a pasted page.
 _LONGEST_RULE = 220  # Characters. A longer sentence spells out a task.
@@ -69,14 +69,6 @@ def instructions(prompt: Event, after_interrupt: bool = False) -> list[str]:
         return []
     found = classified(own_words(unframed(prompt.text)), steering=after_interrupt or prompt.queued)
     return list(dict.fromkeys(instruction.text for instruction in found))
-
-
-def names_no_task(prompt: str, known: Container[str]) -> bool:
-    """Whether a prompt holds only urging, and `known` instructions that ask for no new work."""
-    said = [sentence for _, line in prose.blocks(prompt) for sentence in prose.sentences(line)]
-    return bool(said) and all(
-        is_nudge(sentence) or (sentence in known and not task_verb(sentence)) for sentence in said
-    )
 
 
 def is_nudge(text: str) -> bool:
