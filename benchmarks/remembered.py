@@ -1,12 +1,16 @@
 """Searches by a few words as someone might remember them: from several messages, or one wrong."""
 
+import json
 import random
 import re
+import shutil
+import subprocess
 from collections import Counter, defaultdict
 from itertools import takewhile
 
 from benchmarks.harness import row, scratch
 from benchmarks.histories import claude_history
+from benchmarks.search import DEJA_SEARCH
 from ropewalk import Archive
 from ropewalk.search.query import STOP_WORDS
 
@@ -28,6 +32,11 @@ def _words(text):
     return sorted(set(re.findall(r"(?<![\w/.`-])[a-z]{4,}(?![\w/`-])", text.lower())) - STOP_WORDS)
 
 
+def _deja(query):
+    done = subprocess.run([*DEJA_SEARCH, query], capture_output=True, check=True)
+    return [hit["session"]["id"] for hit in json.loads(done.stdout)["hits"] or []]
+
+
 def main() -> None:
     with scratch() as home:
         claude_history(home)
@@ -37,23 +46,26 @@ def main() -> None:
             word for pairs in told.values() for word in {w for a, b in pairs for w in a + b}
         )
         common = sorted(word for word, count in sessions_with.items() if count > 8)
+        tools = {"ropewalk": lambda query: [hit.session for hit in archive.search(query)]}
+        tools |= {"deja": _deja} if shutil.which("deja") else {}
         dice, ranks = random.Random(), defaultdict(list)
 
         def recall(words, count):
             """Rare words are remembered best."""
             return sorted(words, key=lambda w: dice.expovariate(1) * sessions_with[w])[:count]
 
-        for session in [session for session, pairs in told.items() if pairs] * 3:
+        for session in [session for session, pairs in told.items() if pairs] * 2:
             asked, answered = dice.choice(told[session])
             for mix in sorted(_MIXES):
                 words = (
                     recall(asked, mix[0]) + recall(answered, mix[1]) + dice.sample(common, mix[2])
                 )
-                found = [hit.session for hit in archive.search(" ".join(words), 5)]
-                ranks[mix].append(found.index(session) if session in found else 5)
-    for mix, got in ranks.items():
+                for tool, search in tools.items():
+                    found = search(" ".join(words))[:5]
+                    ranks[mix, tool].append(found.index(session) if session in found else 5)
+    for (mix, tool), got in ranks.items():
         figures = " / ".join(f"{sum(rank < top for rank in got) / len(got):.2f}" for top in (1, 5))
-        row("hit@1 / hit@5, words of prompt {}, reply {}, wrong {}".format(*mix), figures)
+        row("{}: hit@1 / hit@5, of prompt {}, reply {}, wrong {}".format(tool, *mix), figures)
 
 
 if __name__ == "__main__":

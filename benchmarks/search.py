@@ -1,4 +1,4 @@
-"""Indexing and search, beside agentsview and ripgrep where they are on PATH."""
+"""Indexing and search, beside agentsview, deja-vu and ripgrep where they are on PATH."""
 
 import json
 import os
@@ -6,6 +6,7 @@ import shutil
 import statistics
 import subprocess
 import sys
+from collections import defaultdict
 from pathlib import Path
 
 from benchmarks import locomo
@@ -31,6 +32,17 @@ found = subprocess.run(["rg", "-icF", "--hidden", sys.argv[1], "-e", sys.argv[2]
 rows = sorted((line.rpartition(":") for line in found.stdout.decode().splitlines()), key=lambda r: -int(r[2]))
 print(json.dumps([{"session": pathlib.Path(path.split("/subagents/")[0]).stem} for path, _, _ in rows]))
 """  # noqa: E501
+DEJA = ["env", "DEJA_EMBED=off", "deja"]
+DEJA_SEARCH = [*DEJA, "search", "--json", "--limit", "10", "--"]
+_DEJA_HITS = """
+import json, subprocess, sys
+hits = json.loads(subprocess.run(sys.argv[1:], capture_output=True).stdout)["hits"] or []
+print(json.dumps([{"session": hit["session"]["id"]} for hit in hits]))
+"""
+_PEERS = {  # How each indexes, and where.
+    "agentsview": (["env", "AGENTSVIEW_NO_DAEMON=1", "agentsview", "sync"], ".agentsview"),
+    "deja": ([*DEJA, "index"], ".cache/deja"),
+}
 _PEAK = """
 import resource, subprocess, sys
 subprocess.run(sys.argv[1:], check=True, capture_output=True)
@@ -39,22 +51,23 @@ print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / (1e6 if sys.platf
 
 
 def first_index(home: Path, size: int) -> None:
-    """Time ropewalk, agentsview and a plain parse in turn, so that they share the noise."""
+    """Time ropewalk, the peers and a plain parse in turn, so that they share the noise."""
     files = list((home / ".claude").rglob("*.jsonl"))
-    ours, plain, peer = [], [], []
+    tools = {name: tool for name, tool in _PEERS.items() if shutil.which(name)}
+    tools["ropewalk"] = ([ROPEWALK, "index"], "store")
+    times = defaultdict(list)
     for _ in range(RUNS):
-        for store in ("store", ".agentsview"):
+        for name, (command, store) in tools.items():
             shutil.rmtree(home / store, ignore_errors=True)
-        ours.append(process_ms([ROPEWALK, "index"]))
-        plain.append(ms(lambda: _parse_plainly(files)))
-        if shutil.which("agentsview"):
-            peer.append(process_ms(["env", "AGENTSVIEW_NO_DAEMON=1", "agentsview", "sync"]))
-    took, name = statistics.median(ours), f"{size / 1e6:.0f} MB"
-    row(f"first index, {name}", f"{took / 1000:.2f} s")
-    row("  against a plain json.loads pass", f"{took / statistics.median(plain):.1f} times", "4")
-    if peer:
-        row("  faster than agentsview", f"{statistics.median(peer) / took:.1f} times", "2")
-        row("  agentsview's store", f"{_bytes_in(home / '.agentsview') / size:.1%} of the source")
+            times[name].append(process_ms(command))
+        times["plain"].append(ms(lambda: _parse_plainly(files)))
+    medians = {name: statistics.median(taken) for name, taken in times.items()}
+    took, plain = medians.pop("ropewalk"), medians.pop("plain")
+    row(f"first index, {size / 1e6:.0f} MB", f"{took / 1000:.2f} s")
+    row("  against a plain json.loads pass", f"{took / plain:.1f} times", "4")
+    for name, theirs in medians.items():
+        row(f"  faster than {name}", f"{theirs / took:.1f} times", "2")
+        row(f"  {name}'s store", f"{_bytes_in(home / _PEERS[name][1]) / size:.1%} of the source")
     row("  store size", f"{_bytes_in(home / 'store') / size:.1%} of the source", "30%")
 
 
@@ -69,6 +82,9 @@ def findability(home: Path) -> None:
         worst = min(kind["hit@5"] for kind in score["kinds"].values())
         figures = f"{score['hit@5']} / {score['mrr']} / {worst}"
         row(f"hit@5 / MRR / worst kind's hit@5, {name}", figures, "0.99 / 0.96 / 0.90")
+    if shutil.which("deja"):
+        score = _score(fresh, [sys.executable, "-c", _DEJA_HITS, *DEJA_SEARCH, "{}"])
+        row("  deja's hit@5 / MRR", f"{score['hit@5']} / {score['mrr']}")
     if shutil.which("rg"):
         score = _score(fresh, [sys.executable, "-c", _RIPGREP, home / ".claude", "{}"])
         row("  ripgrep's hit@5 / MRR", f"{score['hit@5']} / {score['mrr']}")
@@ -81,9 +97,14 @@ def latency(size: int) -> None:
     figures = f"{statistics.median(inside):.1f} / {percentile(inside, 0.95):.1f} ms"
     row(f"search in process, {name}, median / p95", figures, "3 ms")
     bare = bare_python_ms()
-    whole = [process_ms([ROPEWALK, "search", "--json", "--", query]) / bare for query in QUERIES]
-    figures = f"{statistics.median(whole):.1f} / {percentile(whole, 0.95):.1f} times {bare:.0f} ms"
-    row(f"search as a process, {name}, median / p95", figures, "5 / 8 times")
+    commands = {"search": [ROPEWALK, "search", "--json", "--"]}
+    commands |= {"  deja's": DEJA_SEARCH} if shutil.which("deja") else {}
+    for tool, command in commands.items():
+        whole = [process_ms([*command, query]) / bare for query in QUERIES]
+        figures = (
+            f"{statistics.median(whole):.1f} / {percentile(whole, 0.95):.1f} times {bare:.0f} ms"
+        )
+        row(f"{tool} as a process, {name}, median / p95", figures, "5 / 8 times")
 
 
 def peak_memory(home: Path, size: int) -> None:
