@@ -126,6 +126,14 @@ def test_a_request_is_inspected_without_a_store(cli, tmp_path):
     assert not (tmp_path / "store").exists()
 
 
+def test_a_system_message_counts_as_system_and_no_budget_can_be_under_it():
+    messages = [{"role": "system", "content": source("s")}, {"role": "user", "content": "Hi"}]
+    request, settings = json.dumps(messages).encode(), ropewalk.Archive().store.settings
+    assert list(inspect_bytes(request, "request", settings).by_kind) == ["system", "prompts"]
+    with pytest.raises(InputError, match="system prompt"):
+        inspect_bytes(request, "request", settings, Wanted(budget=100))
+
+
 def test_the_command_takes_the_newest_session_of_this_project(cli, tmp_path):
     assert "no session" in cli("inspect", code=2).stderr
     Transcript(tmp_path / "h", cwd=os.getcwd(), start=1.7e9).prompt("Older work.")

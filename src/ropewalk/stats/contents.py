@@ -35,9 +35,10 @@ class Reread(NamedTuple):
 
 
 class Held(NamedTuple):
-    """An event, what it did, and its size as estimated."""
+    """An event, what it is and did, and its size as estimated."""
 
     event: Event
+    kind: str
     done: list[Action]
     size: int
 
@@ -58,7 +59,7 @@ class Contents:
             fixed = max(counted[0].usage.prompt - opening, 0)
         by_place = _held(events, cuts)
         self.held = list(by_place.values())
-        self.fixed, self.scale, self.measured, self._unrecorded = fixed, 1.0, False, 0
+        self._fixed, self.scale, self.measured, self._unrecorded = fixed, 1.0, False, 0
         if self._recent:
             last = self._recent[-1]
             sent = sum(held.size for at, held in by_place.items() if at < last.at)
@@ -66,22 +67,22 @@ class Contents:
 
     def by_kind(self) -> Counter[str]:
         """Tokens for each kind of thing."""
-        found = Counter(system=self.fixed, unrecorded=self._unrecorded)
-        for event, done, size in self.held:
-            found[kind_of(event, done)] += round(self.scale * size)
+        found = Counter(system=self._fixed, unrecorded=self._unrecorded)
+        for held in self.held:
+            found[held.kind] += round(self.scale * held.size)
         return found
 
     def largest(self, count: int) -> list[Item]:
         """The largest events."""
         return [
-            Item(kind_of(e, done), e.tool, label_of(e, done), round(self.scale * size), e.ref)
-            for e, done, size in nlargest(count, self.held, key=lambda held: held.size)
+            Item(kind, event.tool, label_of(event, done), round(self.scale * size), event.ref)
+            for event, kind, done, size in nlargest(count, self.held, key=lambda held: held.size)
         ]
 
     def rereads(self) -> list[Reread]:
         """Most wasteful first. Reading another part of a file is no repeat, so it goes by lines."""
         texts: dict[str, list[str]] = defaultdict(list)
-        for event, done, _ in self.held:
+        for event, _, done, _ in self.held:
             for action in done:
                 if action.verb == "read" and action.path and action.text and not action.failed:
                     texts[short_path(action.path, event.cwd)].append(action.text)
@@ -103,11 +104,11 @@ class Contents:
         if counted < sent * _LEAST_SCALE:  # A mock's, or a truncating server's.
             return
         if sent:
-            self.scale = min(max((counted - self.fixed) / sent, _LEAST_SCALE), _MOST_SCALE)
+            self.scale = min(max((counted - self._fixed) / sent, _LEAST_SCALE), _MOST_SCALE)
         rest = max(counted - round(self.scale * sent), 0)
-        self.fixed, self.measured = min(self.fixed, rest), True
+        self._fixed, self.measured = min(self._fixed, rest), True
         if self.scale == _MOST_SCALE or not sent:
-            self._unrecorded = rest - self.fixed
+            self._unrecorded = rest - self._fixed
 
 
 def _held(events: Sequence[Event], cuts: Sequence[Cut]) -> dict[int, Held]:
@@ -118,11 +119,15 @@ def _held(events: Sequence[Event], cuts: Sequence[Cut]) -> dict[int, Held]:
         found |= {at: events[at] for at in cuts[-1].kept}
     start = cuts[-1].at if cuts else 0
     found |= enumerate(events[start:], start)
-    return {
-        at: Held(event, done_by(event), estimate(event.content))
-        for at, event in found.items()
-        if event.text or event.kind == "call"
-    }
+    # What a client says before anyone else does is its system prompt.
+    opening = next((at for at, event in enumerate(events) if event.kind != "notice"), len(events))
+    held = {}
+    for at, event in found.items():
+        if event.text or event.kind == "call":
+            done = done_by(event)
+            kind = "system" if 0 <= at < opening else kind_of(event, done)
+            held[at] = Held(event, kind, done, estimate(event.content))
+    return held
 
 
 def _copies(reads: Sequence[str]) -> list[str]:

@@ -61,17 +61,17 @@ def project_names(sessions: Iterable[Session]) -> dict[str, str]:
         if session.project_id:
             folders[session.project].setdefault(session.project_id, session.cwd)
     return {
-        id: f"{name} ({ending})" if len(namesakes) > 1 else name
+        id: f"{name} ({_ending(id, namesakes)})" if len(namesakes) > 1 else name
         for name, namesakes in folders.items()
-        for id, ending in _endings(namesakes).items()
+        for id in namesakes
     }
 
 
-def _endings(folders: dict[str, str]) -> dict[str, str]:
-    """The shortest ends of the folders that differ, or else the starts of their ids."""
-    parts = {id: folder.replace("\\", "/").split("/") for id, folder in folders.items()}
-    for depth in range(2, 5):
-        endings = {id: "/".join(names[-depth:]) for id, names in parts.items()}
-        if len(set(endings.values()) - {""}) == len(folders):
-            return endings
-    return {id: id[:6] for id in folders}
+def _ending(id: str, folders: dict[str, str]) -> str:
+    """The shortest end of a project's folder that no other has, or else the start of its id."""
+    parts = {one: folder.replace("\\", "/").split("/") for one, folder in folders.items()}
+    own = parts.pop(id)
+    for depth in range(2, len(own) + 1):
+        if all(other[-depth:] != own[-depth:] for other in parts.values()):
+            return "/".join(own[-depth:])
+    return id[:6]

@@ -40,14 +40,16 @@ def tiers(
     contents: Contents, budget: int, pins: Sequence[str], settings: Settings
 ) -> dict[str, int] | None:
     """Compress a window to a budget and size each tier. None if that would change nothing."""
-    room = max(round((budget - contents.fixed) / contents.scale), 1)
-    if sum(held.size for held in contents.held) <= room:
+    fixed = contents.by_kind()["system"]
+    movable = [held for held in contents.held if held.kind != "system"]
+    room = max(round((budget - fixed) / contents.scale), 1)
+    if sum(held.size for held in movable) <= room:
         return None
-    sizes = _compressed(_trial(contents.held, room), room, pins, settings)
+    sizes = _compressed(_trial(movable, room), room, pins, settings)
     if not sizes:
         return None
     found = {tier: round(contents.scale * sizes[tier]) for tier in _TIERS}
-    return found | {"pinned": found["pinned"] + contents.fixed}
+    return found | {"pinned": found["pinned"] + fixed}
 
 
 def _trial(held: Sequence[Held], room: int) -> list[Event]:

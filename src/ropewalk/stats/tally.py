@@ -12,7 +12,7 @@ Progress = Callable[[float], None]
 Paid = tuple[float, str, bool, Usage]  # When, the model, whether to the one-hour cache, and what.
 
 _CACHE, _VERSION = "replies", 2
-_BULK_SESSIONS = 100
+_BULK_SESSIONS = 400
 
 
 def own_replies(

@@ -151,10 +151,14 @@ def _inspection(subject: _Subject, settings: Settings, wanted: Wanted) -> Inspec
     # A request larger than the listed window shows that this one has another.
     listed = priced.window if priced.window >= tokens else 0
     window = wanted.window or settings.proxy_window or listed
-    limits = outlook.limits(settings, priced, window, contents.fixed)
+    limits = outlook.limits(settings, priced, window, by_kind["system"])
+    if wanted.budget and wanted.budget <= by_kind["system"]:
+        raise InputError(
+            f"the budget is less than the system prompt and tools, at {by_kind['system']:,} tokens"
+        )
     tiers = outlook.tiers(contents, wanted.budget or limits.target, subject.pins, settings)
     if not tiers:
-        pinned, digest = contents.fixed + by_kind["prompts"], by_kind["summary"]
+        pinned, digest = by_kind["system"] + by_kind["prompts"], by_kind["summary"]
         tiers = {"pinned": pinned, "facts": 0, "digest": digest, "recent": tokens - pinned - digest}
     left = max(limits.trigger - tokens, 0)
     return Inspection(

@@ -87,43 +87,33 @@ BEGIN
 END $$;
 
 -- Row security keeps `@@` away from its index, so this runs as the owner and checks grants itself.
--- Each of `terms` is an array of phrases, of which a passage must hold one. The index gives rows
--- in no useful order, so the passages of each of `months` are taken first, and then any others.
+-- Each of `terms` is an array of phrases, of which a passage must hold one.
 CREATE FUNCTION matching(
-    query tsquery, months tsquery[], terms jsonb, near text[], within text, numbers bigint[],
-    facets int[], since float8, until float8, most int
+    query tsquery, terms jsonb, near text[], within text, numbers bigint[], facets int[],
+    since float8, until float8, most int
 ) RETURNS TABLE (id bigint, facet smallint, size int, "time" bigint)
 LANGUAGE plpgsql STABLE SECURITY DEFINER
 SET search_path = ropewalk, pg_temp SET enable_seqscan = off SET enable_indexscan = off
 SET jit = off SET work_mem = '32MB' SET plan_cache_mode = force_custom_plan AS $$
 DECLARE
     readable text[] := granted();
-    month tsquery;
-    taken bigint[] := '{}';
 BEGIN
-    FOREACH month IN ARRAY months || NULL::tsquery LOOP
-        FOR id, facet, size, "time" IN SELECT p.id, p.facet, p.size, p.time FROM passages p
-        WHERE p.words @@ coalesce(query && month, query) AND p.id <> ALL (taken)
-            AND p.project = ANY (readable) AND (within IS NULL OR p.project = within)
-            AND (numbers IS NULL OR p.id >> 24 = ANY (numbers))
-            AND (facets IS NULL OR p.facet = ANY (facets))
-            AND (p.time = 0 OR p.time >= since AND p.time < until)
-            AND (near IS NULL OR p.size < 4000)
-            AND (terms = '[]' OR NOT EXISTS (
-                SELECT FROM jsonb_array_elements(terms) term WHERE NOT EXISTS (
-                    SELECT FROM jsonb_array_elements_text(term) phrase
-                    WHERE strpos(p.stems, phrase) > 0
-                )
-            ))
-            AND (near IS NULL OR (
-                SELECT max(at) - min(at) < 150 FROM unnest(near) word, strpos(p.stems, word) at
-            ))
-        LIMIT most - cardinality(taken) LOOP
-            taken := taken || id;
-            RETURN NEXT;
-        END LOOP;
-        EXIT WHEN cardinality(taken) = most;
-    END LOOP;
+    RETURN QUERY SELECT p.id, p.facet, p.size, p.time FROM passages p
+    WHERE p.words @@ query
+        AND p.project = ANY (readable) AND (within IS NULL OR p.project = within)
+        AND (numbers IS NULL OR p.id >> 24 = ANY (numbers))
+        AND (facets IS NULL OR p.facet = ANY (facets))
+        AND (p.time = 0 OR p.time >= since AND p.time < until)
+        AND (near IS NULL OR p.size < 4000)
+        AND (terms = '[]' OR NOT EXISTS (
+            SELECT FROM jsonb_array_elements(terms) term WHERE NOT EXISTS (
+                SELECT FROM jsonb_array_elements_text(term) phrase WHERE strpos(p.stems, phrase) > 0
+            )
+        ))
+        AND (near IS NULL OR (
+            SELECT max(at) - min(at) < 150 FROM unnest(near) word, strpos(p.stems, word) at
+        ))
+    LIMIT most;
 END $$;
 
 CREATE FUNCTION known(queries tsquery[], phrases text[]) RETURNS SETOF int

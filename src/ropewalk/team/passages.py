@@ -17,7 +17,6 @@ SESSIONS = (
     " FROM sessions JOIN projects USING (project) WHERE events > 0"
 )
 _MOST_MATCHES = 500
-_MONTHS_BACK = (range(2), range(2, 7))  # Where more match, these are taken first, in turn.
 
 
 class TeamPassages:
@@ -73,14 +72,16 @@ class TeamPassages:
         query = " & ".join(f"({' | '.join(map(stems.query, term))})" for term in terms)
         ordered = [list(map(stems.run, term)) for term in terms if " " in "".join(term)]
         numbers, values = _numbers(scope._replace(project=None))
-        now = min(time.time(), scope.until or float("inf"))
-        months = [" | ".join(stems.month(now, back) for back in span) for span in _MONTHS_BACK]
-        return self._server.rows(
-            "SELECT * FROM matching(%s::tsquery, %s::tsquery[], %s::jsonb, %s::text[], %s,"
-            f" {numbers}, %s::int[], %s, %s, %s)",
-            *(query, months, codec.dumps(ordered).decode(), near, scope.project, *values),
-            *(*_of_events(scope), _MOST_MATCHES),
+        sql = (
+            "SELECT * FROM matching("
+            f"%s::tsquery, %s::jsonb, %s::text[], %s, {numbers}, %s::int[], %s, %s, %s)"
         )
+        rest = (codec.dumps(ordered).decode(), near, scope.project, *values, *_of_events(scope))
+        found = self._server.rows(sql, query, *rest, _MOST_MATCHES)
+        if len(found) == _MOST_MATCHES:  # The index gave the oldest, so ask for recent ones too.
+            recent = stems.recent(min(time.time(), scope.until or float("inf")))
+            found += self._server.rows(sql, f"{query} & {recent}", *rest, _MOST_MATCHES // 2)
+        return list(dict.fromkeys(found))
 
 
 def event_in(line: str) -> Event:

@@ -2,7 +2,7 @@
 
 A GIN index knows no order, and unpacking every passage that has both `get` and `config` to see if
 they stand side by side is slow. So each two neighbours are also indexed, as one of a fixed set of
-hashes. Such marks begin with `_`, as no stem does.
+hashes, and so is the passage's month. Such marks begin with `_`, as no stem does.
 """
 
 from functools import cache
@@ -33,7 +33,7 @@ def vector(words: list[str], time: float) -> str:
         return ""
     distinct = " ".join([word[:_LONGEST] for word in set(words)])
     fitting = distinct.encode()[:_MOST_BYTES].decode("utf-8", "ignore")
-    return " ".join((month(time), *set(_pairs(words)), fitting))
+    return " ".join((_month(time), *set(_pairs(words)), fitting))
 
 
 def query(phrase: str) -> str:
@@ -50,9 +50,13 @@ def run(phrase: str) -> str:
     return f" {' '.join(stems(phrase.encode()))}{' ' * (not phrase.endswith('*'))}"
 
 
-def month(time: float, back: int = 0) -> str:
-    """The mark of the thirty days that a time is in, or of some before."""
-    return f"_month{max(int(time // _MONTH) - back, 0)}"
+def recent(time: float) -> str:
+    """A tsquery for the passages of the month or two before a time."""
+    return f"({_month(time)} | {_month(time - _MONTH)})"
+
+
+def _month(time: float) -> str:
+    return f"_month{max(int(time // _MONTH), 0)}"
 
 
 def _pairs(words: list[str]) -> list[str]:

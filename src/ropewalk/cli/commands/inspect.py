@@ -44,8 +44,8 @@ def run(args: Namespace) -> None:
     elif args.what and os.path.isfile(args.what):
         with open(args.what, "rb") as file:
             found = inspect_bytes(file.read(), args.what, config.load(), wanted)
-    elif args.what and (os.path.isdir(args.what) or os.sep in args.what):
-        raise InputError(f"{args.what} is not a file")
+    elif args.what and (os.sep in args.what or args.what.endswith((".json", ".jsonl"))):
+        raise InputError(f"there is no file named {args.what}")
     else:
         found = inspect(fresh_archive().store, args.what, wanted)
     if args.json:
@@ -60,7 +60,7 @@ def _print_contents(found: "Inspection") -> None:
     print(styled(_clipped(found.title or found.session), "bold"))
     about = " · ".join(filter(None, (found.session, found.project, found.model)))
     print(styled(one_line(about), "dim"))
-    size = f"{'about ' * (not found.measured)}{found.tokens:,} tokens"
+    size = f"{'about ' * (not found.measured)}{count(found.tokens, 'token')}"
     share = f", {found.tokens / found.window:.0%} of {found.window:,}" if found.window else ""
     heading(f"In the window: {size}{share}")
     _print_bars(found.by_kind)
