@@ -9,6 +9,7 @@ import re
 import statistics
 import subprocess
 import sys
+import time
 from collections import Counter
 from pathlib import Path
 
@@ -99,29 +100,37 @@ def measure_client(name):
     )
 
 
+def one_session(thinking):
+    """The time of each step, if the model thinks for so many seconds before its first call."""
+    hello = {"protocolVersion": "2025-11-25", "capabilities": {}}
+    hello["clientInfo"] = {"name": "benchmark", "version": "1"}
+    search = {"name": "search", "arguments": {"query": "tests fail", "all_projects": True}}
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(Launcher.current().argv("mcp"), **pipes) as server:
+
+        def ask(method, params):
+            request = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
+            server.stdin.write(compact(request).encode() + b"\n")
+            server.stdin.flush()
+            result = json.loads(server.stdout.readline())["result"]
+            assert not result.get("isError"), result
+
+        times = [ms(lambda: ask("initialize", hello)), ms(lambda: ask("tools/list", {}))]
+        time.sleep(thinking)
+        times += [ms(lambda: ask("tools/call", search)) for _ in range(2)]
+        return [*times, ms(lambda: (server.stdin.close(), server.wait()))]
+
+
 def measure_server():
     with scratch():
         Archive().index(CORPUS)
         listed = Service(".").definitions()
-        hello = {"protocolVersion": "2025-11-25", "capabilities": {}}
-        hello["clientInfo"] = {"name": "benchmark", "version": "1"}
-        search = {"name": "search", "arguments": {"query": "tests fail", "all_projects": True}}
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-        with subprocess.Popen(Launcher.current().argv("mcp"), **pipes) as server:
-
-            def ask(method, params):
-                request = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
-                server.stdin.write(compact(request).encode() + b"\n")
-                server.stdin.flush()
-                result = json.loads(server.stdout.readline())["result"]
-                assert not result.get("isError"), result
-
-            opening = ms(lambda: (ask("initialize", hello), ask("tools/list", {})))
-            first = ms(lambda: ask("tools/call", search))
-            later = statistics.median(ms(lambda: ask("tools/call", search)) for _ in range(21))
-            leaving = ms(lambda: (server.stdin.close(), server.wait()))
-    row("server: start, handshake and tool list", f"{opening:.0f} ms", "under Codex's 1,000 ms")
-    row("server: first call, which loads the SDK", f"{first:.0f} ms")
+        runs = [one_session(thinking=3) for _ in range(3)]
+        hello, tools, first, later, leaving = map(statistics.median, zip(*runs, strict=True))
+        at_once = one_session(thinking=0)[2]
+    row("server: start and `initialize`", f"{hello:.0f} ms", "under Codex's 1,000 ms")
+    row("server: `tools/list`", f"{tools:.1f} ms")
+    row("server: first call, 3 s later; at once", f"{first:.0f} ms; {at_once:.0f} ms")
     row("server: a later search of the corpus", f"{later:.1f} ms")
     row("server: exit after its input closes", f"{leaving:.0f} ms", "2,000 ms")
     row("server: its list of tools", f"{count_tokens(compact(listed))} tokens", "430")

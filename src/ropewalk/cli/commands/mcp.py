@@ -23,3 +23,4 @@ def run(args: Namespace) -> None:
 
         offered = not is_redundant()
     serve(Service(os.getcwd(), offered))
+    os._exit(0)  # A thread may still be loading the SDK, and Python's shutdown could crash it.
