@@ -142,6 +142,87 @@ def test_a_codex_fork_is_a_session_and_a_sub_agent_is_not(tmp_path, meta, id, ki
     assert [kind for kind, _ in told(path)] == ["notice", kind, kind]
 
 
+def test_a_codex_reply_counts_once_in_either_form_or_both(tmp_path):
+    def item(text):
+        return codex("response_item", type="message", role="assistant", content=text)
+
+    def event(text):
+        return codex("event_msg", type="agent_message", message=text)
+
+    turns = [
+        [event("A")],
+        [item("A")],
+        [item("A"), event("A")],
+        [event("A"), event("B"), item("A"), item("B, and a plan")],
+    ]
+    path = write(tmp_path / "r.jsonl", *(r for turn in turns for r in [codex_user("Go"), *turn]))
+    assert [text for kind, text in told(path) if kind == "reply"] == [*"AAAA", "B, and a plan"]
+
+
+def test_an_early_codex_rollout_has_no_envelopes(tmp_path):
+    path = write(
+        tmp_path / "rollout.jsonl",
+        {"id": "early", "timestamp": "2025-08-01T00:00:00Z", "instructions": None},
+        {"record_type": "state"},
+        codex_user("<environment_context>\n<cwd>/shop</cwd>\n</environment_context>")["payload"],
+        codex_user("Go")["payload"],
+        {"type": "function_call", "call_id": "c", "name": "shell", "arguments": "{}"},
+        {"type": "function_call_output", "call_id": "c", "output": {"content": "out"}},
+    )
+    session = readers.read(path)[0][0]
+    assert (session.id, session.client, session.cwd) == ("early", "codex", "/shop")
+    assert told(path)[1:] == [("prompt", "Go"), ("call", "out")]
+
+
+def test_a_forks_replayed_usage_keeps_its_id(tmp_path):
+    used = dict.fromkeys(("total_token_usage", "last_token_usage"), {"input_tokens": 9})
+
+    def ids(*sessions):
+        metas = [codex("session_meta", id=id) for id in sessions]
+        path = write(
+            tmp_path / "r.jsonl", *metas, codex("event_msg", type="token_count", info=used)
+        )
+        return [event.id for event in readers.read(path)[0][1]]
+
+    assert ids("parent") == ids("fork", "parent") != ids("other")
+
+
+def said_by(key, user, agent, text="content"):
+    return [{key: role, text: words} for role, words in ((user, "Hi"), (agent, "Yo"), (user, "Hi"))]
+
+
+@pytest.mark.parametrize(
+    ("client", "records"),
+    [
+        ("claude-code", said_by("type", "user", "assistant", "message")),
+        ("gemini", said_by("type", "user", "gemini")),
+        ("gemini", [{"messages": said_by("type", "user", "gemini")}]),
+        ("openai-chat", said_by("role", "User", "Assistant")),
+        ("openai-chat", [{"items": said_by("role", "user", "assistant")}]),
+        (
+            "codex",
+            [
+                {"type": "event_msg", "payload": payload}
+                for payload in said_by("type", "user_message", "agent_message", "message")
+            ],
+        ),
+    ],
+)
+def test_a_transcript_needs_no_ids_or_times(tmp_path, client, records):
+    path = write(tmp_path / "least", *records)
+    session = readers.read(path)[0][0]
+    assert session.id and session.client == client
+    assert told(path) == [("prompt", "Hi"), ("reply", "Yo"), ("prompt", "Hi")]
+
+
+@pytest.mark.parametrize(
+    "layout", ["[ %s,\n%s\n]", "\n[\n%s,\n%s\n]", '{"a": 1,\n"input": [%s,\n%s\n]}']
+)
+def test_a_document_is_not_taken_for_lines(layout):
+    data = layout % tuple(map(json.dumps, said_by("role", "user", "assistant")[:2]))
+    assert [event.text for event in readers.read_bytes(data.encode())[0][1]] == ["Hi", "Yo"]
+
+
 def test_code_mode_adds_only_the_commands_that_a_script_hides(tmp_path):
     def ran(line):
         item = {"type": "CommandExecution", "id": f"exec-{line}", "command": ["sh", "-c", line]}
@@ -296,6 +377,7 @@ def test_chat_results_pair_with_the_nearest_call_of_their_id(tmp_path):
     [
         ("messages", {"trajectory_format": "mini-swe-agent-1"}, {"content": "```bash\nls\n```"}),
         ("history", {"trajectory": []}, {"action": "ls"}),
+        ("history", {}, {"action": "ls"}),
     ],
 )
 def test_output_in_the_users_role_is_never_a_prompt(tmp_path, key, head, reply):

@@ -1,54 +1,36 @@
 """What agents' tool calls and messages mean, for transcripts and API requests alike."""
 
-from importlib import import_module
 from typing import TYPE_CHECKING
 
+from ropewalk import lazy
+
 if TYPE_CHECKING:
-    from ropewalk.actions.calls import ToolMapper, command_line, of
-    from ropewalk.actions.messages import (
-        anthropic_events,
-        arguments,
-        call_in,
-        chat_events,
-        count,
-        responses_events,
-        result_in,
-        said_in,
-        text_of,
-        usage_of,
-        user_events,
+    from ropewalk.actions.calls import ToolMapper as ToolMapper
+    from ropewalk.actions.calls import command_line as command_line
+    from ropewalk.actions.calls import of as of
+    from ropewalk.actions.messages import anthropic_events as anthropic_events
+    from ropewalk.actions.messages import arguments as arguments
+    from ropewalk.actions.messages import call_in as call_in
+    from ropewalk.actions.messages import chat_events as chat_events
+    from ropewalk.actions.messages import count as count
+    from ropewalk.actions.messages import responses_events as responses_events
+    from ropewalk.actions.messages import result_in as result_in
+    from ropewalk.actions.messages import said_in as said_in
+    from ropewalk.actions.messages import text_of as text_of
+    from ropewalk.actions.messages import usage_of as usage_of
+    from ropewalk.actions.messages import user_events as user_events
+    from ropewalk.actions.output import exit_code as exit_code
+    from ropewalk.actions.output import printed as printed
+    from ropewalk.actions.person import answers as answers
+    from ropewalk.actions.person import approved_plan as approved_plan
+    from ropewalk.actions.person import objection as objection
+    from ropewalk.actions.person import user_text as user_text
+else:
+    __getattr__ = lazy.names(
+        __name__,
+        calls="ToolMapper command_line of",
+        messages="anthropic_events arguments call_in chat_events count responses_events "
+        "result_in said_in text_of usage_of user_events",
+        output="exit_code printed",
+        person="answers approved_plan objection user_text",
     )
-    from ropewalk.actions.output import exit_code, printed
-    from ropewalk.actions.person import answers, approved_plan, objection, user_text
-
-__all__ = [
-    "ToolMapper",
-    "answers",
-    "anthropic_events",
-    "approved_plan",
-    "arguments",
-    "call_in",
-    "chat_events",
-    "command_line",
-    "count",
-    "exit_code",
-    "objection",
-    "of",
-    "printed",
-    "responses_events",
-    "result_in",
-    "said_in",
-    "text_of",
-    "usage_of",
-    "user_events",
-    "user_text",
-]
-
-
-def __getattr__(name: str) -> object:
-    """Import on first use, since a search that finds nothing new needs none of this."""
-    for module in ("person", "output", "messages", "calls") if name in __all__ else ():
-        if found := vars(import_module(f"{__name__}.{module}")).get(name):
-            globals()[name] = found
-            return found
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

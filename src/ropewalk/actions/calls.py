@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping
+from functools import lru_cache
 from typing import Any
 
 from ropewalk.actions.code_mode import inner_calls
@@ -164,6 +165,7 @@ def _other(call: Event, given: _Arguments) -> list[Action]:
     return [Action("other")]
 
 
+@lru_cache(1024)
 def _plain(name: str) -> str:
     return str(name).lower().replace("_", "").replace("-", "")
 

@@ -10,10 +10,12 @@ from typing import Any
 from ropewalk import codec
 from ropewalk.actions.output import exit_code, plain
 from ropewalk.actions.person import user_text
-from ropewalk.events import Event, Kind, Usage, strings, unframed
+from ropewalk.events import Event, Kind, Usage, unframed
 
 IMAGE = "[image]"
 MAX_NESTING = 100
+_MOST_TOKENS = 1 << 48
+_CONTAINERS = {dict, list}
 _IMAGES = ("image", "input_image", "image_url")
 _REFUSED = ("apply_patch verification failed", "failed to parse function", "exec_command failed")
 
@@ -56,9 +58,9 @@ def usage_of(usage: object) -> Usage | None:
 
 def count(tokens: object) -> int:
     """A number of tokens, or 0 for anything else."""
-    if type(tokens) is int or type(tokens) is float:
-        return int(tokens) if 0 < tokens < 1 << 48 else 0
-    return 0
+    if type(tokens) is int:
+        return tokens if 0 < tokens < _MOST_TOKENS else 0
+    return int(tokens) if type(tokens) is float and 0 < tokens < _MOST_TOKENS else 0
 
 
 def user_events(content: object, base: Event) -> list[Event]:
@@ -91,13 +93,13 @@ def anthropic_events(message: dict[str, Any], base: Event) -> list[Event]:
     role, content = message.get("role"), message.get("content")
     if role not in ("user", "assistant"):
         return _notice(content, base)
-    blocks = content if isinstance(content, list) else [{"type": "text", "text": content}]
     events, others = [], []
-    for block in blocks:
-        kind = str(block.get("type")) if isinstance(block, dict) else ""
+    for block in content if isinstance(content, list) else [content]:
+        block = block if isinstance(block, dict) else {"type": "text", "text": block}
+        kind = str(block.get("type", "text"))
         if kind.endswith("tool_result"):
             output = block.get("content")
-            text = text_of(output) or ("" if kind == "tool_result" else _readable(output))
+            text = _output(output) if kind == "tool_result" else _readable(output)
             events.append(result_in(base, block.get("tool_use_id"), text, block.get("is_error")))
         elif role == "user":
             others.append(block)
@@ -118,7 +120,7 @@ def chat_events(message: dict[str, Any], base: Event) -> list[Event]:
     if role == "user":
         return user_events(content, base)
     if role in ("tool", "function"):
-        return [result_in(base, message.get("tool_call_id"), text_of(content))]
+        return [result_in(base, message.get("tool_call_id"), _output(content))]
     if role != "assistant":
         return _notice(content, base)
     thought = text_of(message.get("reasoning_content") or message.get("reasoning"))
@@ -126,8 +128,8 @@ def chat_events(message: dict[str, Any], base: Event) -> list[Event]:
     events += [said_in(base, "reply", text) for text in _texts(content or message.get("refusal"))]
     calls = message.get("tool_calls") or [{"function": message.get("function_call")}]
     for call in calls if isinstance(calls, list) else []:
-        body = isinstance(call, dict) and (call.get("function") or call.get("custom"))
-        if isinstance(body, dict):
+        body = isinstance(call, dict) and (call.get("function") or call.get("custom") or call)
+        if isinstance(body, dict) and "name" in body:
             given = body.get("arguments", body.get("input"))
             events.append(call_in(base, call.get("id"), body.get("name"), given))
     return _numbered(events)
@@ -149,10 +151,9 @@ def responses_events(item: dict[str, Any], base: Event) -> list[Event]:
         given = {"input": item["input"]} if "input" in item else given
         return [call_in(base, id, item.get("name") or kind.removesuffix("_call"), given)]
     if kind.endswith("_output"):
-        texts = [plain(text) for text in _texts(item.get("output"))]
-        text = "".join(t if t.endswith("\n") else f"{t}\n" for t in texts[:-1]) + "".join(
-            texts[-1:]
-        )
+        output = item.get("output")
+        *before, last = map(plain, _texts(output) or [_output(output)])
+        text = "".join(part.removesuffix("\n") + "\n" for part in before) + last
         return [result_in(base, id, text, text.startswith(_REFUSED) or _failed(text))]
     return []
 
@@ -177,15 +178,26 @@ def result_in(base: Event, id: object, text: str, failed: object = None) -> Even
 
 def _shallow(given: dict[str, Any]) -> dict[str, Any]:
     """Arguments that nest too deeply for all that walks them later are kept as their text."""
+    if _CONTAINERS.isdisjoint(map(type, given.values())):
+        return given
     level: list[Any] = [given]
     texts: list[str] = []
     depth = 0
     while level:
         items = [x for one in level for x in (one.values() if type(one) is dict else one)]
-        level = [item for item in items if type(item) is dict or type(item) is list]
+        level = [item for item in items if type(item) in _CONTAINERS]
         texts += [item for item in items if type(item) is str]
         depth += 1
     return given if depth <= MAX_NESTING else {"input": "\n".join(texts)}
+
+
+def _output(content: object) -> str:
+    """A tool's result, which home-made agents also give as an object."""
+    if isinstance(content, dict) and isinstance(content.get("content"), str):
+        return str(content["content"])
+    if isinstance(content, dict) and "text" not in content:
+        return "\n".join(f"{key}: {value}" for key, value in _shallow(content).items())
+    return text_of(content)
 
 
 def _typed(blocks: list[str], base: Event) -> list[tuple[Kind, str]]:
@@ -212,13 +224,10 @@ def _texts(content: object) -> list[str]:
 
 def _readable(output: object) -> str:
     """The words in a server tool's result, whose shape differs from tool to tool."""
-    found = [
-        block
-        for block in (output if isinstance(output, list) else [output])
-        if isinstance(block, dict)
-    ]
+    blocks = output if isinstance(output, list) else [output]
     keys = ("title", "url", "stdout", "stderr", "error_code")
-    return "\n".join(strings([block.get(key) for block in found for key in keys]))
+    said = [block.get(key) for block in blocks if isinstance(block, dict) for key in keys]
+    return text_of(output) or "\n".join(text for text in said if isinstance(text, str))
 
 
 def _notice(content: object, base: Event) -> list[Event]:

@@ -6,6 +6,11 @@ from ropewalk import codec
 from ropewalk.events import Action
 
 _CODEX_HEADERS = ("Chunk ID:", "Command: ", "Exit code:", "Wall time", "Script ", "Process ")
+_CODEX_JSON = ('{"output":', '{"chunk_id":', '{"wall_time_seconds":', '{"exit_code":')
+_OBSERVED = ("OBSERVATION:\n", "Execution output of [")
+_NO_OUTPUT = "(Bash completed with no output)"
+_OTHER_HEADERS = ("<untrusted_context>", "<returncode>", "Exit code ", "Output: ", _NO_OUTPUT)
+_WRAPPED = _CODEX_HEADERS + _CODEX_JSON + _OBSERVED + _OTHER_HEADERS
 _CUT = (
     r"…\d+ (?:tokens|chars) truncated…|\.\.\. \[\d+ (?:lines|characters) truncated\]"
     r"|\[\.\.\. omitted \d+ of|<response clipped>|</output_head>"
@@ -36,42 +41,30 @@ def exit_code(output: str) -> int | None:
 
 def unwrapped(output: str) -> tuple[str, int | None]:
     """The output proper, and the exit code if it is stated."""
+    if not output.startswith(_WRAPPED):
+        return output.partition("\nShell cwd was reset to ")[0], None
     output = plain(output)
     if output.startswith("<untrusted_context>\n"):
         output = output.partition("\n")[2].removesuffix("\n</untrusted_context>")
-    if output.startswith(("OBSERVATION:\n", "Execution output of [")):
+    if output.startswith(_OBSERVED):
         return _observation(output), None
-    if output.startswith("Exit code: ") and "\nExecution output of [" in output[:50]:
-        header, _, body = output.partition("\n")
-        return _observation(body), _number(r"(-?\d{1,9})", header)
+    header, _, body = output.partition("\n")
+    if header.startswith("Exit code: ") and body.startswith("Execution output of ["):
+        return _observation(body), _number(header)
+    if header.startswith("Exit code "):
+        return body, _number(header)
+    if header.startswith("<returncode>"):
+        return body.removeprefix("<output>\n").removesuffix("</output>"), _number(header)
     if output.startswith(("Command: ", "Output: ")) and "\nOutput:\n" not in output[:2000]:
         return _gemini(output)
-    if output.startswith(_CODEX_HEADERS):
-        header, found, body = output.partition("\nOutput:\n")
-        if found and header.startswith("Script "):
-            return _script(header, body)
-        if found:
-            if body.startswith(("Total output lines: ", "Warning: truncated output")):
-                body = body.partition("\n\n")[2]
-            return body, _number(
-                r"(?m)^(?:Process exited with code|Exit code:) (-?\d{1,9})", header
-            )
-    if output.startswith("Exit code "):
-        header, _, body = output.partition("\n")
-        return body, _number(r"(-?\d{1,9})", header)
-    if output.startswith("<returncode>"):
-        header, _, body = output.partition("\n")
-        return body.removeprefix("<output>\n").removesuffix("</output>"), _number(
-            r"(-?\d{1,9})", header
-        )
-    if output == "(Bash completed with no output)":
-        return "", None
-    return output.partition("\nShell cwd was reset to ")[0], None
+    if output.startswith(_CODEX_HEADERS) and "\nOutput:\n" in output:
+        return _codex(output)
+    return "" if output == _NO_OUTPUT else output, None
 
 
 def plain(output: str) -> str:
     """A command's result that Codex gives as JSON, in the form that it uses for text."""
-    if output.startswith(('{"output":', '{"chunk_id":', '{"wall_time_seconds":', '{"exit_code":')):
+    if output.startswith(_CODEX_JSON):
         try:
             result = codec.loads(output.encode("utf-8", "replace"))
             code = result.get("metadata", result).get("exit_code", "none")
@@ -95,9 +88,7 @@ def reads(read: Action, output: str, numbered: bool) -> list[Action]:
         read = read._replace(whole=False)
     if output.startswith(("IMPORTANT: The file content has been", "\nIMPORTANT: The file content")):
         header, _, output = output.partition("--- FILE CONTENT (truncated) ---\n")
-        return [
-            read._replace(text=output, line=_number(r"lines (\d{1,9})", header) or 0, whole=False)
-        ]
+        return [read._replace(text=output, line=_number(header, "lines ") or 0, whole=False)]
     if not numbered or not (runs := _numbered(output)):
         return [read._replace(text=output)]
     more = re.search(r"\n\((?:Showing lines|Output capped|File has more)", output[-400:])
@@ -120,6 +111,15 @@ def _numbered(output: str) -> list[tuple[int, list[str]]]:
         runs[-1][1].append(text)
         expected = number + 1
     return runs
+
+
+def _codex(output: str) -> tuple[str, int | None]:
+    header, _, body = output.partition("\nOutput:\n")
+    if header.startswith("Script "):
+        return _script(header, body)
+    if body.startswith(("Total output lines: ", "Warning: truncated output")):
+        body = body.partition("\n\n")[2]
+    return body, _number(header, r"(?m)^(?:Process exited with code|Exit code:) ")
 
 
 def _script(header: str, body: str) -> tuple[str, int | None]:
@@ -152,9 +152,9 @@ def _gemini(output: str) -> tuple[str, int | None]:
     if not found:
         return body, None
     text = body[: found.start()]
-    return "" if text == "(empty)" else text, _number(r"(-?\d{1,9})", found[1] or "")
+    return "" if text == "(empty)" else text, _number(found[1] or "")
 
 
-def _number(pattern: str, text: str) -> int | None:
-    found = re.search(pattern, text)
+def _number(text: str, lead: str = "") -> int | None:
+    found = re.search(lead + r"(-?\d{1,9})", text)
     return int(found[1]) if found else None

@@ -48,6 +48,11 @@ _NOTICES = (
     "<session_context>",
     "This is the Gemini CLI. We are setting up the context",
     "System: Please continue.",
+    # Tool output, from agents whose model has no tool calls of its own
+    "<returncode>",
+    "<tool_response>",
+    "<tool_result>",
+    "OBSERVATION:\n",
 )
 _NOT_TYPED = _COMMANDS + _INTERRUPTS + _SUMMARIES + _NOTICES
 _CODEX_IDE = ("# Context from my IDE setup:", "# Files mentioned by the user:")
@@ -121,16 +126,16 @@ def objection(call: Event) -> str | None:
     return None
 
 
-def between(text: str, tag: str) -> str:
+def _between(text: str, tag: str) -> str:
     """What the first `<tag>` holds."""
     return text.partition(f"<{tag}>")[2].partition(f"</{tag}>")[0].strip()
 
 
 def _command(text: str) -> str:
-    if line := between(text, "bash-input") or between(text, "command"):
+    if line := _between(text, "bash-input") or _between(text, "command"):
         return f"!{line}"
-    name = between(text, "command-name") or between(text, "command-message")
-    return f"/{name.lstrip('/')} {between(text, 'command-args')}".strip()
+    name = _between(text, "command-name") or _between(text, "command-message")
+    return f"/{name.lstrip('/')} {_between(text, 'command-args')}".strip()
 
 
 def _without(tag: str, text: str) -> str:

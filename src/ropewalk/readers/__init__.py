@@ -14,8 +14,8 @@ from typing import IO, Any
 from ropewalk import codec
 from ropewalk.errors import InputError
 from ropewalk.events import Event, Session, joined
-from ropewalk.readers._base import Reader
-from ropewalk.readers._files import Cursor, Piece, document, opened, sample, unpacked
+from ropewalk.readers._base import Reader, as_record
+from ropewalk.readers._files import BLANK, PIECE, Cursor, Piece, document, opened, sample, unpacked
 
 __all__ = [
     "Parser",
@@ -163,24 +163,22 @@ def _reader(format: str) -> type[Reader]:
 
 def _recognise(file: IO[bytes], name: str) -> str:
     readers = {format: _reader(format) for format in formats()}
-    head = file.read(1 << 20)
+    head = file.read(PIECE)
     for format, reader in readers.items():
         if reader.claims_file(name, head):
             return format
+    problem = "it is in no known format" if head.strip(BLANK) else "it is empty"
+    records = 0
     for record in sample(file):
+        records += 1
         for format, reader in readers.items():
             if not reader.is_document and reader.claims(record):
                 return format
-    problem = "it is in no known format" if head.strip() else "it is empty"
-    if head.lstrip(b"\xef\xbb\xbf \t\r\n").startswith((b"{", b"[")):
-        data = document(file, name)
+    if records < 2 and head.lstrip(BLANK).startswith((b"{", b"[")):
         try:
-            value = codec.loads(data)
+            value = as_record(codec.loads(document(file, name)))
         except ValueError as error:
-            raise InputError(
-                f"{name} is not a transcript: it is not valid JSON ({error})"
-            ) from None
-        value = {"messages": value} if isinstance(value, list) else value
+            value, problem = {}, f"it is not valid JSON ({error})"
         for format, reader in readers.items():
             if reader.is_document and reader.claims(value):
                 return format

@@ -1,13 +1,15 @@
 """What a format's module builds on."""
 
+import io
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from typing import IO, TYPE_CHECKING, Any, ClassVar
+from zlib import crc32
 
 from ropewalk import codec
 from ropewalk.errors import InputError
 from ropewalk.events import Event, Session
-from ropewalk.readers._files import Cursor, Piece, json_lines, whole
+from ropewalk.readers._files import BLANK, Cursor, Piece, json_lines, whole
 
 if TYPE_CHECKING:
     from datetime import datetime
@@ -82,14 +84,12 @@ class Reader:
     def parse(self, data: bytes) -> list[Event]:
         """The events of a piece."""
         found = []
-        for line in filter(None, [data] if self.is_document else data.split(b"\n")):
+        for line in [data] if self.is_document else io.BytesIO(data):
             try:
                 record = codec.loads(line)
-                if self.is_document and isinstance(record, list):
-                    record = {"messages": record}
-                found += self.events(record)
+                found += self.events(as_record(record) if self.is_document else record)
             except MALFORMED:
-                self.bad_lines += bool(line.strip(b"\xef\xbb\xbf \t\r\n"))
+                self.bad_lines += bool(line.strip(BLANK))
         return found
 
     def each(self, messages: Iterable[Any], read: Callable[[int, Any], list[Event]]) -> list[Event]:
@@ -138,6 +138,12 @@ class Reader:
             del recent[next(iter(recent))]
         return event if id == event.id else event._replace(id=id)
 
+    def next_place(self) -> int:
+        """A number for a record that has no id of its own."""
+        place: int = self.memo.get("place", -1) + 1
+        self.memo["place"] = place
+        return place
+
     def made_up_id(self, detail: str) -> str:
         """An id for a session that has none, from the file's path and something in it."""
         from hashlib import sha1
@@ -163,6 +169,21 @@ class Reader:
         return state | {"memo": {} if self.is_document else codec.loads(codec.dumps(self.memo))}
 
 
+def as_record(document: Any) -> Record:
+    """A document that is an array is read as its messages."""
+    return {"messages": document} if isinstance(document, list) else document
+
+
+def objects(value: object) -> list[Record]:
+    """The objects in a list; none for anything else."""
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+
+
+def fingerprint(text: str) -> int:
+    """Stands for a text in a reader's memo."""
+    return crc32(text.encode("utf-8", "replace"))
+
+
 def string(value: object) -> str:
     """The value if it is a string, else an empty one."""
     return value if isinstance(value, str) else ""
@@ -172,12 +193,22 @@ def seconds(when: object) -> float:
     """Unix seconds from an ISO date, or from seconds or milliseconds; 0 from anything else."""
     if isinstance(when, str):
         try:
-            return max(0.0, _date_parser()(when.strip().upper()).timestamp())
+            time = _date_parser()(when).timestamp()
+            return time if time > 0 else 0.0
         except (ValueError, OverflowError, OSError):
-            return 0.0
+            when = _loosely(when)
     if not isinstance(when, float | int) or not 0 < when < 1e14:
         return 0.0
     return when / 1000 if when > 1e11 else float(when)
+
+
+def _loosely(when: str) -> float:
+    """A number in quotes, or a date that is nearly in the ISO form."""
+    when = when.strip().upper().replace("/", "-").replace(" UTC", "Z").replace(" GMT", "Z")
+    try:
+        return _date_parser()(when).timestamp() if "-" in when else float(when)
+    except (ValueError, OverflowError, OSError):
+        return 0.0
 
 
 @cache

@@ -13,6 +13,7 @@ from ropewalk.errors import InputError
 PIECE = 1 << 20
 MAX_LINE = 64 << 20
 MAX_DOCUMENT = 256 << 20
+BLANK = b"\xef\xbb\xbf \t\r\n"  # With a byte order mark.
 _FINGERPRINT = 4096
 _SAMPLED_LINES = 200
 
@@ -122,8 +123,9 @@ def document(file: IO[bytes], name: str) -> bytes:
 def sample(file: IO[bytes]) -> Iterator[dict[str, Any]]:
     """The JSON objects on the file's first lines, unless those are the inside of a document."""
     file.seek(0)
-    first = file.readline(PIECE).strip(b"\xef\xbb\xbf \t\r\n")
-    if first.startswith(b"[{") or first in (b"{", b"[") or first.endswith(b'"messages": ['):
+    first, _, rest = file.read(_FINGERPRINT).lstrip(BLANK).partition(b"\n")
+    is_array = first[:1] == b"[" and (first[1:] + rest).lstrip(BLANK)[:1] == b"{"
+    if is_array or (rest and first[:1] == b"{" and first.rstrip()[-1:] in b"{[,"):
         return
     file.seek(0)
     for _ in range(_SAMPLED_LINES):

@@ -7,7 +7,7 @@ from zlib import crc32
 
 from ropewalk import actions, codec
 from ropewalk.events import Event, Session
-from ropewalk.readers._base import MALFORMED, Reader, Record, seconds, string
+from ropewalk.readers._base import MALFORMED, Reader, Record, fingerprint, seconds, string
 from ropewalk.readers._files import entries, home, inside, names, walk
 
 _UUID = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
@@ -52,7 +52,7 @@ class ClaudeCode(Reader):
     @staticmethod
     def claims(record: Record) -> bool:
         kind = record.get("type")
-        if kind in ("user", "assistant") and isinstance(record.get("message"), dict):
+        if kind in ("user", "assistant") and record.keys() & {"message", "uuid"}:
             return True
         return kind in _OWN_TYPES or "leafUuid" in record or record.keys() >= {"parentUuid", "type"}
 
@@ -83,14 +83,15 @@ class ClaudeCode(Reader):
 
     def events(self, record: Record) -> list[Event]:
         kind = record.get("type")
-        if not self.id:
-            self.id = string(record.get("sessionId"))
+        if not self.id:  # The second spelling is that of `--output-format stream-json`.
+            self.id = string(record.get("sessionId") or record.get("session_id"))
         if self.summaries and (title := self.summaries.pop(record.get("uuid", ""), None)):
             self.name(title)
-        if kind == "assistant":
-            return self._assistant(record)
-        if kind == "user":
-            return self._user(record)
+        if kind in ("assistant", "user"):
+            message = record["message"] if "message" in record else record["content"]
+            message = message if isinstance(message, dict) else {"content": message}
+            message["role"] = kind
+            return self._user(record, message) if kind == "user" else self._reply(record, message)
         if kind == "attachment":
             return self._attachment(record)
         if kind == "queue-operation":
@@ -111,14 +112,14 @@ class ClaudeCode(Reader):
         get = record.get
         self.branch = string(get("gitBranch")) or self.branch
         cwd, agent = string(get("cwd")) or self.cwd, self.agent
-        if not agent and get("isSidechain"):
-            agent = string(get("agentId")) or "sidechain"
+        if not agent and (get("isSidechain") or get("parent_tool_use_id")):
+            agent = string(get("agentId") or get("parent_tool_use_id")) or "sidechain"
         if "begun" not in self.memo and "message" in record:
             self.memo["begun"] = True
             self.agent = agent if get("agentId") else self.agent
         self.cwd = self.cwd or cwd
         if not (id := string(get("uuid"))):
-            self.memo["unnamed"] = count = self.memo.get("unnamed", 0) + ("message" in record)
+            self.memo["unnamed"] = count = self.memo.get("unnamed", 0) + ("operation" not in record)
             id = f"{crc32(codec.dumps(record), count):x}"
         turn, model, usage, hour = "", "", None, False
         if message is not None:
@@ -133,18 +134,15 @@ class ClaudeCode(Reader):
             cwd, branch, model, usage, False, hour,
         )  # fmt: skip
 
-    def _assistant(self, record: Record) -> list[Event]:
-        message = record["message"]
+    def _reply(self, record: Record, message: Record) -> list[Event]:
         if message.get("model") == "<synthetic>":  # An error or filler from the client itself.
             return actions.anthropic_events(message | {"role": "system"}, self._base(record))
         base = self._base(record, message)
-        message["role"] = "assistant"
         found = actions.anthropic_events(message, base) or [base._replace(kind="thinking")]
         return self._told_apart(found, base.turn)
 
-    def _user(self, record: Record) -> list[Event]:
-        message, base = record["message"], self._base(record)
-        message["role"] = "user"
+    def _user(self, record: Record, message: Record) -> list[Event]:
+        base = self._base(record)
         found = self._told_apart(actions.anthropic_events(message, base), "")
         if len(found) == 1 and found[0].kind == "result":
             return found
@@ -165,7 +163,10 @@ class ClaudeCode(Reader):
 
     def _told_apart(self, found: list[Event], turn: str) -> list[Event]:
         """Local models reuse call ids. Anthropic's never repeat, and need not be remembered."""
-        return [e if e.id.startswith("toolu_") else self.unique(e, turn) for e in found]
+        for place, event in enumerate(found):
+            if event.kind in ("call", "result") and not event.id.startswith("toolu_"):
+                found[place] = self.unique(event, turn)
+        return found
 
     def _attachment(self, record: Record) -> list[Event]:
         attachment = record["attachment"]
@@ -188,7 +189,7 @@ class ClaudeCode(Reader):
         found = actions.user_events(record.get("content"), self._base(record))
         for event in found:
             if event.kind == "prompt" and not re.match(r'/[\w:-]+(\s|$)|\{"task_id"', event.text):
-                mark = _mark(event)
+                mark = fingerprint(event.text)
                 if not any(waiting[0] == mark and waiting[2] for waiting in self.queue):
                     self.queue[:] = [*self.queue[-_REMEMBERED:], [mark, event.id, True]]
                     return [event._replace(queued=True)]
@@ -197,7 +198,7 @@ class ClaudeCode(Reader):
     def _dequeued(self, event: Event, mid_turn: bool) -> Event:
         """A prompt under the id of its enqueue, if it had one, so as to replace that event."""
         if event.kind == "prompt" and self.queue:
-            mark = _mark(event)
+            mark = fingerprint(event.text)
             for waiting in reversed(self.queue):
                 if waiting[0] == mark and (mid_turn or waiting[2]):
                     self.queue.remove(waiting)
@@ -205,7 +206,9 @@ class ClaudeCode(Reader):
         return event
 
     def _system(self, record: Record) -> list[Event]:
-        if record.get("subtype") == "compact_boundary":
+        if record.get("subtype") == "init":
+            self.cwd = self.cwd or string(record.get("cwd"))
+        elif record.get("subtype") == "compact_boundary":
             base = self._base(record)
             self.memo["boundary"] = base.id
             return [base._replace(kind="summary")]
@@ -230,10 +233,6 @@ def in_project(origin: str, session: Session, *steps: str) -> str:
 
 def _projects() -> str:
     return os.path.join(home("CLAUDE_CONFIG_DIR", "~/.claude"), "projects")
-
-
-def _mark(prompt: Event) -> int:
-    return crc32(prompt.text.encode("utf-8", "replace"))
 
 
 def _without_thinking(line: bytes) -> bytes:

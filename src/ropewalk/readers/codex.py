@@ -4,14 +4,16 @@ import os
 import re
 import time
 from collections.abc import Iterator
-from zlib import crc32
+from typing import Any
 
 from ropewalk import actions
 from ropewalk.events import Event, Session
-from ropewalk.readers._base import Reader, Record, seconds, string
+from ropewalk.readers._base import Reader, Record, fingerprint, objects, seconds, string
 from ropewalk.readers._files import home, inside, names, walk
 
 _TYPES = ("session_meta", "turn_context", "response_item", "event_msg", "compacted")
+_EARLY_HEADER = {"id", "timestamp", "instructions", "git"}
+_FOLDER = r"(?s)\A<environment_context>.{0,200}?(?:<cwd>|working directory: )([^<\n]+)"
 _PATCH_HEADS = {"add": "Add", "delete": "Delete", "update": "Update"}
 
 
@@ -25,7 +27,7 @@ class Codex(Reader):
 
     @staticmethod
     def claims(record: Record) -> bool:
-        return record.get("type") in _TYPES and "payload" in record
+        return (record.get("type") in _TYPES and "payload" in record) or _is_early(record)
 
     @classmethod
     def restore_path(cls, origin: str, session: Session) -> str:
@@ -36,37 +38,45 @@ class Codex(Reader):
         return inside(_home(), "sessions", *name[8:18].split("-"), name)
 
     def events(self, record: Record) -> list[Event]:
+        if _is_early(record):
+            self.memo["early"] = self.memo.get("early") or string(record.get("timestamp")) or "?"
+            return self._meta(record) if "id" in record else []
+        if "early" in self.memo and "payload" not in record:
+            record = {"type": "response_item", "timestamp": self.memo["early"], "payload": record}
         kind = record.get("type")
         if kind not in _TYPES:
             return []
         payload = record["payload"]
         if kind == "session_meta":
-            self._meta(payload)
-        elif kind == "turn_context":
+            return self._meta(payload)
+        if kind == "turn_context":
+            self.memo["origin"] = string(payload.get("turn_id")) or self.memo.get("origin", "")
             self.memo["cwd"] = string(payload.get("cwd"))
             self.memo["model"] = string(payload.get("model"))
         elif kind == "compacted":
-            base = self._base(record)
-            # What it keeps was all told before, unless the file begins here.
-            kept = () if "turn" in self.memo else payload.get("replacement_history") or ()
-            said = (
-                self._item(one, self._base(record)) for one in kept if one.get("role") == "user"
-            )
-            found = [event for events in said for event in events if event.kind == "prompt"]
-            if found:
-                self.memo["prompt"] = None
-            return [*found, base._replace(kind="summary", text=string(payload.get("message")))]
+            return self._compaction(payload, record)
         elif kind == "response_item":
             return self._item(payload, self._base(record))
         elif kind == "event_msg":
             return self._event(payload, self._base(record))
         return []
 
-    def _meta(self, meta: Record) -> None:
+    def _compaction(self, payload: Record, record: Record) -> list[Event]:
+        """What it keeps was all told before, unless the file begins here."""
+        summary = self._base(record)._replace(kind="summary", text=string(payload.get("message")))
+        found = []
+        for item in () if "turn" in self.memo else objects(payload.get("replacement_history")):
+            if item.get("role") == "user":
+                found += [e for e in self._item(item, self._base(record)) if e.kind == "prompt"]
+                self.memo["prompt"] = None
+        return [*found, summary]
+
+    def _meta(self, meta: Record) -> list[Event]:
         """A fork replays its parent's `session_meta` after its own."""
+        self.memo["origin"] = id = string(meta.get("id") or meta.get("session_id"))
         if self.memo.get("named"):
-            return
-        self.id, self.memo["named"] = string(meta["id"]), True
+            return []
+        self.id, self.memo["named"] = id, True
         source, git = meta.get("source"), meta.get("git") or {}
         spawned = source.get("subagent") if isinstance(source, dict) else None
         spawn = spawned.get("thread_spawn", {}) if isinstance(spawned, dict) else {}
@@ -76,20 +86,18 @@ class Codex(Reader):
             self.agent, self.id = self.id, root if root not in ("", self.id) else parent or self.id
         self.cwd = string(meta.get("cwd")) or self.cwd
         self.branch, self.remote = string(git.get("branch")), string(git.get("repository_url"))
+        return []
 
     def _base(self, record: Record) -> Event:
         """Records have no id of their own, so their time and place within it make one."""
         self.id = self.id or self.made_up_id("")
-        when, memo = string(record.get("timestamp")), self.memo
-        if when > memo.get("when", ""):
+        when, memo = record.get("timestamp"), self.memo
+        if string(when) > memo.get("when", ""):
             memo["when"], memo["place"] = when, 0
-        memo["place"] = memo.get("place", 0) + 1
-        id, cwd = f"{memo.get('when', '')}/{memo['place']}", memo.get("cwd") or self.cwd
+        id, cwd = f"{memo.get('when', '')}/{self.next_place()}", memo.get("cwd") or self.cwd
         self.cwd = self.cwd or cwd
-        model = memo.get("model", "")
-        return Event(
-            "notice", id, "", seconds(when), self.agent, cwd=cwd, branch=self.branch, model=model
-        )
+        base = Event("notice", id, "", seconds(when), self.agent, cwd=cwd, branch=self.branch)
+        return base._replace(model=memo.get("model", ""))
 
     def _item(self, item: Record, base: Event) -> list[Event]:
         if item.get("role") == "assistant":
@@ -102,19 +110,21 @@ class Codex(Reader):
                     event = event._replace(kind="notice", id=f"{event.id}.tagged")
                 elif not self._is_new(event, "item"):
                     continue
+            elif event.kind == "notice" and not self.cwd:
+                self.cwd = "".join(re.findall(_FOLDER, event.text)[:1])
             elif event.kind == "interrupt":
                 event = self._interrupt(event)
             elif event.kind == "thinking" and not event.text:
                 continue
             elif event.kind == "call":
-                self.memo["prompt"] = None
-                self.memo["script"] = (
-                    _marks(event) if event.tool == "exec" else self.memo.get("script")
-                )
+                self.memo["prompt"], self.memo["replies"] = None, []
+                if event.tool == "exec":
+                    self.memo["script"] = _marks(event)
             elif event.kind == "result" and self.memo.pop("script_failed", False):
                 event = event._replace(failed=True)
             elif event.kind == "reply":
-                self.memo["prompt"] = None
+                found += self._reply(event, "item")
+                continue
             found.append(self.unique(event, base.id))
         return found
 
@@ -124,16 +134,27 @@ class Codex(Reader):
         if kind == "user_message" or item.get("type") == "UserMessage":
             said = actions.user_events(payload.get("message") or item.get("content"), base)
             return [e for e in said if e.kind in ("prompt", "task") and self._is_new(e, "event")]
+        if kind == "agent_message" or item.get("type") == "AgentMessage":
+            text = actions.text_of(payload.get("message") or item.get("content"))
+            reply = base._replace(kind="reply", text=text, turn=base.id)
+            return self._reply(reply, "event") if text else []
         if kind == "token_count" and (info := payload.get("info")):
             total = list(actions.usage_of(info.get("total_token_usage")) or ())
             if total != self.memo.get("total"):
                 self.memo["total"] = total
                 usage = actions.usage_of(info.get("last_token_usage"))
-                return [base._replace(kind="usage", usage=usage)] if usage else []
+                # A fork replays its parent's reports, which this id lets a sum count once.
+                id = f"{self.memo.get('origin') or self.id}/{sum(total)}"
+                return [base._replace(kind="usage", id=id, usage=usage)] if usage else []
         elif kind == "turn_aborted" and payload.get("reason", "interrupted") == "interrupted":
             return [self._interrupt(base)]
         elif kind == "thread_name_updated":
             self.name(payload.get("thread_name"))
+        elif kind == "exec_command_end" and "calls" not in self.memo:  # No item tells of it.
+            call = actions.call_in(base, payload.get("call_id"), "shell", _command(payload))
+            output = string(payload.get("aggregated_output") or payload.get("stdout"))
+            result = actions.result_in(base, call.id, output, bool(payload.get("exit_code")))
+            return [] if payload.get("source") == "user_shell" else [call, result]
         elif string(item.get("id")).startswith("exec-"):
             return self._scripted(item, base)
         return []
@@ -143,8 +164,22 @@ class Codex(Reader):
         if self.memo.get("prompt") not in (None, form):
             self.memo["prompt"] = None
             return False
-        self.memo["prompt"], self.memo["turn"] = form, prompt.id
+        self.memo |= {"prompt": form, "turn": prompt.id, "replies": []}
         return True
+
+    def _reply(self, reply: Event, form: str) -> list[Event]:
+        """So is a reply, though either can be missing. The item's text can be the fuller one."""
+        self.memo["prompt"] = None
+        waiting: list[list[Any]] = self.memo.setdefault("replies", [])
+        text = reply.text.strip()
+        for twin in waiting:
+            other, id, opening, mark = twin
+            if other != form and (opening in text or text in opening):
+                waiting.remove(twin)
+                adds_nothing = form == "event" or mark == fingerprint(text)
+                return [] if adds_nothing else [reply._replace(id=id, turn=id)]
+        waiting[:] = [*waiting[-8:], [form, reply.id, text[:40], fingerprint(text)]]
+        return [reply]
 
     def _interrupt(self, base: Event) -> Event:
         """This too is recorded twice, so both get one id."""
@@ -154,13 +189,8 @@ class Codex(Reader):
     def _scripted(self, item: Record, base: Event) -> list[Event]:
         """What a script did in code mode, where its text does not show that."""
         shown = self.memo.get("script") or []
-        given: Record
         if item.get("type") == "CommandExecution":
-            from urllib.parse import unquote
-
-            folder = unquote(re.sub(r"^file://(?:/(?=[A-Za-z]:))?", "", string(item.get("cwd"))))
-            tool, output = "exec_command", item.get("aggregated_output")
-            given = {"cmd": actions.command_line(item["command"]), "workdir": folder}
+            tool, given, output = "exec_command", _command(item), item.get("aggregated_output")
         elif item.get("type") == "FileChange":
             tool, output = "apply_patch", item.get("stdout") or item.get("stderr")
             given = {"input": "".join(_patch(*change) for change in item["changes"].items())}
@@ -174,6 +204,12 @@ class Codex(Reader):
         return []
 
 
+def _is_early(record: Record) -> bool:
+    """Early rollouts have a bare header, lines of state, and items with no envelope or time."""
+    is_header = record.keys() >= {"id", "timestamp"} and record.keys() <= _EARLY_HEADER
+    return is_header or record.get("record_type") == "state"
+
+
 def _home() -> str:
     return home("CODEX_HOME", "~/.codex")
 
@@ -181,7 +217,15 @@ def _home() -> str:
 def _marks(call: Event) -> list[int]:
     """A fingerprint of each command that a call runs and each file that it changes."""
     named = (a.command or a.path for a in actions.of(call) if not a.via_shell)
-    return sorted({crc32(name.encode("utf-8", "replace")) for name in named if name})[:100]
+    return sorted({fingerprint(name) for name in named if name})[:100]
+
+
+def _command(ran: Record) -> Record:
+    """The arguments of the call that would have run it."""
+    from urllib.parse import unquote
+
+    folder = unquote(re.sub(r"^file://(?:/(?=[A-Za-z]:))?", "", string(ran.get("cwd"))))
+    return {"cmd": actions.command_line(ran.get("command")), "workdir": folder}
 
 
 def _patch(path: str, change: Record) -> str:

@@ -27,7 +27,7 @@ class Gemini(Reader):
     @staticmethod
     def claims(record: Record) -> bool:
         header = record.keys() >= {"sessionId", "projectHash"} and "messages" not in record
-        return header or "$set" in record
+        return header or "$set" in record or record.get("type") == "gemini"
 
     @staticmethod
     def folder_hint(path: str) -> str:
@@ -60,9 +60,11 @@ class Gemini(Reader):
     def events(self, record: Record) -> list[Event]:
         if "type" in record:
             self.id = self.id or self.made_up_id("")
-            return self._message(0, record)
+            return self._message(0 if "id" in record else self.next_place(), record)
         fields = record.get("$set", record)
         self.id = self.id or string(fields.get("sessionId"))
+        if "messages" in fields:
+            self.id = self.id or self.made_up_id("")
         *_, chats, parent, _ = names(self.origin)
         if fields.get("kind") == "subagent" and not self.agent:
             self.agent, self.id = self.id, parent if chats == "chats" else self.id
@@ -74,7 +76,7 @@ class Gemini(Reader):
         base = Event("notice", id, "", seconds(message.get("timestamp")), self.agent, cwd=self.cwd)
         content = message.get("content")
         parts = [_part(part) for part in (content if isinstance(content, list) else [content])]
-        if message.get("type") == "gemini":
+        if message.get("type") in ("gemini", "model", "assistant"):
             return self._reply(message, parts, base)
         if message.get("type") != "user":
             cancelled = actions.text_of(parts) == "Request cancelled."
@@ -119,7 +121,9 @@ class Gemini(Reader):
                 results = [part.get("functionResponse", part) for part in given]
                 # A call can hold the responses to all the calls of its turn.
                 own = [response for response in results if response.get("id") == made.id]
-                output = "\n".join(map(_output, own or results))
+                output = "\n".join(map(_output, own or results)) or string(
+                    call.get("resultDisplay")
+                )
                 failed = status in ("error", "cancelled") or None
                 found.append(actions.result_in(base, found[-1].id, output, failed))
                 self.memo["told"] = [*self.memo.get("told", ())[-31:], made.id]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ropewalk.readers._base import Record
+from ropewalk.readers._base import Record, objects
 from ropewalk.readers.gemini import Gemini
 
 
@@ -16,12 +16,10 @@ class GeminiDocument(Gemini):
 
     @staticmethod
     def claims(record: Record) -> bool:
-        messages = record.get("messages")
-        # Other formats give their messages a role.
-        typed = isinstance(messages, list) and not any(
-            "role" in m for m in messages if isinstance(m, dict)
-        )
-        return "sessionId" in record and typed
+        messages = objects(record.get("messages"))
+        if "sessionId" in record and "messages" in record:
+            return not any("role" in message for message in messages)  # As other formats have.
+        return any(message.get("type") == "gemini" for message in messages)
 
 
 READER = GeminiDocument

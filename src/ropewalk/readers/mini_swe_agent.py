@@ -4,7 +4,7 @@ import re
 
 from ropewalk import actions
 from ropewalk.events import Event
-from ropewalk.readers._base import Record, seconds, string
+from ropewalk.readers._base import Record, objects, seconds, string
 from ropewalk.readers.openai_chat import Chat
 
 
@@ -13,7 +13,10 @@ class MiniSweAgent(Chat):
 
     @staticmethod
     def claims(record: Record) -> bool:
-        return string(record.get("trajectory_format")).startswith("mini-swe-agent")
+        """Early versions did not name their format."""
+        texts = (actions.text_of(one.get("content")) for one in objects(record.get("messages")))
+        named = string(record.get("trajectory_format")).startswith("mini-swe-agent")
+        return named or any(text.startswith("<returncode>") for text in texts)
 
     def events(self, record: Record) -> list[Event]:
         environment = ((record.get("info") or {}).get("config") or {}).get("environment") or {}

@@ -4,12 +4,13 @@ Anthropic's content blocks and the Responses API's items are read too.
 """
 
 import re
+from typing import Any
 
 from ropewalk import actions
 from ropewalk.events import Event
-from ropewalk.readers._base import Reader, Record, seconds, string
+from ropewalk.readers._base import Reader, Record, objects, seconds, string
 
-ROLES = ("system", "developer", "user", "assistant", "tool")
+_ROLES = ("system", "developer", "user", "assistant", "tool")
 _BLOCKS = ("tool_use", "tool_result", "thinking", "redacted_thinking")
 
 
@@ -19,14 +20,11 @@ class Chat(Reader):
 
     @staticmethod
     def claims(record: Record) -> bool:
-        messages = record.get("messages") or record.get("input")
-        return isinstance(messages, list) and any(
-            isinstance(message, dict) and message.get("role") in ROLES for message in messages[:20]
-        )
+        return any(map(is_message, objects(_messages(record))[:20]))
 
     def events(self, record: Record) -> list[Event]:
         self.memo["model"] = string(record.get("model"))
-        return self.conversation(record.get("messages") or record["input"])
+        return self.conversation(_messages(record))
 
     def conversation(self, messages: list[Record]) -> list[Event]:
         """Another conversation saved under the same name is another session."""
@@ -39,9 +37,7 @@ class Chat(Reader):
         content = message.get("content")
         if "role" not in message:
             return actions.responses_events(message, base)
-        if isinstance(content, list) and any(
-            isinstance(block, dict) and block.get("type") in _BLOCKS for block in content
-        ):
+        if any(block.get("type") in _BLOCKS for block in objects(content)):
             return actions.anthropic_events(message, base)
         found = actions.chat_events(message, base)
         return [part for event in found for part in _inline(event)]
@@ -70,15 +66,24 @@ class Chat(Reader):
         return found
 
 
+def is_message(record: Record) -> bool:
+    """Whether it is a message of one of the three APIs."""
+    has_content = "content" in record or "tool_calls" in record
+    return has_content and string(record.get("role")).lower() in _ROLES
+
+
+def _messages(document: Record) -> Any:
+    """The last name is that of the first Codex, which was written in TypeScript."""
+    return document.get("messages") or document.get("input") or document.get("items")
+
+
 def _inline(reply: Event) -> list[Event]:
     """Models without native tool calls write their thinking and their calls in the reply."""
     if reply.kind != "reply" or not ("</think>" in reply.text or "<function=" in reply.text):
         return [reply]
-    thought, _, text = (
-        reply.text.rpartition("</think>")
-        if reply.text.startswith("<think>")
-        else ("", "", reply.text)
-    )
+    thought, text = "", reply.text
+    if text.startswith("<think>"):
+        thought, _, text = text.rpartition("</think>")
     text, *calls = re.split(r"(?m)^<function=(?=[\w.-]{1,80}>)", text.lstrip())
     found = [reply._replace(kind="thinking", text=thought[7:].strip())] if thought else []
     found += [reply._replace(text=text.strip())] if text.strip() else []

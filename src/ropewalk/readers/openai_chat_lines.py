@@ -1,8 +1,8 @@
-"""A log with one API message on each line, as home-made agents and early Codex write it."""
+"""A log with one API message on each line, as home-made agents write it."""
 
 from ropewalk.events import Event
 from ropewalk.readers._base import Record
-from ropewalk.readers.openai_chat import ROLES, Chat
+from ropewalk.readers.openai_chat import Chat, is_message
 
 
 class ChatLines(Chat):
@@ -10,12 +10,11 @@ class ChatLines(Chat):
 
     @staticmethod
     def claims(record: Record) -> bool:
-        return record.get("role") in ROLES and "content" in record
+        return is_message(record)
 
     def events(self, record: Record) -> list[Event]:
         self.id = self.id or self.made_up_id("")
-        self.memo["place"] = self.memo.get("place", -1) + 1
-        return self.paired(self.memo["place"], record)
+        return self.paired(self.next_place(), record)
 
 
 READER = ChatLines

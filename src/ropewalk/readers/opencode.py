@@ -2,7 +2,7 @@
 
 from ropewalk import actions
 from ropewalk.events import Event, Usage
-from ropewalk.readers._base import Reader, Record, seconds, string
+from ropewalk.readers._base import Reader, Record, objects, seconds, string
 
 
 class Opencode(Reader):
@@ -12,7 +12,9 @@ class Opencode(Reader):
     @staticmethod
     def claims(record: Record) -> bool:
         info = record.get("info")
-        return isinstance(info, dict) and "messages" in record and {"id", "time"} <= info.keys()
+        messages = record.get("messages")
+        is_export = messages == [] or any("parts" in message for message in objects(messages))
+        return isinstance(info, dict) and "id" in info and is_export
 
     def events(self, record: Record) -> list[Event]:
         if info := record.get("info"):
@@ -27,7 +29,7 @@ class Opencode(Reader):
         info, parts = message["info"], message["parts"]
         time = seconds(info.get("time", {}).get("created"))
         cwd = string(info.get("path", {}).get("cwd")) or self.cwd
-        base = Event("notice", string(info["id"]), "", time, self.agent, cwd=cwd)
+        base = Event("notice", string(info.get("id")) or f"m{place}", "", time, self.agent, cwd=cwd)
         if info["role"] == "user":
             return _user(parts, base)
         base = base._replace(turn=base.id, model=string(info.get("modelID")))

@@ -1,8 +1,8 @@
-"""SWE-agent's trajectories. `history` has the conversation, and `trajectory` only repeats it."""
+"""SWE-agent's trajectories. `history` has the conversation, which `trajectory` repeats in part."""
 
 from ropewalk import actions
 from ropewalk.events import Event
-from ropewalk.readers._base import Record, string
+from ropewalk.readers._base import Record, objects, string
 from ropewalk.readers.openai_chat import Chat
 
 
@@ -11,10 +11,11 @@ class SweAgent(Chat):
 
     @staticmethod
     def claims(record: Record) -> bool:
-        return "trajectory" in record and isinstance(record.get("history"), list)
+        steps = objects(record.get("history")) + objects(record.get("trajectory"))
+        return record.keys() >= {"history", "trajectory"} or any("action" in s for s in steps)
 
     def events(self, record: Record) -> list[Event]:
-        return self.conversation(record["history"])
+        return self.conversation(record.get("history") or _history(record["trajectory"]))
 
     def message(self, message: Record, base: Event) -> list[Event]:
         if message.get("is_demo"):
@@ -28,6 +29,14 @@ class SweAgent(Chat):
         if (action := string(message.get("action"))) and all(e.kind != "call" for e in found):
             found.append(actions.call_in(base, f"{base.id}.call", "bash", {"command": action}))
         return found
+
+
+def _history(steps: list[Record]) -> list[Record]:
+    messages = []
+    for step in steps:
+        said = {"role": "assistant", "content": step.get("thought"), "action": step.get("action")}
+        messages += [said, {"role": "tool", "content": step.get("observation")}]
+    return messages
 
 
 READER = SweAgent
