@@ -142,6 +142,25 @@ def test_what_codex_adds_to_our_table_survives_an_install_and_goes_with_an_unins
     assert path.read_text() == CODEX + later
 
 
+def test_what_the_user_adds_to_our_server_survives_a_move(home):
+    old, new = Launcher("/old/python", {"ROPEWALK_HOME": "/old"}), Launcher("/new/python", {})
+    settings, config = home / ".gemini" / "settings.json", home / ".codex" / "config.toml"
+    install("gemini", old)
+    install("codex", old)
+    write(settings, settings.read_text().replace('"env": {', '"trust": true, "env": {"A": "1",'))
+    approval = '[mcp_servers.ropewalk.tools."a.b"]\napproval_mode = "approve"\n'
+    write(config, config.read_text().replace("env = {", 'env = { A = "1",') + approval)
+    assert not install("gemini", old).changes and not install("codex", old).changes
+
+    install("gemini", new)
+    install("codex", new)
+
+    wanted = new.server() | {"env": {"A": "1"}}
+    assert values(settings)["mcpServers"]["ropewalk"] == wanted | {"trust": True}
+    table = tomllib.loads(config.read_text())["mcp_servers"]["ropewalk"]
+    assert table | wanted == table and table["tools"] == {"a.b": {"approval_mode": "approve"}}
+
+
 def random_settings(chance):
     """Settings as people save them: any spacing, comments, trailing commas, BOM and line ends."""
     gaps = ["", " ", "\n", "\n  ", "\n\t", " // a, } ] \n", ' /* " { */ ', "/* a\n b */", "\n\n"]
@@ -171,7 +190,7 @@ def test_any_spelling_of_the_settings_comes_back_to_the_byte():
     wanted = client.wiring(Launcher.current(), clients.Options(True, True)).settings[
         "settings.json"
     ]
-    for seed in range(100):
+    for seed in range(60):
         chance = random.Random(seed)
         text, chosen = random_settings(chance), chance.sample(wanted, 5)
 

@@ -123,6 +123,16 @@ def test_a_post_that_fails_is_retried_and_never_doubled(project, hub, started, f
     assert "Uploads retry" in summary
 
 
+def test_a_waiting_progress_post_never_turns_into_a_summary(project, hub, started):
+    hub.set(fail={"write": "limited"})
+    project.work("save", "--sync", "--note", "Backoff works")
+    hub.set(fail={})
+    project.work("done", "--note", "Between us")
+    project.work("save", "--sync")
+    (comment,) = hub.comments()
+    assert "Backoff works" in comment and "Between us" not in comment
+
+
 @pytest.mark.parametrize(
     ("pull", "advice", "closed"),
     [

@@ -19,7 +19,7 @@ from ropewalk.errors import InputError
 from ropewalk.install import entries, files, toml_table
 from ropewalk.install.clients import Client, Options, Wiring
 from ropewalk.install.entries import Entry, Trail
-from ropewalk.install.launch import Launcher
+from ropewalk.install.launch import Launcher, renewed
 
 RECEIPT = "ropewalk-install.json"
 
@@ -120,7 +120,7 @@ class Plan:
             had = entries.present(before or "", old_trail)
             text = entries.removed(before or "", old_trail)
             if wanted:
-                text, trail, left_out = entries.added(text, wanted)
+                text, trail, left_out = entries.added(text, [_renewed(it, had) for it in wanted])
                 self.kept += [f"{'.'.join(entry.place)} in {path}" for entry in left_out]
             has = entries.present(text, trail)
         if wanted and had == has:
@@ -139,8 +139,7 @@ class Plan:
                 if wanted:
                     self.kept.append(f"{toml_table.NAME} in {path}")
                 return
-            if wanted:  # Codex adds keys of its own, such as approvals.
-                table = {key: table[key] for key in ("env", *wanted) if key in table}
+            wanted = wanted and renewed(table, wanted)  # Codex too adds keys, such as approvals.
             text = before or ""
             if table != wanted:
                 text = toml_table.removed(text)
@@ -192,6 +191,11 @@ def has_traces(client: Client) -> bool:
         return is_installed(client) or bool(Plan(client, Launcher.current(), remove=True).changes)
     except InputError:
         return False
+
+
+def _renewed(entry: Entry, had: list[Entry]) -> Entry:
+    old = next((it.value for it in had if it.place == entry.place and not it.listed), None)
+    return entry._replace(value=renewed(old, entry.value)) if isinstance(old, dict) else entry
 
 
 def _digest(text: str) -> str:

@@ -5,13 +5,14 @@ import re
 import shlex
 import sys
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from ropewalk import config
 
 Shell = Literal["sh", "powershell"]
 
 MARK = "P -m ropewalk"  # In every command that `install` writes, and how it knows them again.
+_VARIABLES = ("ROPEWALK_HOME", "PYTHONPATH")  # All that a launcher ever sets.
 
 
 class Launcher(NamedTuple):
@@ -73,6 +74,18 @@ class Launcher(NamedTuple):
         python, *arguments = self.argv()
         env = "".join(f"{name}={shlex.quote(value)} " for name, value in self.env.items())
         return env + shlex.join([python.replace("\\", "/") if self.windows else python, *arguments])
+
+
+def renewed(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
+    """A new entry of ours, with the keys and variables that the user added to the old one."""
+    entry = old | new
+    for key in ("env", "environment"):
+        if isinstance(given := old.get(key), dict):
+            theirs = {name: value for name, value in given.items() if name not in _VARIABLES}
+            entry[key] = theirs | new.get(key, {})
+            if given and not entry[key]:
+                del entry[key]
+    return entry
 
 
 def _literal(text: str) -> str:

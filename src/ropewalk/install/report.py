@@ -17,7 +17,7 @@ from ropewalk.redact import redact
 
 
 def changes(plan: Plan, in_full: bool) -> list[str]:
-    """A line for each file, or `in_full` for each entry too. It never quotes the user's own."""
+    """A line for each file, or `in_full` for each entry too. It quotes no entry but ours."""
     lines = list(_in_full(plan) if in_full else _in_short(plan)) or ["nothing to change"]
     return lines + [f"keep   your own {kept}" for kept in plan.kept]
 

@@ -74,10 +74,16 @@ def removed(text: str) -> str:
 
 def pairs(table: dict[str, Any]) -> list[str]:
     """The `key = value` lines of a table that holds strings, numbers, lists and tables of those."""
-    return [f"{key} = {_spelled(value)}" for key, value in table.items()]
+    return [f"{_key(key)} = {_spelled(value)}" for key, value in table.items()]
+
+
+def _key(name: str) -> str:
+    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else _spelled(name)
 
 
 def _spelled(value: Any) -> str:
     if isinstance(value, dict):
         return f"{{ {', '.join(pairs(value))} }}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(_spelled, value))}]"
     return json.dumps(value, ensure_ascii=False)

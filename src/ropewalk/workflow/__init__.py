@@ -22,7 +22,8 @@ def tell_brief(store: "Store", cwd: str) -> None:
     """Let the brief know of what no command told it: an edit by hand, or another branch."""
     root = checkout_root(os.path.realpath(cwd))
     if root and os.path.isdir(os.path.join(root, LOCAL)):
+        from ropewalk.workflow.checkout import Checkout
         from ropewalk.workflow.workspace import Workspace
 
         with suppress(InputError):  # The next `work` command names what is wrong.
-            Workspace(store, root).tell_brief()
+            Workspace(store, Checkout(root)).tell_brief()

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 _MARKER = re.compile(r"(?:[-*+]|\d{1,3}[.)])\s+(?:\[([\sxX])\]\s+)?(?=\S)")
-_FENCES = ("```", "~~~")
+_HEADING = re.compile(r"(#+)\s+(.*)")
 _AHEAD = ("next?", "left?", "do?", "done?")  # Questions that tasks answer.
 _CONTROLS = dict.fromkeys({*range(32), *range(127, 160)} - {9, 10})
 
@@ -46,8 +46,8 @@ class Document:
         """The lines of code blocks. A fence that is never closed hides nothing."""
         inside: set[int] = set()
         fence, opened = "", 0
-        for at, line in enumerate(map(str.strip, self.lines)):
-            if not line.startswith(_FENCES):
+        for at in [at for at, line in enumerate(self.lines) if "```" in line or "~~~" in line]:
+            if not (line := self.lines[at].strip()).startswith(("```", "~~~")):
                 continue
             info = line.lstrip(line[0])
             if not fence and "`" not in info:
@@ -63,7 +63,7 @@ class Document:
         return [
             Heading(at, len(match[1]), one_line(match[2]))
             for at, line in enumerate(self.lines)
-            if line[:1] == "#" and at not in fenced and (match := re.match(r"(#+)\s+(.*)", line))
+            if line[:1] == "#" and at not in fenced and (match := _HEADING.match(line))
         ]
 
     def spans(self, name: str) -> list[range]:

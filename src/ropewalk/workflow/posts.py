@@ -33,26 +33,27 @@ def is_mine(comment: Json, kind: str = "") -> bool:
 
 def sync(space: Workspace, github: GitHub, work: WorkFile | None) -> list[str]:
     """Post for this work and for any whose post is waiting. Returns the comments' addresses."""
-    if work and work.number:
-        space.update(waiting=list(dict.fromkeys([*space.place.waiting, work.name])))
+    if work and work.number:  # It waits until it is posted, also if this process is killed.
+        new = f"{work.number} {'summary' if work.finished else 'progress'}"
+        space.update(waiting=list(dict.fromkeys([*space.place.waiting, new])))
     elif work:
         space.warn(f"{work.label} is local work, with no issue to post on")
     posted = []
-    for name in space.place.waiting:
+    for post in space.place.waiting:
+        name, _, kind = post.partition(" ")
         try:
-            found = space.shelf.find(name)
-            if not (found and found.number):
+            if not (found := space.shelf.find(name)):
                 continue  # Its file is on another branch.
-            posted.append(_post(github, found, found.number))
+            posted.append(_post(github, found, kind))
         except (GitHubError, InputError) as error:
             space.warn(f"the post on #{name} waits for the next --sync: {error}")
         else:
-            space.update(waiting=[other for other in space.place.waiting if other != name])
+            space.update(waiting=[other for other in space.place.waiting if other != post])
     return posted
 
 
-def _post(github: GitHub, work: WorkFile, number: int) -> str:
-    kind, text = ("summary", _summary(work)) if work.finished else ("progress", _progress(work))
+def _post(github: GitHub, work: WorkFile, kind: str) -> str:
+    number, text = int(work.name), _summary(work) if kind == "summary" else _progress(work)
     body = postable(workfile.without_ref(text), kind)
     comments = github.issue(number).get("comments") or ()
     earlier = next((comment for comment in comments if is_mine(comment, kind)), None)

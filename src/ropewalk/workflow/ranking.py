@@ -4,13 +4,14 @@ import posixpath
 import re
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
+from datetime import datetime
 from functools import cache
 from operator import mul
 from typing import NamedTuple
 
 from ahocorasick_rs import AhoCorasick, MatchKind
 
-from ropewalk.workflow import dates, dependencies
+from ropewalk.workflow import dependencies
 from ropewalk.workflow.github import Json, labels_of
 from ropewalk.workflow.workfile import WorkFile
 
@@ -104,7 +105,8 @@ class _Weighed:
             related, self._links = continuity.of(issue, labels)
         tag = _TITLE_TAG.match(issue["title"])
         priority, self._mark = _priority((*labels, tag[1] or tag[2]) if tag else labels)
-        self._days = int(max(0, situation.now - dates.parsed(issue.get("updatedAt"))) // 86400)
+        updated = datetime.fromisoformat(issue["updatedAt"]).timestamp()
+        self._days = max(0, int(situation.now - updated) // 86400)
         self._parts = (related, priority, 0.5 ** (self._days / _HALF_LIFE_DAYS), unblocked)
         self._score = 100 * sum(map(mul, _WEIGHTS.values(), self._parts))
         self.order = (bool(self._obstacles), -self._score, issue["number"])

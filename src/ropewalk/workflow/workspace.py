@@ -30,15 +30,15 @@ class Place(NamedTuple):
     branch: str = ""
     changes: Mapping[str, str] = {}  # The uncommitted files at the last save.
     seen: Sequence[str] = ()  # What was saved, so that a line a person deleted stays deleted.
-    waiting: Sequence[str] = ()  # Work whose post failed.
+    waiting: Sequence[str] = ()  # Posts that failed, as `42 progress` or `42 summary`.
 
 
 class Workspace:
-    """The work of the worktree that holds `cwd`, for one command, which reports the warnings."""
+    """A worktree's work, for the length of one command, which reports the warnings."""
 
-    def __init__(self, store: Store, cwd: str = ".") -> None:
+    def __init__(self, store: Store, checkout: Checkout) -> None:
         self.store = store
-        self.checkout = Checkout(cwd)
+        self.checkout = checkout
         self.shelf = Shelf(self.checkout)
         self.place = self._read_place()
         self.warnings: list[str] = []

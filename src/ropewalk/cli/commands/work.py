@@ -78,8 +78,8 @@ def run(args: Namespace) -> None:
     from ropewalk.workflow.checkout import Checkout
     from ropewalk.workflow.workspace import Workspace
 
-    Checkout(".")  # Outside a repository, say so before indexing anything.
-    space = Workspace(fresh_archive().store)
+    checkout = Checkout(".")  # Outside a repository, say so before indexing anything.
+    space = Workspace(fresh_archive().store, checkout)
     try:
         result, lines = args.step(space, args)
     finally:
