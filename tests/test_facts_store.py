@@ -288,3 +288,23 @@ def test_the_command_lists_and_changes_facts(shop, cli):
     cli("facts", "reject", row["id"])
     assert SQLITE not in cli("facts").stdout
     assert "add TEXT" in cli("facts", "frobnicate", code=2).stderr
+
+
+def test_a_long_backlog_gives_the_same_facts_on_every_core(shop, monkeypatch):
+    for number in range(6):
+        shop.session(f"never edit part{number}", SQLITE)
+    alone = shop.facts()
+    shop.archive.rebuild()
+    monkeypatch.setattr("ropewalk.facts.caches._LONG_BACKLOG", 0)
+    assert shop.facts() == alone and len(alone) == 7
+
+
+def test_a_session_with_more_facts_than_a_hook_keeps_still_lists_all(shop):
+    live = shop.session()
+    for number in range(130):
+        live.prompt(f"never edit part{number}")
+    shop.index(live)
+    assert len(shop.facts(seconds=5, session=live.session)) == 100
+    assert len(shop.facts()) == 130
+    shop.index(live.prompt("always run make lint"))
+    assert len(shop.facts(session=live.session)) == 131

@@ -35,7 +35,10 @@ def test_the_fix_comes_with_its_words_commands_and_files(log):
     log.call("Bash", command="pip install -r req.txt").call("Bash", command="python app.py")
     (fix,) = fixes(log, YAML.format("bo", 71, "yaml"))
     assert (fix.session, fix.error) == ("earlier", "ModuleNotFoundError: No module named 'yaml'")
-    assert fix.fix == "The yaml module is missing from the requirements."
+    assert fix.fix == (
+        "The yaml module is missing from the requirements. "
+        "Edited req.txt: `a` → `b`. Ran `pip install -r req.txt`."
+    )
     assert fix.commands == ["pip install -r req.txt", "python app.py"]
     assert fix.files == ["/shop/req.txt"]
     assert Archive().store.locate(fix.ref)[1].failed

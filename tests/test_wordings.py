@@ -111,6 +111,67 @@ REPLACED = """
     Sessions are stored in Redis. | Sessions now go in Postgres, not Redis.
     Never use mocks. | Actually, you can use mocks now.
     We decided to use Kafka for events. | We are switching from Kafka to NATS because it is simpler.
+    We deploy from master. | We renamed master to main.
+    The config lives in settings.yaml. | We moved the config to config/app.toml.
+    We use Travis for CI. | We no longer use Travis.
+    Use Python 3.10. | We upgraded to Python 3.12.
+    The default branch is master. | The default branch is main now.
+    We use black for formatting. | ruff replaces black.
+    Always squash merge PRs. | Stop squash merging PRs.
+    We decided to use Elasticsearch for search. | Elasticsearch is out, we use Meilisearch for search.
+    The rate limit is 100 requests per minute. | We raised the rate limit to 500 requests per minute.
+    Use snake_case for JSON keys. | JSON keys should be camelCase from now on.
+    We decided to use MySQL for the database. | We migrated the database to PostgreSQL.
+    Deploy from master. | Deploys come from release from now on.
+    The database is Postgres 14. | The database is Postgres 16 now.
+    I prefer single quotes. | I prefer double quotes now.
+    We use Poetry to manage dependencies. | We use uv to manage dependencies.
+    Let's go with Express for the server. | I changed my mind, let's go with Fastify.
+    Always ask before committing. | You don't need to ask before committing anymore.
+    Images are stored in S3. | We stopped using S3; images are in R2.
+    Use the dev branch for PRs. | Use the staging branch for PRs, not dev.
+    Never force push. | It's ok to force push now.
+    We use Sentry for error tracking. | We've replaced Sentry with Rollbar.
+    The app runs on Heroku. | The app runs on Render now.
+    Always use yarn. | We're a pnpm shop now, don't use yarn.
+    The API listens on port 3000. | I changed the API port to 4000.
+    We decided to use SQLite for storage. | We decided to switch to PostgreSQL for storage.
+    Releases go out on Mondays. | Releases go out on Thursdays now.
+    Target Node 18. | Target Node 22 from now on.
+    The session timeout is 30 minutes. | The session timeout should be 10 minutes.
+    We chose RabbitMQ as the message broker. | We chose Kafka as the message broker.
+    Deploy from master. | Don't deploy from master.
+    Docs are hosted on Read the Docs. | Docs have moved to GitHub Pages.
+    We'll use REST for the API. | Scrap that, we'll use gRPC for the API.
+    The primary region is us-east-1. | The primary region is eu-west-1.
+    Use npm. | Use pnpm, we dropped npm.
+    We deploy on Fridays. | No more deploys on Fridays.
+    Let's use the v1 endpoint for billing. | Let's use the v2 endpoint for billing.
+    We use CircleCI for builds. | We moved off CircleCI.
+    We decided to use Redis for rate limiting. | We decided not to use Redis for rate limiting.
+    Deploy from the main branch. | Deploy from the production branch going forward.
+    We use Flask. | We rewrote the service in FastAPI, Flask is gone.
+    We decided to use MongoDB for the catalog. | Update: the catalog is now in Postgres.
+    Use camelCase for variables. | Use snake_case for variables.
+    Never use async in handlers. | Async in handlers is allowed now.
+    We deploy with Capistrano. | We deploy with Kamal now.
+    We use Yarn. | Yarn is no longer used.
+    Always run make check before committing. | No need to run make check before committing anymore.
+    The page size is 20. | Page size is 50 from now on.
+    We agreed on trunk-based development. | We're no longer doing trunk-based development.
+    We decided to use REST. | Let's go back to GraphQL.
+    We use Heroku for hosting. | We migrated from Heroku to AWS.
+    Deploy from master. | No, deploy from release.
+    The retry limit is 3. | The retry limit is now 5.
+    Let's use Webpack. | Change of plans, we're using Vite.
+    Never use jQuery. | jQuery is fine now.
+    We deploy from master. | The release branch replaces master for deploys.
+    Use port 5000. | Use port 5001 instead.
+    The main branch is called master. | We renamed the master branch to main.
+    We use pip. | We use uv now.
+    We decided to store sessions in memory. | We decided to store sessions in Redis.
+    We went with Prisma. | We ripped out Prisma and use Drizzle.
+    Let's use Python for the scraper. | Actually, let's write the scraper in Go.
 """
 BOTH_HOLD = """
     Always run tests with pytest. | Always run tests with coverage.
@@ -133,6 +194,35 @@ BOTH_HOLD = """
     Always test on Python 3.9. | Always test on Python 3.12.
     Let's use Postgres for the database. | Let's use tabs instead.
     Always build with --release. | Always build with --locked.
+    Use Python 3.12. | Use Node 20.
+    We decided to use React for the frontend. | We decided to use Django for the backend.
+    We use pytest for unit tests. | We use Playwright for browser tests.
+    We decided to use Docker for deployment. | We decided to use Docker for local development.
+    Always use black. | Always use isort.
+    Always write tests in pytest. | Always write tests for new code.
+    We decided to use Docker. | We decided to use Terraform.
+    We use Postgres for orders. | We use Postgres for analytics.
+    Never push to main. | Never push on Fridays.
+    We chose React. | We chose TypeScript.
+    We use Stripe for payments. | We use SendGrid for email.
+    Always use async functions. | Always use named exports.
+    We decided to use Postgres for storage. | We decided to use Alembic for migrations.
+"""
+
+
+OTHER_NEWS = """
+    Never commit to master. | We renamed master to main.
+    Secrets are stored in Vault. | Secrets are rotated every month now.
+    Use Redis for the cache. | The cache is slow now.
+    We use Postgres for the database. | The database is down now.
+    Always run the tests in Docker. | The tests are green now.
+    We use Flask for the API. | The API is documented in Swagger now.
+    We decided to use S3 for uploads. | We raised the upload limit to 50 MB.
+    The API listens on port 8080. | Rename the port variable to PORT.
+    We use Redis for the cache. | Move the cache helper to utils.py.
+    We decided to use Redis for caching. | Increase the cache size to 2 GB.
+    We use Tailwind for styling. | Switch the theme to dark.
+    We use React. | We don't use React Router.
 """
 
 
@@ -145,16 +235,118 @@ def across_sessions(history, first, second):
 
 
 @pytest.mark.parametrize(("old", "new"), lines(REPLACED))
-def test_a_change_of_mind_supersedes(history, old, new):
+def test_a_change_of_mind_supersedes(old, new):
+    before, *after = facts.extract(said(f"> {old}", f"> {new}"))
+    assert (before.text, before.status) == (old, "superseded")
+    assert {fact.status for fact in after} == {"active"}
+
+
+@pytest.mark.parametrize(
+    "new", ["We now deploy from release.", "We renamed master to main.", "Rename master to main."]
+)
+def test_a_later_session_supersedes_too(history, new):
     """R13"""
-    found = across_sessions(history, old, new)
-    assert found.pop(old) == "superseded" and set(found.values()) == {"active"}
+    old = "We deploy from master."
+    assert across_sessions(history, old, new) == {old: "superseded", new: "active"}
     assert old not in brief_in("/shop", history)
 
 
 @pytest.mark.parametrize(("one", "other"), lines(BOTH_HOLD))
-def test_what_can_also_hold_supersedes_nothing(history, one, other):
-    assert across_sessions(history, one, other) == {one: "active", other: "active"}
+def test_what_can_also_hold_supersedes_nothing(one, other):
+    assert current(f"> {one}", f"> {other}") == [one, other]
+
+
+@pytest.mark.parametrize(("known", "news"), lines(OTHER_NEWS))
+def test_other_news_of_a_thing_supersedes_nothing(known, news):
+    assert known in current(f"> {known}", f"> {news}")
+
+
+RULES = """
+    Never commit secrets.
+    Do not add new dependencies without asking.
+    Please write all comments in English.
+    No console.log in committed code.
+    I want every public function to have a docstring.
+    You are not allowed to touch the billing code.
+    Remember that the staging database is shared.
+    All dates should be stored in UTC.
+    Don't ever run rm -rf in this repo.
+    Before you commit, run the tests.
+    We can't break the public API.
+    It is important that we keep backwards compatibility.
+    Use pnpm, not npm.
+    Keep functions under 50 lines.
+    Under no circumstances push to main.
+    Important: the API must stay backwards compatible.
+    Don't touch the generated files in proto/.
+    No new dependencies.
+    Don't use class components.
+    Always handle errors explicitly.
+    Please avoid abbreviations in variable names.
+    We don't allow force pushes.
+    I'd like you to always explain your changes.
+    Make sure every commit builds.
+    Limit lines to 100 characters.
+    When you change a model, add a migration.
+    It must run offline.
+    Don't mock the database in integration tests.
+    Please remember to sign your commits.
+    Do not use pandas, it's too heavy for the lambda.
+    Don't edit this repo's lockfile by hand.
+    My preference is small commits.
+    You should run mypy before finishing.
+    Respond in Spanish from now on.
+    Don't add comments that restate the code.
+    Use f-strings instead of format().
+    Do not rename public functions.
+    Please stop using emojis.
+    Type hints are required everywhere.
+    Don't touch anything in legacy/.
+    I always want tests alongside a fix.
+    Run prettier on every file you change.
+    The solution must not use recursion.
+    Avoid global state.
+    Do not use sudo.
+    It's important to never expose internal ids.
+    Nobody should commit directly to main.
+    Don't ever delete user data.
+    Don't use print for logging.
+    Use the existing logger for all output.
+    Do not introduce breaking changes.
+    Prefer pathlib over os.path.
+    Make sure to run the linter before pushing.
+    Every module needs a README.
+    I don't want any new dependencies.
+    Don't push to main directly.
+    Only edit files under src/.
+    Imports should be sorted.
+    Note: we cannot use GPL libraries.
+    Use British English.
+"""
+
+
+@pytest.mark.parametrize("rule", lines(RULES))
+def test_a_standing_rule_is_a_constraint(rule):
+    (fact,) = facts.extract(said(f"> {rule}"))
+    assert (fact.kind, fact.text) == ("constraint", rule)
+
+
+@pytest.mark.parametrize(
+    ("rule", "importance"),
+    [
+        ("Do not mention the beta.", "medium"),
+        ("We write in British English.", "high"),
+        ("Never mention the beta.", "critical"),
+    ],
+)
+def test_a_rule_beside_a_task_counts_for_less_unless_it_is_general(rule, importance):
+    (fact,) = facts.extract(said(f"> Update the README. {rule}"))
+    assert (fact.text, fact.importance) == (rule, importance)
+
+
+def test_a_sections_title_gives_the_kind():
+    (fact,) = facts.extract(said("## Key decisions\n- UUIDs for order ids\n- One queue a tenant"))
+    assert fact.kind == "decision" and "UUIDs" in fact.text
 
 
 REFUTED = """
@@ -174,11 +366,19 @@ REFUTED = """
     The root cause is the cache. | On closer inspection the cache is fine.
     The root cause is clock skew. | Clock skew was a red herring.
     The failure is caused by the migration. | I checked and the migration is correct, so the fault lies elsewhere.
+    The tests fail because the migration is missing. | The migration exists after all. The test database was stale.
+    The issue is the timezone setting. | The timezone setting checks out. The clock was wrong.
+    The error comes from the CDN. | It turns out the CDN was not involved. Our nginx sent it.
+    The failure is due to the Node version. | The Node version doesn't matter; it fails on all of them.
+    The error is due to a bad token. | The token is valid; the clock is skewed.
 """
 # These do not name what they acquit, so they can only mean the same session.
 RETRACTED = """
     The problem is the connection pool. | My earlier diagnosis was wrong. The disk was full.
     The cause is a memory leak in the worker. | The worker doesn't leak. The real problem is the log buffer.
+    The failure is caused by a stale lockfile. | That wasn't it. The registry was down.
+    The issue is the Redis connection. | Redis is up and responding, so it can't be that.
+    The crash is caused by a null config. | My assumption was wrong. The config is never null.
 """
 STANDING = """
     The root cause was a stale cache. | I fixed it, and the cache works correctly now.
@@ -246,6 +446,53 @@ KINDS = """
     constraint | > Ask me before deleting anything
     constraint | > Only change files in src/
     constraint | > The port is 8081, not 8080
+    decision | > We're going with Postgres because we need transactions.
+    decision | > Let's keep the monolith, microservices are overkill for us.
+    decision | I used a mutex instead of a channel because the section is tiny.
+    decision | > We should use Redis for caching because it is faster.
+    decision | > The decision was made to drop IE11.
+    error_solution | The crash happened because the config was loaded before dotenv.
+    error_solution | To fix the CORS error, add the origin to ALLOWED_ORIGINS.
+    error_solution | > If you get ECONNREFUSED, start the database with docker compose up.
+    error_solution | The memory leak was in the event listener, which was never removed.
+    architecture | > The frontend is a Next.js app and the backend is Django.
+    architecture | > The database is Postgres 16.
+    architecture | Routes are defined in src/routes/index.ts.
+    relationship | `OrderController` uses `PaymentClient` to charge cards.
+    relationship | The mobile app consumes the public REST API.
+    pattern | By convention, test files end in .spec.ts.
+    decision | > Decided to use Celery for background tasks.
+    decision | Chose polling over websockets since the proxy drops idle connections.
+    decision | > Final decision: Postgres.
+    decision | The best approach is to use a queue, because it decouples the services.
+    error_solution | The ImportError was fixed by reinstalling the package.
+    error_solution | I fixed the race condition with a lock around the counter.
+    error_solution | The reason the build failed is that NODE_ENV was unset.
+    architecture | The project uses a hexagonal architecture.
+    architecture | > Our backend is a Rails monolith.
+    architecture | > The production database runs on RDS.
+    relationship | auth.py imports utils.py.
+    pattern | All services follow the repository pattern.
+    decision | > We decided to drop Python 3.7 support.
+    decision | I picked httpx over requests for its async support.
+    decision | I decided against an ORM because the queries are simple.
+    decision | Switched to a streaming parser to keep memory flat.
+    error_solution | The bug was that we compared strings to ints.
+    error_solution | The timeout happens because the pool has only one connection.
+    error_solution | The TypeError is raised because user is None after logout.
+    architecture | The system consists of three services.
+    architecture | The architecture is event-driven.
+    architecture | Payments are processed by Stripe.
+    relationship | The notification service subscribes to the orders topic.
+    decision | > We decided on a monorepo.
+    decision | We chose gRPC for internal calls due to its typed contracts.
+    decision | > We will not use an ORM.
+    error_solution | The login failed because the cookie was missing SameSite.
+    error_solution | The workaround is to pin numpy below 2.
+    architecture | The backend is built with Django and Celery.
+    architecture | Requests are authenticated by a middleware.
+    relationship | `Cart` depends on `PriceService`.
+    pattern | All components use the container/presenter pattern.
 """
 
 
@@ -272,11 +519,82 @@ NO_FACTS = r"""
     > ❯ make lint\nmake: lint failed because the linter is missing, so nothing was checked by default
     > Write a script that always prints the date.
     > Investigate why the import fails when the file is empty, because it should return nothing instead of crashing.
+    > Don't run the tests yet.
+    > Fix the login bug but don't refactor anything.
+    > Don't bother with the docs for this one.
+    > Don't push, I'll review first.
+    > Just look, don't edit.
+    > Rename the variable, but don't change the behaviour.
+    > Don't delete that file, I still need it.
+    > Write a migration for the orders table. Do not run it.
+    > Use the second option.
+    > Keep the old function around for now.
+    > You should see a popup now.
+    > The button should not be red.
+    > Let's use this approach.
+    > Never seen this error before.
+    > Leave the version as is.
+    > Let's go with the first one.
+    > That's wrong, try again.
+    The issue is fixed now.
+    All 42 tests pass, so the change is ready.
+    The problem is that I can't see the file yet.
+    I was thinking of using Redis because it is fast.
+    > Don't do that.
+    > Don't overthink it.
+    > Don't start on the frontend until the API is done.
+    > Use the logs to figure out what happened.
+    > Don't include the test output in your answer.
+    > I never got the email.
+    > The server must be down.
+    > We should look into that later.
+    > No rush on this.
+    > Remember the bug from yesterday?
+    > Let's use the debugger to see what happens.
+    > Tests should pass now.
+    > Avoid the flaky test for now.
+    > The problem is back.
+    The file is stored in my context now.
+    The tests run in 3 seconds.
+    If we go with Redis, we need another server.
+    The error was expected.
+    We discussed switching to Postgres but nothing is final.
+    > We're thinking about moving to Kubernetes.
+    > Don't worry about the warning.
+    > Fix the typo. Don't touch anything else.
+    > I don't like it.
+    > Stop what you're doing.
+    > Use whatever you think is best.
+    > We use up too much memory here.
+    > The request must have timed out.
+    > Let's move to the next task.
+    > No errors in the console.
+    > Always happy to help.
+    > Users are complaining about the login page.
+    > The issue is assigned to Bob.
+    The file is created in the docs folder.
+    I'll use the search tool since I don't know the path.
+    The error is in the output above.
+    I'd go with Redis if latency matters.
+    Note that I haven't run the tests.
+    > Don't push yet.
+    > Use that instead.
+    > Never mind, I found it.
+    > It must be a caching issue.
+    > We are using a lot of memory.
+    > Stop the server.
+    > The problem is that I don't understand the output.
+    > Explain why we chose Postgres.
+    > You should have asked first.
+    The build is running in the background.
+    The tests failed, let me look at why.
+    If the cache is the cause, clearing it will help.
+    The changes are ready for review.
 """
 
 
 @pytest.mark.parametrize("turn", lines(NO_FACTS))
-def test_tasks_logs_and_help_text_are_no_facts(turn):
+def test_tasks_one_off_orders_remarks_and_logs_are_no_facts(turn):
     assert current("> hello", turn) == []
 
 

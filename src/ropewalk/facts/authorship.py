@@ -61,6 +61,8 @@ def why(
 def _lines(path: str, line: int | None) -> list[str]:
     """The file's lines. Without a `line` to ask about, it may be gone."""
     lines = []
+    if os.path.isdir(path):
+        raise InputError(f"{path} is a folder; name a file in it")
     if os.path.isfile(path):
         if os.path.getsize(path) > _MAX_FILE:
             raise InputError(f"{path} is larger than {_MAX_FILE // 10**6} MB")

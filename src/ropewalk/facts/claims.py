@@ -125,7 +125,8 @@ def _undoes(new: Claim, old: Claim) -> bool:
         return False  # Prohibitions add up.
     topic, old_topic = new.topic - LIGHT, old.topic - LIGHT
     related = topic <= old_topic or old_topic <= topic
-    if new.dropped and new.dropped - new.value <= old.value and new.dropped & old.value - new.value:
+    dropped = new.dropped - new.value
+    if dropped & old.value and dropped <= old.terms:
         return related or (not topic & old_topic and "use" not in (new.link, old.link))
     if new.negative:
         return False
@@ -139,7 +140,7 @@ def _undoes(new: Claim, old: Claim) -> bool:
     if ours | theirs <= rivals_of(theirs):
         return topic == old_topic or (related and new.changes)
     if new.changes:
-        apart = {new.link, old.link} & {"be", "from", "with", "after"}
+        apart = {new.link, old.link} & {"be", "from", "with", "after", "every"}
         linked = new.link in (old.link, "become") or not apart
         # "The upload limit" is not "uploads", and a number does not replace a name.
         narrower = topic > old_topic and new.link != old.link

@@ -43,8 +43,8 @@ _ASIDES = (
     r"|(?:decided|agreed|opted|chose) (?:to|that)|ended up|need to|have to) "
 )
 _VERBS = (
-    r"(?:ported|set(?= the)|(?:switch|mov|migrat|chang|upgrad|downgrad|bump|rais|lower|increas|decreas|reduc"
-    r"|renam)(?:e|ed|ing)?)"
+    r"(?:ported|set(?= the)|(?:switch|mov|migrat|chang|upgrad|downgrad|bump|rais|lower"
+    r"|increas|decreas|reduc|renam)(?:e|ed|ing)?)"
 )
 _NAME = r"(?:(?!(?:for|in|to|with|and|now|from) )[^ ,:]+ ){1,4}"
 _IS = r"(?:is|are|was|has been) "
@@ -57,19 +57,21 @@ _REWORDINGS = (
      "use "),
     (rf"^({_NAME})(?:replaces|has replaced) (?P<dropped>{_NAME})", r"use \1"),
     (rf"\brenam\w+ (?!.*\bfrom )(?P<dropped>{_NAME})to ", "use "),
-    (rf"\b(?:abandon|ditch|drop|swap)\w* (?P<dropped>{_NAME})(?:for|in favou?r of) (?=\S+ $)", "use "),
-    (rf"(?:\b(?:decided against|got rid of|moved off|stop\w* using|no longer use|abandon\w*|ditch\w*"
-     rf"|dropp(?:ed|ing))|^forget(?: about)?) (?P<dropped>{_NAME})", ""),
+    (rf"\b(?:abandon|ditch|drop|swap)\w* (?P<dropped>{_NAME})(?:for|in favou?r of) (?=\S+ $)",
+     "use "),
+    (rf"(?:\b(?:decided against|got rid of|ripped out|moved off|stop\w* using|no longer use"
+     rf"|abandon\w*|ditch\w*|dropp(?:ed|ing))|^forget(?: about)?) (?P<dropped>{_NAME})", ""),
     (rf"^(?P<dropped>{_NAME}){_IS}(?:now )?(?:out|gone|deprecated|retired|dead) ", ""),
     (rf"\b{_VERBS} ((?:\S+ ){{0,5}}?)from (?P<dropped>{_NAME})to ", r"\1become "),
     (rf"\b{_VERBS} ((?:\S+ ){{0,5}}?)to ", r"\1become "),
+    (r"^(\S+ )is (?:now )?our ((?:\S+ ){1,3})", r"use \1for \2"),
     (r"^no (?:more )?", "not "),
-    (r"\b(?:(?:go|going|went|stick\w*) (?:with|for|back to)|(?:settled|decided|agreed|standardi\w+|we are) on|chose|picked"
-     r"|prefer|uses|using|doing) ", "use "),
+    (r"\b(?:(?:go|going|went|stick\w*) (?:with|for|back to)|chose|picked|prefer|uses|using|doing"
+     r"|(?:settled|decided|agreed|standardi\w+|we are) on) ", "use "),
     (r"\b(?:is|are) (?:fine|ok|okay|allowed)(?: to)? ", ""),
 )  # fmt: skip
 _BE = prose.word_set("be is are was were called named become")
-_PLACES = prose.word_set("from off to on in at under via with after")
+_PLACES = prose.word_set("from off to on in at under via with after every")
 _ADDING = r"\b(?:also|too\W*$|additionally|as well)"
 _CONDITIONS = prose.word_set("before when whenever if unless until")
 

@@ -75,7 +75,6 @@ _PHRASES = {
     "git": "committed pushed commit commits pr branch staged unstaged merged rebased",
     "docs": "readme docs doc documentation changelog comment comments wording section",
     "tests": "test tests testing",
-    "chore": "import imports unused formatting lint typo rename",
     "minor": "minor nit nits low cosmetic optional harmless fine unrelated",
     "danger": """critical security vulnerability unauthenticated injection credential credentials
         secret secrets data_loss corrupt corruption production""",
@@ -87,8 +86,6 @@ _PHRASES = {
     "hearsay": """coworker_said colleague_said someone_said he_said she_said they_said
         claims_that claims_the claimed""",
     "second_thought": "^_actually ^_wait ^_hmm",
-    "probing": """me_check me_verify me_find me_look me_see me_confirm me_read me_search me_try
-        me_investigate i'll_check i'll_verify i'll_look""",
     "hypothetical": "would wouldn't",
     "cheer": "^_good ^_great ^_perfect ^_excellent ^_ok ^_okay ^_now",
     "self": "i i've i'm i'll my me",

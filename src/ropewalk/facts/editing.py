@@ -55,12 +55,12 @@ def correct(
     return new
 
 
-def supersede(store: "Store", id: str, by: str) -> Fact:
+def supersede(store: "Store", id: str, by: str, project: str | None = None) -> Fact:
     """Put another fact in a fact's place: the one whose id is `by`, or else that text."""
     by = by.strip()
     if len(by) < 4 or by.lower().strip("0123456789abcdef"):
-        return correct(store, id, by or " ")
-    old, new = _one(store, id), _one(store, by)
+        return correct(store, id, by or " ", project=project)
+    old, new = _one(store, id, project), _one(store, by, project)
     if old.id == new.id or old.project != new.project:
         raise InputError("only another fact of the same project can supersede a fact")
     store.notes.delete(NOTES, _key("retired", new))
@@ -119,7 +119,7 @@ def _one(store: "Store", id: str, project: str | None = None) -> Fact:
         found = [fact for fact in found if fact.project == here] or found
     found = [fact for fact in found if fact.id == typed] or found
     if len(found) > 1:
-        raise InputError(f"more than one fact has the id {id}; give all of it, in its project")
+        raise InputError(f"more than one fact has the id {id}; give all of it, and its --project")
     if not found:
         raise InputError(f"no fact has the id {id!r}; `ropewalk facts` lists them")
     return found[0]

@@ -11,7 +11,7 @@ from ropewalk.facts.describing import described
 from ropewalk.facts.diagnoses import verdict_of
 from ropewalk.facts.ledger import Ledger
 from ropewalk.facts.model import LATENT, MAX_CHARS, Fact
-from ropewalk.facts.outright import CHOICE_MARKS, choice_in, outright_kind
+from ropewalk.facts.outright import CHOICE_MARKS, choice_in, outright_kind, titled_kind
 from ropewalk.facts.passages import Passage, passages
 from ropewalk.facts.rating import Weights, rated, shipped_weights
 from ropewalk.facts.statements import Statement, statements
@@ -19,6 +19,7 @@ from ropewalk.facts.statements import Statement, statements
 THRESHOLD = 0.6
 _SURE = 0.8
 _SHORT_MESSAGE, _SHORT_PASSAGE = 800, 250  # In longer ones, an outright form is mostly chance.
+_LEAST_BODY = 15  # Characters under a title.
 _IMPORTANCE_OF_FORCE = {"law": "critical", "rule": "high", "aside": "medium"}
 _KIND_OF_CUE = {
     "diagnosis": "error_solution",
@@ -110,6 +111,8 @@ def _of_agent(said: Statement, weights: Weights) -> Iterator[_Quote]:
         text, rating = passage.text, rated(passage, said, weights)
         is_short = len(said.text) <= _SHORT_MESSAGE and len(text) <= _SHORT_PASSAGE
         kind = outright_kind(text, settled="closing" in said.setting) if is_short else ""
+        if passage.heading and len(text) > len(passage.heading) + _LEAST_BODY:
+            kind = titled_kind(passage.heading) or kind
         if not kind and "chose" in passage.cues and (choice := choice_in(text)):
             kind, text = "decision", text if rating >= THRESHOLD else choice
         if kind or (rating >= THRESHOLD and len(prose.words(text)) > 3):

@@ -37,8 +37,12 @@ def facts(
         choices = ", ".join(KINDS + RECORD_KINDS)
         raise InputError(f"no kind of fact is named {min(unknown)!r}; choose from {choices}")
     allowance = Allowance(seconds)
-    if session is not None:
-        chosen = store.session(session)
+    chosen = None if session is None else store.session(session)
+    only = chosen.project_id if chosen else project
+    projects = _projects(store) if only is None else [only]
+    if seconds is None and store.settings.facts_enabled:
+        caches.read_ahead(store, projects)
+    if chosen:
         found = [
             fact
             for fact in of_sessions(store, chosen.project_id, [chosen], allowance)
@@ -46,9 +50,6 @@ def facts(
             and any(source.session == chosen.id for source in fact.sources)
         ]
     else:
-        projects = _projects(store) if project is None else [project]
-        if seconds is None and store.settings.facts_enabled:
-            caches.read_ahead(store, projects)
         found = [fact for id in projects for fact in _of_project(store, id, allowance)]
     found = [
         fact
@@ -61,7 +62,7 @@ def facts(
     if wanted.intersection(RECORD_KINDS) and store.settings.facts_enabled:
         from ropewalk.facts.recording import recorded_facts
 
-        sessions = store.sessions(project) if session is None else [chosen]
+        sessions = [chosen] if chosen else store.sessions(project)
         found += recorded_facts(store, sessions, wanted)
     return found[:limit]
 

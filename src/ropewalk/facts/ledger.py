@@ -11,6 +11,7 @@ from ropewalk.facts.model import AGENT, IMPORTANCES, LATENT, PERSON, TRUNKS, Fac
 
 _POSTINGS = 120  # The rarest terms are looked up until this many facts were seen.
 _NEIGHBOURS, _LEAST_SHARE = 12, 0.12
+_FEW_TERMS = 12
 _JUST_NOW = 900  # Seconds.
 _T = TypeVar("_T")
 
@@ -84,10 +85,12 @@ class Ledger:
             seen += ids[len(seen) - _POSTINGS :]
             if len(seen) >= _POSTINGS:
                 break
+        # Between two long texts, a term or two in common is chance.
+        least = _LEAST_SHARE if len(reading.terms) > _FEW_TERMS else 0
         shares = [
             (share, id)
             for id, count in Counter(seen).items()
-            if (share := count / self._sizes[id]) > _LEAST_SHARE and id in self.facts
+            if (share := count / self._sizes[id]) > least and id in self.facts
         ]
         shares.sort(key=itemgetter(0), reverse=True)
         return [self.facts[id] for _, id in shares[:_NEIGHBOURS]]

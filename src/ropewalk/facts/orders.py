@@ -43,7 +43,8 @@ _FORMS = Forms(
     # How to treat a whole class of things: "put new components in src/ui".
     manner=[
         (_OPENING, _HOW, rf"(?:{_EACH}(?:\S+ ){{1,3}}|(?!the |an? |my |some )(?:\S+ ){{0,2}}\w+s )"
-         r"(?:in|as|with|under|NAME $|to NAME|NAME times|\w+ly) |.*\b(?:every|each) (?:\w+ ){1,3}$"),
+         r"(?:in|as|with|under|NAME $|to NAME|NAME times|\w+ly) "
+         r"|.*\b(?:every|each) (?:\w+ ){1,3}$"),
     ],
     # These also stand in pasted pages, and count only where the person typed them.
     duty=[
@@ -75,7 +76,8 @@ _FORMS = Forms(
         (rf"{START}(?:in (?:this|our) \w+ )?we (?:now |all )?",
          "use deploy release keep run store put name indent write follow squash require",
          r"(?!(?:into|out|up|getting|seeing) )."),
-        (_OPENING, "use", r"(?!my |what|which|your |the \w+ tool |.*\bto (?:find|give|check|look|see|figure) )."),
+        (_OPENING, "use",
+         r"(?!my |what|which|your |the \w+ tool |.*\bto (?:find|give|check|look|see|figure) )."),
         (_OPENING, "deploy release publish ship branch",
          r"(?:\w+ )?(?:only )?(?:from|off|via|through|with) "),
         (_OPENING, "keep", r"(?!going|working|trying)."),
@@ -97,7 +99,7 @@ _FOR_GOOD = r"\b(?:always|never|from now on|going forward|at all times|under no|
 _IN_GENERAL = r"\b(?:we|our|every|each|all|any|whenever|prefer|this (?:repo|project|code\w*)) "
 _PASSING = (
     # It is limited in time,
-    r"\b(?:for now|yet|right now|(?<!as of )today|while i|until|forget to) ",
+    r"\b(?:for now|yet|right now|(?<!as of )today|while i|until|forget to|spend time) ",
     # or to one task or answer,
     r"\b(?:this|that) (?:one|time|task|change|fix|case|step|commit|page|file|function|part) ",
     r"\b(?:for this (?!repo|project|code)\w+|in your (?:answer|reply|response)) ",

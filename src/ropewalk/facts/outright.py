@@ -4,6 +4,7 @@ People write them, but agents' real sessions hold too few for the model to learn
 """
 
 import re
+from functools import lru_cache
 
 from ropewalk.facts import prose
 from ropewalk.facts.grammar import START, Forms, outline
@@ -16,7 +17,10 @@ _FAULTS = (
 _FAULT = rf"\b(?:{_FAULTS.replace(' ', '|')}|(?<=the )timeout) "
 _WE = r"\b(?:we|i|the team) (?:have |has |had |are |am |just |now |ended up |all )*"
 _WE_WILL = r"\b(?:let's|we will(?: not)?|we should|we are going to) (?:just |now )?"
-_A_THING = r"(?!(?:this|that|it|these|those|the (?:first|second|third|last|other|next|same)) )\S"
+_A_THING = (
+    r"(?!(?:this|that|it|these|those|a lot|too"
+    r"|the (?:first|second|third|last|other|next|same|rest|remaining)) )\S"
+)
 # No verb of looking around, or of going on with the work.
 _NO_STEP = (
     r"(?!.*\b(?:need|have to|see|check|look|try|read|start|wait|search|verify|confirm|inspect|find"
@@ -32,19 +36,21 @@ _IS = rf"{_SUBJECT}(?:is|are) (?:now |all |only )?"
 _WHOLES = "system app application project backend frontend code codebase stack repo database site"
 _PARTS = (
     "service module gateway server worker client layer frontend backend controller app scheduler "
-    "component handler class package library api middleware pipeline"
+    "component handler class package library api middleware pipeline dashboard ui"
 )
 _PART = rf"^(?:the |an? )?(?:\S+ ){{0,2}}(?:NAME|{_PARTS.replace(' ', '|')})s? "
 _WHOLE = rf"^(?:the|our|this) (?:\S+ )?(?:{'|'.join(f'{_WHOLES} {_PARTS}'.split())}) "
 _SETTING = (
     r"^(?:the|our|max\w*|min\w*|default) (?:\S+ ){0,3}(?:branch|port|url|host|domain|limit|timeout"
-    r"|path|version|length|size|count|server|region|bucket|prefix|format|manager|framework|runner|NAME) "
+    r"|path|version|length|size|count|server|region|bucket|prefix|format|manager|framework"
+    r"|runner|NAME) "
 )
 _SOUND = rf"(?!.*(?:{_FAULT}|\b(?:i|my|me|you|your|still|not|but) ))"  # No report of how work goes.
 # Any verb in the third person but those of a progress report, and its object.
 _DOES = (
     r"(?!(?:is|was|has|does|works|looks|seems|needs|passes|builds|compiles|starts|returns|shows"
-    r"|throws|says|keeps|gives|gets|tests|docs|logs|changes|mentions|contains) )\w+[^s]s (?:\S+ ){2}"
+    r"|throws|says|keeps|gives|gets|tests|docs|logs|changes|mentions|contains) )"
+    r"\w+[^s]s (?:\S+ ){2}"
 )
 
 _DECLARED = Forms(
@@ -75,7 +81,8 @@ _DECLARED = Forms(
         (r"(?<!not )(?<!\bi )", "decided agreed opted", "(?:not|to|on|for|that|against) "),
         (r"\bi ", "decided opted", rf"(?:not )?to {_NO_STEP}|(?:on|for|that|against) "),
         (r"", "decision", "(?::|is to|was to|was made) "),
-        (rf"^|{_WE}", "chose chosen choosing picked selected adopted settled ruled standardizing", _A_THING),
+        (rf"^|{_WE}", "chose chosen choosing picked selected adopted settled ruled standardizing",
+         rf"(?!to (?!{_NO_STEP})){_A_THING}"),
         (rf"^|{_WE}|{_WE_WILL}|\bi will ", "go going went stick sticking",
          rf"(?:with|for) {_A_THING}"),
         (rf"^|{_WE}", "switched migrated", rf"(?:\S+ ){{0,3}}(?:to|from) {_NO_STEP}"),
@@ -84,7 +91,7 @@ _DECLARED = Forms(
          "renamed changed raised lowered increased reduced",
          rf"(?!on )(?:\S+ ){{0,4}}?(?:from|to|off) (?!an? new ){_A_THING}"),
         (r"\bwe (?:have |are |just )*",
-         "dropped dropping replaced replacing adopting abandoned ditched using", _A_THING),
+         "dropped dropping replaced replacing adopting abandoned ditched ripped using", _A_THING),
         (_WE_WILL, "use keep stick adopt support store", rf"{_NO_STEP}(?!working){_A_THING}"),
         (r"^(?:the|our) (?:best |simplest |right )?", "plan approach",
          rf"is to .*(?:{_REASON}|\buntil |\binstead |\brather )"),
@@ -92,6 +99,7 @@ _DECLARED = Forms(
         (rf"^(?:{_WE_WILL}|we (?=\w+ed )){_NO_STEP}.*", "because since avoid", "."),
         (r"\bi (?:will|am) ", "use using", rf"(?:an?|NAME) {_NO_STEP}.*{_REASON}"),
         (r"\bi (?:will|am) ", "store storing cache keep", rf"{_NO_STEP}.*{_REASON}"),
+        (r"^", "using", rf"(?:an?|NAME) {_NO_STEP}.*{_REASON}"),
         (rf"^(?:{_WE}|using ){_NO_STEP}.*", "instead rather", rf".*{_REASON}"),
         (r"\bi (?:will|am) ", "use using", rf"{_NO_STEP}.*\b(?:instead of|rather than) "),
     ],
@@ -107,7 +115,8 @@ _DECLARED = Forms(
         (_SUBJECT, "depends depend relies rely", "on "),
         (_SUBJECT, "talks communicates", "(?:to|with) "),
         (_IS, "called used consumed imported triggered", "by "),
-        (_PART, "calls imports extends inherits implements wraps consumes", r"(?!are |were |remain |\w+ed )."),
+        (_PART, "calls imports extends inherits implements wraps consumes",
+         r"(?!are |were |remain |\w+ed )."),
         (_PART, "publishes sends reads writes subscribes", r"(?:\S+ ){0,2}?(?:to|from) "),
         (_PART, "has belongs", "(?:many|to) "),
     ],
@@ -118,6 +127,7 @@ _DECLARED = Forms(
          "(?:for|of|into|as|up) "),
         (r"\b(?:is|are) ", "read-only", ""),
         (_SUBJECT, "lives live listens consists", "(?:in|on|of|under|at) "),
+        (_WHOLE, "has", r"\S+ (?:layers|tiers|parts|services|components|modules) "),
         (r"\bentry ", "point", "is "),
         (r"\bsource of ", "truth", ""),
         (r"\b(?:uses|follows|has) an? (?:\S+ ){1,3}", "architecture", ""),
@@ -150,6 +160,12 @@ _DESCRIBED = Forms(
     ],
 )  # fmt: skip
 
+_TITLES = {
+    "decision": r"(?:key |design |technical |architectur\w+ )*(?:decision|choice)s?(?: made)?",
+    "error_solution": r"root causes?",
+    "architecture": r"architecture(?: overview)?",
+    "pattern": r"conventions",
+}
 # Quick to look for in much text, and seldom said of a passing step.
 CHOICE_MARKS = (
     *("ecided ", "ecision:", " chose ", "settled on", "opted ", "go with", "oing with"),
@@ -158,7 +174,8 @@ CHOICE_MARKS = (
 # A request to look for something, or a report that it is not known yet or does not matter.
 _OPEN = (
     r"^(?:find|explain|describe|show|tell|check|make|fix(?! :)|add|what|why|how|if(?! you )) "
-    r"|\b(?:unknown|unclear|pre-existing|unrelated|not yet|up to you|to be (?:found|determined)) |: $"
+    r"|\b(?:unknown|unclear|pre-existing|unrelated|not yet|up to you|to be (?:found|determined)) "
+    r"|: $"
 )
 
 
@@ -168,6 +185,13 @@ def choice_in(text: str) -> str:
     sentences = prose.sentences(text) if marks else []
     said = (one for one in sentences if any(mark in one for mark in marks))
     return next((one for one in said if outright_kind(one) == "decision"), "")
+
+
+@lru_cache(maxsize=1)  # Passages come a section at a time.
+def titled_kind(heading: str) -> str:
+    """The kind of fact that a section's title announces, or ""."""
+    title = heading.lower().strip("*:0123456789. ")
+    return next((kind for kind, form in _TITLES.items() if re.fullmatch(form, title)), "")
 
 
 def outright_kind(text: str, settled: bool = False) -> str:

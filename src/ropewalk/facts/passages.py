@@ -8,7 +8,6 @@ from ropewalk.facts.cues import DISQUALIFYING, cues_of
 from ropewalk.facts.model import MAX_CHARS
 
 _SHORT = 130  # A shorter block seldom stands alone, so it takes its neighbour in.
-_CATCHING = DISQUALIFYING | {"probing"}  # They cast doubt on the rest of their block.
 # Sections with these titles hold what might be done, or is still to be checked.
 _UNSETTLED = (
     "option",
@@ -23,7 +22,7 @@ _UNSETTLED = (
 
 
 class Passage(NamedTuple):
-    """Statements that follow each other, with the cues in and around them."""
+    """Statements that follow each other, with the cues in them."""
 
     text: str
     cues: frozenset[str]
@@ -61,14 +60,13 @@ def _without_lead_in(passage: Passage) -> Passage:
 
 def _runs(line: str, shape: str, heading: str, without: Container[str]) -> Iterator[Passage | None]:
     """A block's passages, and None for each gap between them."""
-    said = [(sentence, cues_of(sentence)) for sentence in prose.sentences(line)]
-    around = {f"near_{cue}" for _, cues in said for cue in cues & _CATCHING}
-    text, seen = "", set(around)
-    for number, (sentence, cues) in enumerate(said):
+    text, seen = "", frozenset[str]()
+    for number, sentence in enumerate(prose.sentences(line)):
+        cues = cues_of(sentence)
         dropped = sentence in without or not DISQUALIFYING.isdisjoint(cues)
         if text and (dropped or len(text) + len(sentence) >= MAX_CHARS):
-            yield Passage(text, frozenset(seen), shape, heading)
-            text, seen = "", {*around, "later_in_block"}
+            yield Passage(text, seen, shape, heading)
+            text, seen = "", frozenset({"later_in_block"})
         if dropped:
             yield None
             if ("option" in cues and not number) or "hearsay" in cues:
@@ -77,7 +75,7 @@ def _runs(line: str, shape: str, heading: str, without: Container[str]) -> Itera
             text = f"{text} {prose.shortened(sentence, MAX_CHARS)}".lstrip()
             seen |= cues
     if text:
-        yield Passage(text, frozenset(seen), shape, heading)
+        yield Passage(text, seen, shape, heading)
 
 
 def _continues(before: Passage, after: Passage) -> bool:

@@ -30,7 +30,7 @@ class Problem(NamedTuple):
     command: str
     ref: str
     time: float
-    solution: str = ""  # In the agent's words, or else a list of what it did.
+    solution: str = ""  # What the agent said of it, and then what it did.
     files: Sequence[str] = ()
     commands: Sequence[str] = ()  # The last one is the one that succeeded.
     worked: bool = False
@@ -159,7 +159,7 @@ def _solved(
         done.append(f"Ran `{passed.command[:_MAX_COMMAND]}` instead.")
     said = _explanation([step.event.text for step in (*tried, *after)], problem.error)
     return problem._replace(
-        solution=said or " ".join(done),
+        solution=" ".join([said, *done]).strip(),
         files=files,
         commands=[*commands, passed.command[:_MAX_COMMAND]],
         worked=True,

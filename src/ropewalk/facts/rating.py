@@ -18,7 +18,6 @@ WEIGHTS_FILE = os.path.join(os.path.dirname(__file__), "weights.tsv")
 _HEADINGS = {
     "under_cause": "cause|context|problem|why|bug|issue|finding|error|rationale|background",
     "under_fix": "fix|solution|approach|decision|design",
-    "under_checks": "verif|test|check|valid",
 }
 _NAME = re.compile(r"[a-z][A-Z_]|\w/\w|\w\(")
 
@@ -30,7 +29,6 @@ def features(passage: Passage, said: Statement) -> dict[str, float]:
     place = ("bias", f"in_{said.origin}", f"is_{passage.shape}", *_under(passage.heading))
     found = dict.fromkeys((*passage.cues, *said.setting, *place), 1.0)
     found["length"] = math.log((len(plain.encode("utf-8", "replace")) + 20) / 200)
-    found["message_length"] = math.log((len(said.text) + 200) / 2000)
     found["code"] = math.log1p(text.count("`") // 2 or len(_NAME.findall(text)))
     if text.rstrip("*").endswith(":"):
         found["unfinished"] = 1.0

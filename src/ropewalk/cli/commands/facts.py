@@ -14,6 +14,7 @@ from ropewalk import facts
 from ropewalk.cli.arguments import add_listing, add_project, add_team
 from ropewalk.cli.terminal import day, print_json, styled, warn
 from ropewalk.errors import InputError
+from ropewalk.store import Store
 
 _OPERANDS = {"add": "TEXT", "correct": "ID [TEXT]", "supersede": "ID ID|TEXT", "reject": "ID"}
 
@@ -47,40 +48,24 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> None:
     from ropewalk.cli.opening import fresh_archive
 
-    archive = fresh_archive()
-    store = archive.store
-    kinds = [
-        k.strip().lower().replace("-", "_") for given in args.kind or () for k in given.split(",")
-    ]
     if args.team and args.change:
         raise InputError("change a fact in your own archive; the next sync takes it to the team")
+    archive = fresh_archive()
+    store = archive.store
     project = archive.project_id(args.project, args.team)
+    typed = ",".join(args.kind or ()).lower().replace("-", "_")
+    kinds = [kind.strip() for kind in typed.split(",") if kind]
     if args.change:
-        verb, *operands = args.change
-        kind = kinds[-1] if kinds else ""
-        match verb, operands:
-            case "add", [_, *_]:
-                project = project or store.project(".").id
-                text = " ".join(operands)
-                fact = facts.remember(
-                    store, text, kind or "decision", project, args.importance or "high"
-                )
-            case "correct", [id, *words] if words or kind or args.importance:
-                fact = facts.correct(store, id, " ".join(words), kind, args.importance or "")
-            case "supersede", [id, *words] if words:
-                fact = facts.supersede(store, id, " ".join(words))
-            case "reject", [id]:
-                fact = facts.reject(store, id)
-            case _:
-                usage = ", ".join(f"`{verb} {operands}`" for verb, operands in _OPERANDS.items())
-                raise InputError(f"a change to facts is one of {usage}")
+        if args.session:
+            project = store.session(args.session).project_id
+        fact = _change(store, project, args.change, "".join(kinds[-1:]), args.importance or "")
         print_json(fact.as_json()) if args.json else _print(fact)
         return
-    least = facts.IMPORTANCES.index(args.importance or "low")
     if args.team:
         listed = archive.facts(project, args.session, kinds, team=True)
     else:
         listed = facts.facts(store, project, args.session, kinds, history=True)
+    least = facts.IMPORTANCES.index(args.importance or "low")
     found = [
         fact
         for fact in listed
@@ -91,17 +76,36 @@ def run(args: Namespace) -> None:
         warn("facts.enabled is off, so only added facts are listed")
     if args.json:
         print_json([fact.as_json() for fact in found])
-    else:
-        for fact in found:
-            _print(fact)
-        if not found:
-            warn("no facts yet")
+        return
+    names = {id: store.projects.name(id) for id in {fact.project for fact in found}}
+    for fact in found:
+        _print(fact, names[fact.project] if len(names) > 1 else "")
+    if not found:
+        warn("no facts yet")
 
 
-def _print(fact: facts.Fact) -> None:
+def _change(
+    store: Store, project: str | None, change: list[str], kind: str, importance: str
+) -> facts.Fact:
+    match change:
+        case ["add", *words] if words:
+            project = project or store.project(".").id
+            text = " ".join(words)
+            return facts.remember(store, text, kind or "decision", project, importance or "high")
+        case ["correct", id, *words] if words or kind or importance:
+            return facts.correct(store, id, " ".join(words), kind, importance, project)
+        case ["supersede", id, *words] if words:
+            return facts.supersede(store, id, " ".join(words), project)
+        case ["reject", id]:
+            return facts.reject(store, id, project)
+    usage = ", ".join(f"`{verb} {operands}`" for verb, operands in _OPERANDS.items())
+    raise InputError(f"a change to facts is one of {usage}")
+
+
+def _print(fact: facts.Fact, project: str = "") -> None:
     status = f"superseded by {fact.replaced_by}" if fact.replaced_by else fact.status
     sessions = len({source.session for source in fact.sources})
-    origin = [fact.speaker, day(fact.time), fact.branch, fact.ref and f"ref {fact.ref}"]
+    origin = [project, fact.speaker, day(fact.time), fact.branch, fact.ref and f"ref {fact.ref}"]
     origin += [f"in {sessions} sessions"] * (sessions > 1)
     print(
         styled(fact.id, "yellow"),

@@ -10,6 +10,7 @@ from argparse import ArgumentParser, Namespace
 from ropewalk import facts
 from ropewalk.cli.arguments import add_json, add_project
 from ropewalk.cli.terminal import print_json
+from ropewalk.errors import InputError
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -24,6 +25,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> None:
     from ropewalk.cli.opening import fresh_archive
 
+    if args.everywhere and (args.session or args.project):
+        raise InputError("a --global pin cannot also be for one session or project")
     store = fresh_archive().store
     text = " ".join(args.text)
     session = store.session(args.session).id if args.session else ""

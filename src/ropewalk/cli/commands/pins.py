@@ -30,13 +30,17 @@ def run(args: Namespace) -> None:
         warn("nothing is pinned")
     else:
         rows = [
-            (pin.id, _scope(pin), pin.text[:200] + f" ({pin.reason})" * bool(pin.reason))
+            (
+                pin.id,
+                _scope(pin, store.projects.name(pin.project)),
+                pin.text[:200] + f" ({pin.reason})" * bool(pin.reason),
+            )
             for pin in found
         ]
         print_table(("id", "for", "text"), rows)
 
 
-def _scope(pin: facts.Pin) -> str:
+def _scope(pin: facts.Pin, project: str) -> str:
     if pin.session:
         return f"session {pin.session[:8]}"
-    return f"project {pin.project[:8]}" if pin.project else "all projects"
+    return f"project {project or pin.project[:8]}" if pin.project else "all projects"

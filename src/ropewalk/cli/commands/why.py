@@ -11,6 +11,7 @@ from argparse import ArgumentParser, Namespace
 from ropewalk import facts
 from ropewalk.cli.arguments import add_listing
 from ropewalk.cli.terminal import day, print_json, styled, warn
+from ropewalk.facts.prose import shortened
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -34,9 +35,8 @@ def run(args: Namespace) -> None:
         warn(f"no archived session wrote {args.place}")
     for author in found:
         where = f"{day(author.time)}, {author.client}, ref {author.ref}"
-        print(
-            styled(author.session[:8], "yellow"), styled(author.title, "bold"), styled(where, "dim")
-        )
+        title = shortened(author.title, 60)
+        print(styled(author.session[:8], "yellow"), styled(title, "bold"), styled(where, "dim"))
         for name in ("prompt", "reason", "commit"):
             if text := " ".join(getattr(author, name).split()):
-                print(f"  {styled(name + ':', 'dim')} {styled(text[:400])}")
+                print(f"  {styled(name + ':', 'dim')} {styled(shortened(text, 400))}")
