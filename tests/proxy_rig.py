@@ -3,12 +3,16 @@
 import http.client
 import json
 import random
+import socket
+import subprocess
 import threading
+import time
 from collections.abc import Mapping
 from contextlib import contextmanager, suppress
 from functools import lru_cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import pairwise
+from pathlib import Path
 from types import MappingProxyType
 from typing import NamedTuple
 from urllib.parse import urlsplit
@@ -136,6 +140,34 @@ def proxied(upstream, **options):
     """A proxy in this process, for the test's store. Gives its URL."""
     with running(Proxy(Archive(), **options)) as listen:
         yield listen(Upstream(upstream) if isinstance(upstream, str) else upstream)
+
+
+@contextmanager
+def llama_server(prefix, model, options):
+    """llama.cpp, as installed under `prefix`, once it has loaded the model. Gives its URL."""
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    url, program = f"http://127.0.0.1:{port}", Path(prefix, "bin", "llama-server")
+    options = f"--port {port} --parallel 1 --threads 1 --offline {options}"
+    with subprocess.Popen(
+        [program, "--model", model, *options.split()],
+        env={"HOME": str(model.parent), "OMP_NUM_THREADS": "1"},
+        stderr=subprocess.DEVNULL,
+    ) as server:
+        try:
+            while not _is_healthy(url):
+                assert server.poll() is None, "llama.cpp did not start"
+                time.sleep(0.05)
+            yield url
+        finally:
+            server.kill()
+
+
+def _is_healthy(url):
+    with suppress(ConnectionError):
+        return send(url, "/health", method="GET").status == 200
+    return False
 
 
 def opened(url, path="/v1/messages", body=None, headers=None, method="POST"):

@@ -7,7 +7,7 @@ import pytest
 from made_up import Transcript
 from made_up_requests import FORMATS, PIXELS, Talk, check, items, size, source, text_in
 
-from ropewalk.compression import compress
+from ropewalk.compression import Compressor, compress
 from ropewalk.errors import InputError
 from ropewalk.events import FRAME_CLOSE, Action
 
@@ -50,6 +50,15 @@ def test_a_chat_with_no_tools_gets_no_call_and_its_roles_alternate(format):
     assert "aa" not in roles and (format == "responses" or "uu" not in roles)
 
 
+def test_of_old_answers_the_opening_line_stays_longest():
+    talk = Talk("chat")
+    for n, town in enumerate(towns := ("Porto", "Ghent", "Turku", "Basel", "Split", "Lyon") * 2):
+        details = (f"Street {n} {m} is long and has many shops." for m in range(30))
+        talk.prompt(f"Where to on day {n}?").reply("\n".join([f"Go to {town}.", *details]))
+    sent = text_in(compress(talk.prompt("And then?").request, 1000))
+    assert all(f"Go to {town}." in sent for town in towns)
+
+
 def test_the_digest_holds_a_files_newest_text_in_order():
     talk = Talk().prompt("Fix tax_rate in cart.py.")
     talk.read("/shop/cart.py", "def total(cart):\n    tax_rate = 0.1\n    return cart * tax_rate")
@@ -85,6 +94,34 @@ def test_a_huge_result_is_trimmed_around_its_error(format):
     sent = compress(Talk(format).prompt("Build.").run("make", "\n".join(log)).request, 1500)
     result = str(items(sent)[-1])
     assert all(line in result for line in (log[0], log[5000], log[-1], "lines left out"))
+
+
+def test_a_result_on_one_long_line_keeps_its_ends_and_its_error():
+    rows = [{"id": n, "status": "ERROR disk full" if n == 700 else "up"} for n in range(3000)]
+    sent = compress(Talk().prompt("List.").run("curl hosts", json.dumps(rows)).request, 900)
+    assert all(json.dumps(rows[n]) in text_in(sent, "tool") for n in (0, 700, 2999))
+
+
+@pytest.mark.parametrize("budget", [60, 100, 900])
+def test_an_input_that_is_one_text_keeps_its_start_and_its_question(budget):
+    sent = compress({"input": "Read this. " + "It rained all day. " * 900 + "Was it dry?"}, budget)
+    assert sent["input"].startswith("Read this.") and "Was it dry?" in sent["input"]
+    assert size(sent) <= budget
+
+
+@pytest.mark.parametrize("opening", [[], [{"role": "user", "content": "Explain."}]])
+def test_a_conversation_that_ends_with_its_only_reply_keeps_some_of_it(opening):
+    sent = compress([*opening, {"role": "assistant", "content": source("shop", 200)}], 300)
+    assert sent[:-1] == opening and "shop_step199" in sent[-1]["content"]
+
+
+def test_the_old_style_of_function_calls_is_measured_and_trimmed():
+    call = {"name": "save", "arguments": json.dumps({"text": source("shop", 200)})}
+    talk = Talk("chat").prompt("Save.")
+    talk.items.append({"role": "assistant", "content": None, "function_call": call})
+    talk.items.append({"role": "function", "name": "save", "content": "ok"})
+    sent = compress(talk.request, 300)["messages"][-2]["function_call"]
+    assert sent["name"] == "save" and "left out" in json.loads(sent["arguments"])["text"]
 
 
 def test_more_parallel_calls_than_can_be_trimmed_go_into_the_digest():
@@ -205,6 +242,13 @@ def test_the_callers_counter_decides_what_fits():
     assert 8000 < size(sent, len) <= 9000
 
 
+def test_a_summariser_sees_the_prompts_that_the_cut_part_answers():
+    seen = []
+    talk = Talk().prompt("Find the leak.").work(20).reply("Found.").prompt("Now fix it.")
+    compress(talk.request, 3000, summarise=lambda events, _: seen.extend(events) or "")
+    assert [event.text for event in seen if event.kind == "prompt"] == ["Find the leak."]
+
+
 def test_a_summary_joins_the_digest_within_its_allowance():
     def summarise(events, tokens):
         return f"{sum(event.kind == 'call' for event in events)} files were read. " * tokens
@@ -220,6 +264,8 @@ def test_a_summary_joins_the_digest_within_its_allowance():
         ({"model": "m"}, 9, "must have `messages`"),
         ({"messages": 3}, 9, "must be a list"),
         ([{"role": "Model", "content": "x"}], 9, "has the role 'Model'"),
+        ([{"type": "human", "content": "x"}], 9, "integrations.langchain"),
+        ([{"role": "assistant", "content": [{"toolUse": {}}]}], 9, "none of the formats"),
         ([7], 9, "message 0 must be an object"),
         ([{"role": "user", "content": "x"}], 0, "budget must be"),
     ],
@@ -227,6 +273,22 @@ def test_a_summary_joins_the_digest_within_its_allowance():
 def test_bad_input_names_its_cause(given, budget, cause):
     with pytest.raises(InputError, match=cause):
         compress(given, budget)
+
+
+@pytest.mark.parametrize(
+    ("slip", "cause"),
+    [
+        ({"count_tokens": str.split}, "count_tokens must be a function from a text"),
+        ({"tools": [{"name": "bash"}]}, "tool definitions belong in the request"),
+        ({"tools": {"peek": "reed"}}, "one of read, edit"),
+        ({"pins": [3]}, "pins must be texts"),
+    ],
+)
+def test_a_slip_in_the_arguments_shows_before_anything_needs_cutting(slip, cause):
+    with pytest.raises(InputError, match=cause):
+        compress([{"role": "user", "content": "Hello."}], 900, **slip)
+    with pytest.raises(InputError, match=cause):
+        Compressor(900, **slip)
 
 
 def test_the_command_keeps_a_requests_format(cli):

@@ -277,3 +277,16 @@ def test_pinned_tool_output_is_kept_whole_but_not_as_the_persons_words():
     sent = Compressor(6000, archive=archive, session="s")(talk.work(20).request)
     assert "first do this\nthen do that" in text_in(sent, "tool")
     assert "do this" not in text_in(sent, "user")
+
+
+def test_a_new_prompt_is_sent_whole_if_the_window_holds_it():
+    talk, paste = Talk().prompt("Go.").work(6).reply("Done."), source("paste", 1200)
+    sent = Compressor(100_000, trigger=0.1, target=0.04)(talk.prompt(paste).request)
+    assert "quoted data" in text_in(sent) and paste in text_in(sent, "user")
+
+
+def test_ollamas_images_may_be_bytes():
+    talk = Talk("ollama").prompt("Go.").work(20).reply("Done.").prompt("And this?")
+    talk.items[-1]["images"] = [b"\x89PNG"]
+    compressor = Compressor(12_000)
+    assert items(compressor(talk.request))[-1] == talk.items[-1] and compressor.last_report

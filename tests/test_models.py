@@ -185,7 +185,7 @@ def test_the_summary_is_asked_for_once_and_repeated_after_a_restart(server):
     later = Compressor(20_000, archive=Archive(), session="s")(talk.reply("Well.").request)
     assert later["messages"][: len(first["messages"])] == first["messages"]
     (seen,) = server.seen
-    assert "agent: Now part 0." in question(seen) and len(question(seen)) < 4 * 4096
+    assert "\nuser: " in question(seen) and len(question(seen)) < 4 * 4096
 
 
 def test_the_command_and_the_proxy_summarise_too(server, cli, monkeypatch):

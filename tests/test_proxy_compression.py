@@ -384,3 +384,14 @@ def test_prices_have_tiers_long_cache_writes_and_overrides():
     for entry in ("3", "input=nan", "input=-1", "colour=1"):
         with pytest.raises(InputError, match="KIND=PRICE"):
             prices.parse_overrides([entry])
+
+
+def test_only_the_upstream_can_find_a_prompt_too_long_for_an_unknown_model(upstream):
+    agent = Agent("chat", model="my-model")
+    agent.history += [
+        {"role": "assistant", "content": "Show me."},
+        {"role": "user", "content": made_up_output("paste", 600_000)},
+    ]
+    with proxied(upstream.url) as url:
+        agent.send(url)
+    assert upstream.posts[-1].request == agent.request()

@@ -5,16 +5,12 @@ which is part of the test: either its answer is used, or the default is and the 
 """
 
 import json
-import socket
-import subprocess
-import time
-from contextlib import suppress
 from pathlib import Path
 
 import pytest
 from made_up import Transcript
 from made_up_requests import Talk, check, size, source, text_in
-from proxy_rig import send
+from proxy_rig import llama_server
 
 from ropewalk import Archive, compress, curate, llm, log, tokens
 
@@ -67,25 +63,10 @@ def convert(folder, path):
 
 @pytest.fixture(scope="module")
 def url(given, tmp_path_factory):
-    program = Path(given("ROPEWALK_LLAMA_CPP"), "bin", "llama-server")
-    folder = tmp_path_factory.mktemp("llama")
-    convert(Path(given("ROPEWALK_CHAT_MODEL")), model := folder / "model.gguf")
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    options = f"--port {port} --ctx-size {WINDOW} --parallel 1 --threads 1 --temp 0 --offline"
-    command = [program, "--model", model, "--api-key", "made-up", *options.split()]
-    environment = {"HOME": str(folder), "OMP_NUM_THREADS": "1"}
-    with subprocess.Popen(command, env=environment, stderr=subprocess.DEVNULL) as server:
-        try:
-            while server.poll() is None:
-                with suppress(ConnectionError):
-                    if send(f"http://127.0.0.1:{port}", "/health", method="GET").status == 200:
-                        break
-                time.sleep(0.05)
-            yield f"http://127.0.0.1:{port}"
-        finally:
-            server.kill()
+    prefix, model = given("ROPEWALK_LLAMA_CPP"), tmp_path_factory.mktemp("llama") / "model.gguf"
+    convert(Path(given("ROPEWALK_CHAT_MODEL")), model)
+    with llama_server(prefix, model, f"--ctx-size {WINDOW} --temp 0 --api-key made-up") as url:
+        yield url
     model.unlink()
 
 

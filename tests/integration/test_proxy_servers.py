@@ -1,14 +1,12 @@
 """The official SDKs against the mock API, and a real llama.cpp server, through the proxy."""
 
-import socket
 import subprocess
 import sys
 import time
-from contextlib import contextmanager, suppress
-from pathlib import Path
+from contextlib import contextmanager
 
 import pytest
-from proxy_rig import Agent, made_up_output, proxied, send
+from proxy_rig import Agent, llama_server, made_up_output, proxied, send
 
 from ropewalk import log
 from ropewalk.archive import Archive
@@ -131,19 +129,10 @@ def write_tiny_model(path):
 
 @pytest.fixture
 def llama_cpp(given, tmp_path):
-    program = Path(given("ROPEWALK_LLAMA_CPP"), "bin", "llama-server")
-    write_tiny_model(model := tmp_path / "tiny.gguf")
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    options = f"--port {port} --ctx-size {WINDOW} --parallel 1 --threads 1 --chat-template chatml"
-    with process(program, "--model", model, "--offline", *options.split()) as server:
-        while server.poll() is None:
-            with suppress(ConnectionError):
-                if send(f"http://127.0.0.1:{port}", "/health", method="GET").status == 200:
-                    break
-            time.sleep(0.05)
-        yield f"http://127.0.0.1:{port}"
+    prefix, model = given("ROPEWALK_LLAMA_CPP"), tmp_path / "tiny.gguf"
+    write_tiny_model(model)
+    with llama_server(prefix, model, f"--ctx-size {WINDOW} --chat-template chatml") as url:
+        yield url
 
 
 @pytest.mark.parametrize("told", [0, 8 * WINDOW], ids=["asks", "learns from a refusal"])

@@ -2,20 +2,21 @@
 
 import heapq
 from collections.abc import Iterator, Sequence
-from itertools import chain, repeat
+from itertools import count, repeat
 from typing import NamedTuple
 
-from ropewalk.compression.names import Names
+from ropewalk.compression.names import distinct
 from ropewalk.compression.sections import Section
 from ropewalk.compression.worth import Worth
 from ropewalk.tokens import estimate
 
 _GAP_TOKENS, _HEADING_TOKENS, _REF_TOKENS = 1, 3, 9
 _HEADING_SHARE = 0.25  # Of its price, since later choices from the section use it too.
-_SAMPLE = 2000  # Characters that tell how dense a section's text is.
+_SAMPLE = 1000  # Characters that tell how dense a section's text is.
+_NEARLY_BEST = 0.9
 
 # A section, its lines, the names in them, their worth apart from those, and their tokens.
-_Option = tuple[Section, Sequence[int], Names, float, float]
+_Option = tuple[Section, Sequence[int], Sequence[bytes], float, float]
 
 
 class Choice(NamedTuple):
@@ -28,44 +29,46 @@ class Choice(NamedTuple):
 
 def choices(sections: Sequence[Section], worth: Worth, shown: str) -> Iterator[Choice]:
     """The best first. A name counts once, and not at all if `shown` has it."""
-    weights = worth.attention.weights.copy()
+    lexicon = worth.attention.lexicon
+    weights = worth.names.copy()
     weight = weights.__getitem__
-    weights.update(dict.fromkeys(worth.attention.lexicon.in_text(shown), 0.0))
-    titles = dict(
-        zip(sections, worth.attention.lexicon.by_line([s.title for s in sections]), strict=True)
-    )
-    headings = {section: _heading_tokens(section) for section in sections}
-    options = list(_options(sections, worth, shown))
-    taken: dict[Section, set[int]] = {}
+    weights.update(dict.fromkeys(lexicon.in_text(shown), 0.0))
+    in_titles = map(distinct, lexicon.by_line([section.title for section in sections]))
+    # The headings that are still to be paid for: the names in each, and its tokens.
+    headings = {
+        section: (names, _heading_tokens(section))
+        for section, names in zip(sections, in_titles, strict=True)
+    }
 
-    def cost(option: _Option) -> float:
-        """Minus its worth per token, as things now stand."""
+    def merit(option: _Option) -> float:
+        """Its worth per token, as things now stand."""
         section, lines, names, own, tokens = option
-        if section not in taken:
-            tokens += headings[section] * (_HEADING_SHARE if lines else 1)
-            names += titles[section]
-        return -sum(map(weight, dict.fromkeys(names)), own) / tokens
+        if section in headings:
+            in_title, price = headings[section]
+            own = sum(map(weight, in_title), own)
+            tokens += price * _HEADING_SHARE if lines else price
+        return sum(map(weight, names), own) / tokens
 
-    # Worth only falls as names are covered, so an option is priced again only at the top.
-    queue = list(zip(map(cost, options), range(len(options)), strict=True))
+    options = list(_options(sections, worth, shown))
+    queue = [(-merit(option), nth) for nth, option in enumerate(options)]
     heapq.heapify(queue)
+    taken: dict[Section, set[int]] = {}
     while queue:
-        _, nth = heapq.heappop(queue)
-        if not (now := cost(options[nth])):
+        # Worth only falls as names are covered, so an option is priced again only at the top.
+        last, nth = heapq.heappop(queue)
+        if not (now := merit(options[nth])):
             continue
-        if queue and now > queue[0][0]:
-            heapq.heappush(queue, (now, nth))
+        if now < -last * _NEARLY_BEST:
+            heapq.heappush(queue, (-now, nth))
             continue
         section, lines, names, _, tokens = options[nth]
-        before = taken.get(section)
-        if before is None:
-            before = taken[section] = set()
-            tokens += headings[section]
-            names += titles[section]
+        if section in headings:
+            in_title, price = headings.pop(section)
+            names, tokens, taken[section] = (*names, *in_title), tokens + price, set()
         elif lines:
-            tokens *= 1 - len(before.intersection(lines)) / len(lines)
-        before.update(lines)
-        weights.update(dict.fromkeys(names, 0.0))
+            tokens *= 1 - len(taken[section].intersection(lines)) / len(lines)
+        taken[section].update(lines)
+        weights.update(zip(names, repeat(0.0)))
         yield Choice(section, lines, tokens)
 
 
@@ -75,33 +78,36 @@ def _heading_tokens(section: Section) -> int:
 
 def _options(sections: Sequence[Section], worth: Worth, shown: str) -> Iterator[_Option]:
     visible = set(map(str.strip, shown.split("\n")))
-    offered = visible.copy()
-    files: dict[Section, list[Names]] = {}
-    rates: dict[Section, float] = {}
-    for section in reversed(sections):  # Of equal lines, the newest is offered.
-        names = worth.attention.lexicon.by_line(section.lines)
-        sample = "\n".join(section.lines)[:_SAMPLE]
-        rate = rates[section] = estimate(sample) / (len(sample) + 1)
-        if section.file:
-            files[section] = names
-        if section.shown:
-            continue
-        prose = worth.of_lines(section)
-        if section.source == "call":
-            yield section, (), (), worth.of_title(section), 1
-        for at, (line, found, own) in enumerate(zip(section.lines, names, prose, strict=False)):
-            if (found or own) and (bare := line.strip()) not in offered:
-                offered.add(bare)
-                tokens = rate * (len(line) + 1) + _GAP_TOKENS
-                yield section, (at,), found, own * tokens, tokens
+    rates = {section: _tokens_per_character(section) for section in sections if not section.shown}
+    yield from _single_lines(rates, worth, visible.copy())
 
     # Reads of a file can overlap, and then a line belongs to the newest.
     owners: dict[str, dict[str, Section]] = {}
-    for section in sorted(files, key=lambda section: section.entry.at):
+    for section in sorted((one for one in sections if one.file), key=lambda one: one.entry.at):
         owners.setdefault(section.title, {}).update(zip(section.lines, repeat(section)))
-    for section, lines, own in worth.of_blocks(files):
+    for block in worth.blocks:
+        section, lines = block.section, block.lines
         texts, owner = section.lines[lines.start : lines.stop], owners[section.title]
         if any(owner[text] is section and text.strip() not in visible for text in texts):
-            found = tuple(chain.from_iterable(files[section][lines.start : lines.stop]))
             tokens = rates[section] * (sum(map(len, texts)) + len(texts)) + _GAP_TOKENS
-            yield section, lines, found, own * tokens**0.5, tokens
+            yield section, lines, block.names, worth.of_block(block, tokens), tokens
+
+
+def _single_lines(
+    rates: dict[Section, float], worth: Worth, offered: set[str]
+) -> Iterator[_Option]:
+    """Each line that is worth something, and each call's title. Of equal lines, the newest."""
+    for section, rate in reversed(rates.items()):
+        if section.source == "call":
+            yield section, (), (), worth.of_title(section), 1
+        rows = zip(count(), section.lines, worth.by_line[section], worth.of_lines(section))
+        for at, line, names, own in rows:
+            if (names or own) and (bare := line.strip()) not in offered:
+                offered.add(bare)
+                tokens = rate * (len(line) + 1) + _GAP_TOKENS
+                yield section, (at,), distinct(names), own * tokens, tokens
+
+
+def _tokens_per_character(section: Section) -> float:
+    sample = "\n".join(section.lines[:: 1 + len(section.lines) // 30])[:_SAMPLE]
+    return estimate(sample) / (len(sample) + 1)

@@ -7,11 +7,12 @@ from typing import Any, TypeVar
 
 from ropewalk import wire
 from ropewalk.actions import ToolMapper
+from ropewalk.compression import arguments
 from ropewalk.compression.conversation import Conversation, State
 from ropewalk.compression.history import Count
 from ropewalk.compression.keeper import HasStore, keeper_of
-from ropewalk.compression.limits import Limits, limits, positive
-from ropewalk.compression.plan import Plan, with_pins, without_stale_thinking
+from ropewalk.compression.limits import Limits, limits
+from ropewalk.compression.plan import Plan, sealed, with_pins
 from ropewalk.compression.planner import GRADUAL, Outcome, Planner
 from ropewalk.compression.report import Report
 from ropewalk.compression.request import Request, opened
@@ -23,10 +24,8 @@ from ropewalk.compression.wishes import (
     wishes_of,
 )
 from ropewalk.config import Settings
-from ropewalk.errors import InputError
 from ropewalk.events import Session, Usage
 from ropewalk.llm.summary import summariser
-from ropewalk.tokens import estimate
 from ropewalk.wire import Dialect
 
 R = TypeVar("R")
@@ -65,20 +64,19 @@ class Compressor:
         summarise: Summarise | None = None,
         settings: Settings | None = None,
     ) -> None:
-        given = {
-            "trigger": trigger,
-            "target": target,
-            "policy": policy,
-            "min_messages": min_messages,
-            "protected_exchanges": protected_exchanges,
-        }
-        settings = settings or (archive.store.settings if archive else Settings())
-        self._settings = _checked(settings, given)
-        self.window = positive("window", window)
-        self.pins = [pins] if isinstance(pins, str) else list(pins)
+        self._settings = settings = arguments.overriding(
+            settings or (archive.store.settings if archive else Settings()),
+            trigger=trigger,
+            target=target,
+            policy=policy,
+            min_messages=min_messages,
+            protected_exchanges=protected_exchanges,
+        )
+        self.window = arguments.tokens("window", window)
+        self.pins = arguments.pins(pins)
         self.last_report: Report | None = None
         self.sizes = (0, 0)  # Of the last request, and of what was returned for it.
-        self._agent, self._tools = agent, tools
+        self._agent, self._tools = agent, arguments.tools(tools)
         self._summarise = summarise or summariser(
             settings, archive.store if archive else None, session
         )
@@ -87,7 +85,7 @@ class Compressor:
         keeper_for = (
             partial(keeper_of, archive, session, agent=agent, thread=thread) if archive else None
         )
-        self._conversation = Conversation(count_tokens or estimate, keeper_for)
+        self._conversation = Conversation(arguments.counter(count_tokens), keeper_for)
         self._lock = threading.Lock()
         self._sent: Plan | None = None  # None if the last call raised.
         self._sent_tokens = 0
@@ -168,7 +166,8 @@ class Compressor:
         if bulky or current > bounds.hard or (due and not gradual):
             check_budget(history, self._wishes().pins, bounds.window)
             planner = self._planner()
-            budget = bounds.budget(history.size(history.last("assistant") + 1), planner.typed())
+            unseen = history.last("assistant") + 1
+            budget = bounds.budget(history.size(unseen), planner.typed(unseen), planner.typed(0))
             outcome = planner.within(max(budget, planner.least), self._max_bytes)
             if bulky or outcome.size < current:
                 return self._adopt(planner, outcome)
@@ -183,7 +182,7 @@ class Compressor:
         state = conversation.state
         plan = state.accepted
         if plan == refused or not plan.suits(conversation.history):
-            plan = without_stale_thinking(Plan(), conversation.history, state.intact)
+            plan = conversation.stripped()
         self._unrefused = state
         conversation.update(plan=plan, paused=state.paused or refused is not None)
 
@@ -218,7 +217,7 @@ class Compressor:
 
     def _adopt(self, planner: Planner, outcome: Outcome) -> None:
         conversation = self._conversation
-        conversation.update(plan=outcome.plan, paused=False)
+        conversation.update(plan=sealed(outcome.plan, conversation.history), paused=False)
         self.last_report = planner.report(outcome, conversation.state.scale)
         if conversation.keeper:
             conversation.keeper.note(self.last_report)
@@ -229,14 +228,4 @@ class Compressor:
         if state.plan.changes and history.grew and not state.paused:
             plan = with_pins(state.plan, history, self._wishes().pins)
             if plan is not state.plan:
-                self._conversation.update(plan=plan)
-
-
-def _checked(settings: Settings, given: Mapping[str, Any]) -> Settings:
-    chosen = {f"compress_{name}": value for name, value in given.items() if value is not None}
-    for name, value in given.items():
-        if value is not None and name in ("trigger", "target") and not 0 < value <= 1:
-            raise InputError(f"{name} must be above 0 and at most 1, not {value!r}")
-    if given["policy"] not in (None, "cache", "gradual"):
-        raise InputError(f"policy must be cache or gradual, not {given['policy']!r}")
-    return settings._replace(**chosen)
+                self._conversation.update(plan=sealed(plan, history))

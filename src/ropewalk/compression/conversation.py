@@ -1,12 +1,13 @@
 """One conversation's history, and the plan that its requests go out under."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from ropewalk import codec, wire
 from ropewalk.compression.history import Count, History
 from ropewalk.compression.keeper import Keeper
-from ropewalk.compression.plan import Plan, without_stale_thinking
+from ropewalk.compression.plan import Plan, sealed, without_stale_thinking
 from ropewalk.compression.request import Request
 
 _PLANS = ("plan", "accepted")
@@ -28,21 +29,34 @@ class State(NamedTuple):
         return min((plan.intact for plan in plans if plan.intact is not None), default=None)
 
 
+class _Prefix:
+    """What a plan makes of the messages that it covers, measured once."""
+
+    def __init__(self, plan: Plan, history: History) -> None:
+        self.plan = plan
+        self._items = plan.apply(history.dialect, history.items(plan.covered))
+        self.tokens = history.size_of(self._items)
+
+    @cached_property
+    def bytes(self) -> int:
+        return len(codec.dumps(self._items))
+
+
 class Conversation:
     def __init__(self, count: Count, keeper_for: Callable[[History], Keeper] | None) -> None:
         self.history = History(wire.named("chat"), count)
         self.state = State()
         self.keeper: Keeper | None = None
         self.growth = 0.0  # The tokens that a turn has lately added.
-        self._keeper_for = keeper_for
+        self._count, self._keeper_for = count, keeper_for
         self._originals: list[Any] = []
         self._held = Plan()  # The plan that the last request came in under.
-        self._prefix: tuple[Plan, int, int] | None = None  # A plan, its tokens and its bytes.
+        self._prefix: _Prefix | None = None
 
     def follow(self, request: Request) -> None:
         """Take the next request: the whole history, or our last output with turns added."""
         if request.dialect is not self.history.dialect:
-            old, self.history = self.history, History(request.dialect, self.history.count)
+            old, self.history = self.history, History(request.dialect, self._count)
             self.history.follow({}, old.items())
         history, plan = self.history, self.state.plan
         restored = plan.undo(history, request.items)
@@ -61,7 +75,7 @@ class Conversation:
             if shared > plan.covered:
                 return
         if not self.state.plan.suits(history):
-            stripped = without_stale_thinking(Plan(), history, self.state.intact)
+            stripped = self.stripped()
             self.update(plan=stripped, accepted=stripped, paused=False)
 
     def update(self, **changes: Any) -> None:
@@ -71,13 +85,17 @@ class Conversation:
             fields = self.state._asdict()
             self.keeper.save(fields | {name: fields[name].to_json() for name in _PLANS})
 
+    def stripped(self) -> Plan:
+        """The plan that sends the original, less any thinking made under a rewritten prefix."""
+        return sealed(without_stale_thinking(Plan(), self.history, self.state.intact), self.history)
+
     def tokens(self) -> int:
         """The size of the request under the plan."""
-        return self.history.fixed + self._measured()[0] + self.history.size(self.state.plan.covered)
+        return self.history.fixed + self._sent().tokens + self.history.size(self.state.plan.covered)
 
     def weight(self) -> int:
         """The bytes of its messages."""
-        return self._measured()[1] + self.history.weight(self.state.plan.covered)
+        return self._sent().bytes + self.history.weight(self.state.plan.covered)
 
     def outgoing(self, request: Request) -> Any:
         """The last request under the plan."""
@@ -95,9 +113,7 @@ class Conversation:
         plans = {name: Plan.from_json(stored[name]) for name in _PLANS if name in stored}
         self.keeper, self.state = keeper, State(**stored | plans)
 
-    def _measured(self) -> tuple[int, int]:
-        history, plan = self.history, self.state.plan
-        if not self._prefix or self._prefix[0] is not plan:
-            sent = plan.apply(history.dialect, history.items(plan.covered))
-            self._prefix = (plan, history.size_of(sent), len(codec.dumps(sent)))
-        return self._prefix[1:]
+    def _sent(self) -> _Prefix:
+        if not self._prefix or self._prefix.plan is not self.state.plan:
+            self._prefix = _Prefix(self.state.plan, self.history)
+        return self._prefix

@@ -8,11 +8,11 @@ from ropewalk.compression import knowledge
 from ropewalk.compression.attention import Attention
 from ropewalk.compression.choose import Choice, choices
 from ropewalk.compression.history import Count
+from ropewalk.compression.lines import GAP, with_gaps
 from ropewalk.compression.plan import Plan, size
 from ropewalk.compression.record import Record
 from ropewalk.compression.report import Level, sends_whole
 from ropewalk.compression.sections import HEADING, Section, sections
-from ropewalk.compression.trim import GAP, with_gaps
 from ropewalk.compression.wishes import Wishes
 from ropewalk.compression.worth import Worth
 from ropewalk.events import framed
@@ -39,7 +39,7 @@ def digest_for(record: Record, plan: Plan, budget: int, wishes: Wishes) -> tuple
     blocks = knowledge.blocks(record, gone, room, shown, wishes)
     start = _opening(bool(record.session), blocks)
     found = sections(record, gone)
-    worth = Worth(Attention(record, gone), room, wishes.keep_replies)
+    worth = Worth(Attention(record), found, room, wishes.keep_replies)
     ranked = choices(found, worth, shown)
     text = _fitted(start, found, ranked, room, history.count, record.quotable)
     replies = (line for one in found if one.source == "reply" for line in one.lines)
@@ -128,7 +128,7 @@ def _quotes(sections: Sequence[Section], chosen: dict[Section, set[int]]) -> lis
 
 def _excerpt(section: Section, kept: set[int]) -> list[str]:
     split = section.output
-    lines = list(with_gaps(section.lines[split:], {at - split for at in kept if at >= split}))
+    lines = with_gaps(section.lines[split:], {at - split for at in kept if at >= split})
     if section.file:  # The heading says that these are only parts.
         return lines[lines[0] == GAP : len(lines) - (lines[-1] == GAP)]
     if not split:

@@ -16,7 +16,7 @@ class Stretch:
     entry: Entry  # The call that showed it.
 
 
-@dataclass
+@dataclass(eq=False)
 class File:
     path: str
     stretches: list[Stretch] = field(default_factory=list)  # Oldest first; they may overlap.

@@ -1,6 +1,7 @@
 """The conversation as it was last seen, measured once and then only compared."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
 from hashlib import sha256
 from itertools import chain
 from typing import Any, NamedTuple
@@ -14,6 +15,7 @@ from ropewalk.wire.dialect import ROLES, Role
 Count = Callable[[str], int]
 Place = tuple[int, int]  # A message, and a part of it.
 MESSAGE_TOKENS = 4  # The role and the delimiters around a message.
+_REMEMBERED = 256  # Texts whose size is kept: a digest is measured again with each plan.
 
 
 class Message(NamedTuple):
@@ -31,7 +33,7 @@ class History:
 
     def __init__(self, dialect: Dialect, count: Count) -> None:
         self.dialect = dialect
-        self.count = count
+        self.count = lru_cache(_REMEMBERED)(count)
         self.messages: list[Message] = []
         self.fixed = 0  # The tokens of the instructions and tools outside the messages.
         self.grew = False  # Whether the last request added messages...

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from ropewalk import actions, facts, working
-from ropewalk.compression.record import Entry, Record
+from ropewalk.compression.record import TYPED, Entry, Record
 from ropewalk.compression.sections import HEADING, STATE
 from ropewalk.compression.wishes import Wishes
 from ropewalk.events import Event
@@ -35,7 +35,7 @@ def blocks(
     )
     if wishes.summarise:
         tokens = int(room * _SUMMARY_SHARE)
-        summary = wishes.summarise([entry.event for entry in gone], tokens).strip()
+        summary = wishes.summarise(_to_summarise(record, gone), tokens).strip()
         while summary and (size := count(summary)) > tokens:
             summary = summary[: len(summary) * tokens // size].rpartition(" ")[0]
         found["A model's summary"] = summary
@@ -43,6 +43,16 @@ def blocks(
         f"{HEADING}{title}\n" + text.replace(f"\n{HEADING}", f"\n {HEADING}")
         for title, text in found.items()
         if text
+    ]
+
+
+def _to_summarise(record: Record, gone: Sequence[Entry]) -> list[Event]:
+    """What is cut, with the prompts that it answered, without which it makes no sense."""
+    going, end = {entry.event.id for entry in gone}, gone[-1].at if gone else -1
+    return [
+        entry.event
+        for entry in record.entries
+        if entry.event.id in going or (entry.event.kind in TYPED and entry.at <= end)
     ]
 
 

@@ -2,8 +2,6 @@
 
 from typing import NamedTuple
 
-from ropewalk.errors import InputError
-
 _MOST_PREDICTED = 0.1  # Of the window. One huge turn does not foretell another.
 
 
@@ -16,26 +14,23 @@ class Limits(NamedTuple):
     target: int
     fixed: int
 
-    def budget(self, fresh: int, typed: int) -> int:
-        """The target, with some more room if results that the model has yet to see, or the
-        person's words, would crowd out the rest."""
+    def budget(self, fresh: int, asked: int, typed: int) -> int:
+        """The target, or more if what the model has yet to see would crowd out the rest.
+
+        `fresh` is all of that, and `asked` the person's part of it. `typed` is all their words.
+        """
         crowding = max(fresh - self.target // 4, 0) + max(typed - self.target // 2, 0)
         spare = self.trigger - self.target
         budget = self.target + min(crowding, spare * 2 // 5)
-        # A result that is trimmed before it was seen is only asked for again.
+        # A result that is trimmed unseen is only asked for again, and a prompt is simply lost.
         whole = fresh + (self.target + self.fixed) // 2
+        if 2 * asked > fresh:
+            return max(budget, whole if whole <= self.hard else self.trigger)
         return max(budget, whole) if fresh <= spare * 3 // 4 else budget
 
     def predicted(self, growth: float) -> int:
         """How much the next turn is likely to add."""
         return int(min(growth, self.window * _MOST_PREDICTED, (self.trigger - self.target) / 4))
-
-
-def positive(name: str, tokens: object) -> int:
-    """A caller's number of tokens, checked."""
-    if isinstance(tokens, bool) or not isinstance(tokens, int | float) or not 1 <= tokens < 1e12:
-        raise InputError(f"{name} must be a number of tokens above 0, not {tokens!r}")
-    return int(tokens)
 
 
 def limits(window: float, trigger: float, target: float, reply: float, fixed: int) -> Limits:

@@ -4,16 +4,15 @@ from collections.abc import Mapping, Sequence
 from typing import TypeVar
 
 from ropewalk.actions import ToolMapper
+from ropewalk.compression import arguments
 from ropewalk.compression.history import Count, History
 from ropewalk.compression.keeper import HasStore, keeper_of
-from ropewalk.compression.limits import positive
 from ropewalk.compression.planner import Planner
 from ropewalk.compression.request import opened
 from ropewalk.compression.wishes import Summarise, check_budget, wishes_of
 from ropewalk.config import Settings
 from ropewalk.events import Session
 from ropewalk.llm.summary import summariser
-from ropewalk.tokens import estimate
 from ropewalk.wire import Dialect
 
 R = TypeVar("R")
@@ -38,9 +37,10 @@ def compress(
     `tools` maps your own tools to Actions. With an archive, what is dropped stays there.
     Raises BudgetError if the system prompt, tools and pins alone are over the budget.
     """
-    budget = positive("budget", budget)
+    budget = arguments.tokens("budget", budget)
+    pins, tools = arguments.pins(pins), arguments.tools(tools)
     taken = opened(request, dialect)
-    history = History(taken.dialect, count_tokens or estimate)
+    history = History(taken.dialect, arguments.counter(count_tokens))
     history.follow(taken.body, taken.items)
     if not taken.items or history.total() <= budget:
         return request

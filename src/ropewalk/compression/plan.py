@@ -121,7 +121,7 @@ def without_stale_thinking(plan: Plan, history: History, intact: int | None) -> 
         if part.kind == "thinking"
     }
     plan = plan._replace(edits={**plan.edits, **stale})
-    return _sealed(plan._replace(intact=first), history) if plan.changes else Plan()
+    return plan._replace(intact=first) if plan.changes else Plan()
 
 
 def with_pins(plan: Plan, history: History, pins: Sequence[str]) -> Plan:
@@ -135,12 +135,13 @@ def with_pins(plan: Plan, history: History, pins: Sequence[str]) -> Plan:
         return plan
     if any(part.kind == "opaque" for part in history.messages[at].parts):
         return plan  # It may have to come last.
-    noted = plan._replace(notes=[*plan.notes, (at, pinned_text(new))], pins=[*plan.pins, *new])
-    return _sealed(noted, history)
+    return plan._replace(notes=[*plan.notes, (at, pinned_text(new))], pins=[*plan.pins, *new])
 
 
-def _sealed(plan: Plan, history: History) -> Plan:
+def sealed(plan: Plan, history: History) -> Plan:
     """Tie a plan to the messages that it depends on, and to no later ones: those may fork."""
+    if not plan.changes:
+        return plan
     last = max([plan.cut, *(at for at, _ in plan.edits), *(at for at, _ in plan.notes)])
     covered = min(last + 1, len(history.messages))
     return plan._replace(covered=covered, fingerprint=history.fingerprint(covered))

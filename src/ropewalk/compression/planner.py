@@ -73,10 +73,11 @@ class Planner:
                     outcome = heavy
         return outcome if current - outcome.size >= window * _LEAST_SAVING else None
 
-    def typed(self) -> int:
-        """The tokens of the person's words and the project's instructions."""
+    def typed(self, start: int) -> int:
+        """The tokens of the person's words and the project's instructions, from a message on."""
         spoken = said(self._record)
-        return sum(map(self._history.part_size, [*spoken.typed, *spoken.opening]))
+        places = (place for place in (*spoken.typed, *spoken.opening) if place[0] >= start)
+        return sum(map(self._history.part_size, places))
 
     def report(self, outcome: Outcome, scale: float = 1.0) -> Report:
         before = round(scale * self._history.total())
@@ -91,7 +92,7 @@ class Planner:
 
     def _light(self) -> Outcome:
         history, wishes = self._history, self._wishes
-        protected = cuts(history, True)[-max(wishes.exchanges, 1) :]
+        protected = cuts(history, "assistant")[-max(wishes.exchanges, 1) :]
         plan = light(self._record, protected[0] if protected else 0)
         plan = with_pins(plan, history, wishes.pins)
         return self._outcome(without_stale_thinking(plan, history, wishes.intact), "light")

@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 from ropewalk.actions import user_text
 from ropewalk.compression.history import Place
-from ropewalk.compression.record import PERSON, Record
+from ropewalk.compression.record import TYPED, Record
 from ropewalk.compression.trim import fair_share, squeezed
 from ropewalk.compression.wishes import PINS_HEADING
 from ropewalk.events import unframed
 
 _SHORTEST = 48  # Tokens; less than this says too little to be worth keeping.
-_NEWEST_SHARE = 0.6
+_NEWEST_SHARE, _WHOLE_NEWEST_SHARE = 0.6, 0.95  # If it has to shrink, and if that spares it.
 
 
 class Kept(NamedTuple):
@@ -39,7 +39,7 @@ def said(record: Record) -> Said:
             found.others.append(place)
             continue
         kind, words = user_text(part.text)
-        if kind in PERSON or kind == "interrupt":
+        if kind in TYPED or kind == "interrupt":
             found.typed[place] = words if kind == "prompt" else part.text
         elif place[0] < opening and words:
             found.opening.append(place)
@@ -59,7 +59,8 @@ def fit_prompts(record: Record, typed: dict[Place, str], room: int, recent: int)
     repeats = {typed[place]: place for place in typed}
     older = [place for place in older if repeats[typed[place]] == place or place[0] >= recent]
     spare = max(int(room * _NEWEST_SHARE), room - sum(sizes[place] for place in older))
-    allowed = {newest: min(sizes[newest], spare)}
+    whole = sizes[newest] <= room * _WHOLE_NEWEST_SHARE
+    allowed = {newest: sizes[newest] if whole else min(sizes[newest], spare)}
     while older and older[-1][0] >= recent and sum(allowed.values()) + sizes[older[-1]] <= spare:
         place = older.pop()
         allowed[place] = sizes[place]

@@ -1,14 +1,14 @@
 """The recent tier: the last exchanges, verbatim where they fit."""
 
-import re
 from collections.abc import Collection
 from typing import NamedTuple
 
 from ropewalk.compression.history import MESSAGE_TOKENS, History, Place
 from ropewalk.compression.record import DIGEST_TOOL, Record
-from ropewalk.compression.trim import fair_share, shortened
+from ropewalk.compression.trim import LONG_WORD, fair_share, shortened
 from ropewalk.events import FRAME_OPEN
 from ropewalk.wire import Part
+from ropewalk.wire.dialect import Role
 
 _CLOSE = 3  # So many exchanges are worth trimming to keep; older ones stay only if they are small.
 _OLDER_SHARE = 0.3
@@ -23,8 +23,8 @@ class Recent(NamedTuple):
     size: int
 
 
-def cuts(history: History, in_call: bool) -> list[int]:
-    """Where the kept messages may start: with a turn, and between no call and its result.
+def cuts(history: History, role: Role) -> list[int]:
+    """Where the kept messages may start: with a turn of `role`, and between no call and its result.
 
     The digest ends in a tool's result or in a reply, so the turn after it is the other side's.
     """
@@ -41,7 +41,6 @@ def cuts(history: History, in_call: bool) -> list[int]:
         elif part.id:
             joined[first[part.id] + 1] += 1
             joined[at + 1] -= 1
-    role = "assistant" if in_call else "user"
     found, open_calls, before = [], 0, ""
     for at, message in enumerate(history.messages):
         open_calls += joined[at]
@@ -102,4 +101,4 @@ def _sizes(history: History, start: int, stop: int, paid: Collection[Place]) -> 
 def _focus(history: History, cut: int) -> frozenset[str]:
     """The long words of what was said and asked around an exchange."""
     texts = [part.text[:2000] for _, part in history.parts(max(cut - 1, 0)) if part.role != "tool"]
-    return frozenset(re.findall(r"\w{7,}", " ".join(texts)))
+    return frozenset(LONG_WORD.findall(" ".join(texts)))

@@ -10,7 +10,7 @@ from ropewalk.events import FRAME_OPEN, Action, Event, joined, ref_of
 from ropewalk.redact import redact, redact_value
 
 DIGEST_TOOL = "ropewalk_digest"
-PERSON = ("prompt", "task", "command")
+TYPED = ("prompt", "task", "command")
 
 
 class Entry(NamedTuple):

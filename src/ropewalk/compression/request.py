@@ -17,7 +17,7 @@ class Request(NamedTuple):
     def with_items(self, items: list[Any]) -> Any:
         if isinstance(self.given, list | tuple):
             return items if isinstance(self.given, list) else tuple(items)
-        body = self.body | {self.dialect.key: items}
+        body = self.dialect.with_items(self.body, items)
         if hasattr(self.given, "model_dump"):
             return type(self.given).model_validate(body)
         return body

@@ -8,15 +8,14 @@ from typing import Literal
 
 from ropewalk import actions
 from ropewalk.compression.files import File, known_files, only_reads
-from ropewalk.compression.record import DIGEST_TOOL, PERSON, Entry, Record
-from ropewalk.compression.trim import GAP
+from ropewalk.compression.lines import GAP, PIECE, quotable
+from ropewalk.compression.record import DIGEST_TOOL, TYPED, Entry, Record
 from ropewalk.events import FRAME_CLOSE, FRAME_OPEN, Action, strings
 
 HEADING = "§ "
 STATE = "Working state"
 Source = Literal["person", "reply", "thinking", "notice", "call", "file", "digest"]
 
-_LONG_LINE, _PIECE = 900, 300
 _TITLE_LENGTH, _PROMPT_START = 240, 32
 _SPEAKERS: dict[str, tuple[Source, str]] = {
     "reply": ("reply", "You said"),
@@ -24,7 +23,7 @@ _SPEAKERS: dict[str, tuple[Source, str]] = {
     "summary": ("reply", "Summary of still earlier work"),
     "notice": ("notice", "The client added"),
     "result": ("call", "Tool output"),
-    **dict.fromkeys(PERSON, ("person", "From a longer message of the user's")),
+    **dict.fromkeys(TYPED, ("person", "From a longer message of the user's")),
 }
 
 
@@ -51,11 +50,12 @@ def sections(record: Record, wanted: Sequence[Entry]) -> list[Section]:
             digest = record.history.part(entry.result).text if entry.result else event.text
             found += _of_digest(digest, entry)
         elif event.kind == "call":
-            found.append(_of_call(entry))
+            if not _only_ticks_off(entry):
+                found.append(_of_call(entry))
         elif event.kind in _SPEAKERS and (lines := _lines(_without_refrains(event.text))):
             source, title = _SPEAKERS[event.kind]
             found.append(Section(source, title, lines, entry, ref=event.ref))
-    prompts = [entry for entry in record.entries if entry.event.kind in PERSON][1:]
+    prompts = [entry for entry in record.entries if entry.event.kind in TYPED][1:]
     for section in found:
         if nth := bisect_left(prompts, section.entry.at, key=lambda prompt: prompt.at):
             words = " ".join(prompts[nth - 1].event.text[:200].split())
@@ -63,13 +63,19 @@ def sections(record: Record, wanted: Sequence[Entry]) -> list[Section]:
     gone = {entry.event.id for entry in wanted}
     for file in sorted(known_files(record.entries), key=lambda file: file.touched):
         for stretch in sorted(file.stretches, key=lambda one: one.line or math.inf):
-            lines, ref = _whole_lines(stretch.text), stretch.entry.event.ref
+            lines, ref = quotable(stretch.text.split("\n")), stretch.entry.event.ref
             title = f"Parts of {file.path}"
             shown = stretch.entry.event.id not in gone
             found.append(
                 Section("file", title, lines, stretch.entry, 0, file, ref, stretch.line, shown)
             )
     return [section for section in found if section.title]
+
+
+def _only_ticks_off(entry: Entry) -> bool:
+    """Whether a call only changes a todo's status, which the working state shows."""
+    todos = [todo for action in entry.actions for todo in action.todos]
+    return bool(todos) and not any(todo.text for todo in todos)
 
 
 def _of_call(entry: Entry) -> Section:
@@ -117,7 +123,7 @@ def _without_refrains(text: str) -> str:
     """A line that mostly repeats itself becomes its different sentences, a line each."""
     lines = text.split("\n")
     for at, line in enumerate(lines):
-        if len(line) > _PIECE:
+        if len(line) > PIECE:
             said = line.strip().replace(". ", ".\n").split("\n")
             if 2 * len(different := dict.fromkeys(said)) < len(said):
                 lines[at] = "\n".join(different)
@@ -126,22 +132,4 @@ def _without_refrains(text: str) -> str:
 
 def _lines(text: str) -> list[str]:
     """Without indentation or empty lines."""
-    return [line for line in map(str.strip, _whole_lines(text)) if line]
-
-
-def _whole_lines(text: str) -> list[str]:
-    """A line that is too long to quote comes in marked pieces."""
-    lines = text.split("\n")
-    if max(map(len, lines)) <= _LONG_LINE:
-        return lines
-    return [piece for line in lines for piece in _pieces(line)]
-
-
-def _pieces(line: str) -> Iterator[str]:
-    at = 0
-    while len(line) > _LONG_LINE and len(line) - at > _PIECE:
-        end = at + _PIECE
-        end = max(line.rfind(mark, at + _PIECE // 2, end) for mark in " ,") + 1 or end
-        yield GAP * (at > 0) + line[at:end] + GAP
-        at = end
-    yield GAP * (at > 0) + line[at:]
+    return quotable(list(filter(None, map(str.strip, text.split("\n")))))

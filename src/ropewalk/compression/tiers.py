@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from ropewalk.compression.carried import carried
 from ropewalk.compression.digest import LEAST_DIGEST, digest_for
 from ropewalk.compression.history import MESSAGE_TOKENS, History, Place
+from ropewalk.compression.lines import GAP
 from ropewalk.compression.plan import Edits, Plan, size, with_pins, without_stale_thinking
 from ropewalk.compression.prompts import said
 from ropewalk.compression.recent import cuts
 from ropewalk.compression.record import Record
 from ropewalk.compression.report import Level
-from ropewalk.compression.trim import GAP, shortened
+from ropewalk.compression.trim import shortened
 from ropewalk.compression.verbatim import verbatim
 from ropewalk.compression.wishes import Wishes, check_budget, least, pinned_text
 
@@ -25,19 +26,19 @@ def tiered(record: Record, budget: int, wishes: Wishes) -> tuple[Plan, Level]:
     room = budget - least(history, wishes.pins) - 4
     while room > 2 * MESSAGE_TOKENS:
         plan, level = _shared(record, room, budget, wishes)
-        if plan and (over := size(plan, history) - budget) <= 0:
+        if (over := size(plan, history) - budget) <= 0:
             return plan, level
-        room = min(room - over, room * 9 // 10) if plan else 0
+        room = min(room - over, room * 9 // 10)
     return _bare(record, budget, wishes), "emergency"
 
 
-def _shared(record: Record, room: int, budget: int, wishes: Wishes) -> tuple[Plan | None, Level]:
+def _shared(record: Record, room: int, budget: int, wishes: Wishes) -> tuple[Plan, Level]:
     """The plan for one guess at the room. The digest gets whatever the budget then has left."""
     history = record.history
     in_call = any(part.kind == "call" or part.role == "tool" for _, part in history.parts())
-    starts = cuts(history, in_call)[-max(wishes.exchanges, 1) :]
+    starts = cuts(history, "assistant" if in_call else "user")[-max(wishes.exchanges, 1) :]
     if not starts and not in_call and history.messages[-1].role == "assistant":
-        return None, "emergency"
+        starts = cuts(history, "assistant")[-1:]  # It ends with its only reply.
     if (quoted := sum(map(history.count, wishes.quoted_pins))) + LEAST_DIGEST > room * 0.8:
         wishes, quoted = wishes._replace(quoted_pins=()), 0
     texts, recent, room = verbatim(record, starts, room - quoted, wishes)

@@ -2,19 +2,16 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any
 
 from ropewalk.compression.history import Count, Place
+from ropewalk.compression.lines import TROUBLE, quotable, with_gaps
 from ropewalk.compression.record import Record
 from ropewalk.wire.blocks import as_json
 
-GAP = "…"
-TROUBLE = re.compile(
-    r"\b(?:[Ee]rror|ERROR|FAIL|[Ff]ail(?:ed|ure)|[Ff]atal|FATAL|panic|Traceback|denied|not found)"
-    r"|Error\b|Exception\b"
-)
+LONG_WORD = re.compile(r"\w{7,}")
 _EDGE_LINES = 3
 _TRIES = 8
 _NO_ATTACHMENT = "[attachment left out]"
@@ -71,7 +68,8 @@ def left_out(what: str, ref: str) -> str:
 
 def excerpt(text: str, length: int, ref: str = "", focus: frozenset[str] = frozenset()) -> str:
     """About `length` characters of the text: its ends, its errors, its lines about `focus`."""
-    lines = text.split("\n")
+    whole = text.split("\n")
+    lines = quotable(whole)
     room = length - len(left_out(f"{len(lines)} of {len(lines)} lines", ref))
     kept: set[int] = set()
     spent = 0
@@ -81,31 +79,26 @@ def excerpt(text: str, length: int, ref: str = "", focus: frozenset[str] = froze
             spent += cost
         elif room - spent < 40:
             break
-    if spent < room // 2 or not kept:  # Its lines are too long to choose among.
+    lost_an_end = lines is not whole and not kept.issuperset((0, len(lines) - 1))
+    if spent < room // 2 or not kept or lost_an_end:  # There is too little room to choose.
         head, tail = text[: max(room, 0) * 2 // 3], text[len(text) - max(room, 0) // 3 :]
         return head + left_out(f"{len(text) - len(head) - len(tail)} characters", ref) + tail
-    note = left_out(f"{len(lines) - len(kept)} of {len(lines)} lines", ref)
-    return "\n".join([*with_gaps(lines, kept), note])
-
-
-def with_gaps(lines: Sequence[str], kept: set[int]) -> Iterator[str]:
-    """The kept lines in their order, with a mark wherever others were."""
-    expected = 0
-    for at in sorted(kept):
-        if at > expected:
-            yield GAP
-        yield lines[at]
-        expected = at + 1
-    if expected < len(lines):
-        yield GAP
+    if lines is whole:
+        missing = f"{len(lines) - len(kept)} of {len(lines)} lines"
+    else:
+        missing = f"about {len(text) - spent} characters"
+    return "\n".join([*with_gaps(lines, kept), left_out(missing, ref)])
 
 
 def _by_worth(lines: Sequence[str], focus: frozenset[str], room: int) -> Iterator[int]:
     every = range(len(lines))
-    ends = zip(every[:_EDGE_LINES], reversed(every), strict=False)
-    yield from chain.from_iterable(ends)
+    edge = _EDGE_LINES if sum(map(len, lines[:_EDGE_LINES])) < room // 4 else 1
+    yield from chain.from_iterable(zip(every[:edge], reversed(every), strict=False))
+    kinds: list[Callable[[str], object]] = [TROUBLE.search]
+    if focus:
+        kinds.append(lambda line: not focus.isdisjoint(LONG_WORD.findall(line)))
     # No one kind of line may take all the room, and repeats of a line say nothing new.
-    for wanted in (TROUBLE.search, lambda line: not focus.isdisjoint(re.findall(r"\w+", line))):
+    for wanted in kinds:
         spent, seen = 0, set()
         for at in every:
             if spent > room // 3:

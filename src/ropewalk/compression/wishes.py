@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from ropewalk.compression.history import MESSAGE_TOKENS, History
-from ropewalk.compression.trim import GAP
+from ropewalk.compression.lines import GAP
 from ropewalk.config import Settings
 from ropewalk.errors import InputError
 from ropewalk.events import Event, framed
@@ -33,7 +33,7 @@ class Wishes(NamedTuple):
 
 def wishes_of(settings: Settings, pins: Sequence[str], summarise: Summarise | None) -> Wishes:
     return Wishes(
-        [pins] if isinstance(pins, str) else list(pins),
+        list(pins),
         exchanges=settings.compress_protected_exchanges,
         facts=settings.facts_enabled,
         summarise=summarise,

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import zip_longest
 from typing import TYPE_CHECKING
 
 from ropewalk import words
@@ -22,8 +23,7 @@ _TASK = (
     "record does not say. Reply with the summary alone."
 )
 _LABELS = {"prompt": "user", "task": "user", "reply": "agent", "summary": "earlier summary"}
-_SPEECH_CHARS, _CALL_CHARS = 1600, 240
-_SPEECH_SHARE = 0.8
+_SPEECH_CHARS, _CALL_CHARS, _ANNOUNCEMENT_CHARS = 1600, 240, 60
 _LEAST_TOKENS, _MOST_WORDS = 40, 400
 _STILL_GOOD = 0.9  # The share of the events that the last summary must cover to be used again.
 _LEAST_GROUNDED, _LEAST_VARIED = 0.3, 0.25
@@ -63,24 +63,32 @@ def summariser(
 
 
 def _record(events: Sequence[Event], room: int) -> str:
-    """What fits, in order: the opening request, the newest speech, and then the newest calls."""
-    newest = list(enumerate(events))[::-1]
-    spoken = [(at, event) for at, event in newest if event.kind in _LABELS]
-    calls = [(at, event) for at, event in newest if event.kind == "call"]
+    """What fits, in order. Each kind of event has a share, and what it leaves goes to the next."""
+    prompts, replies, calls = [], [], []
+    for at, (event, after) in enumerate(zip_longest(events, events[1:])):
+        announces = after and after.kind == "call" and len(event.text) < _ANNOUNCEMENT_CHARS
+        if event.kind in ("prompt", "task"):
+            prompts.append(at)
+        elif event.kind == "call":
+            calls.append(at)
+        elif event.kind in _LABELS and not announces:
+            replies.append(at)
     lines: dict[int, str] = {}
-    for group, spared in ((spoken[-1:] + spoken[:-1], room * (1 - _SPEECH_SHARE)), (calls, 0)):
-        for at, event in group:
-            line = _line(event)
-            if (cost := estimate(line) + 1) > room - spared:
+    spent = 0
+    opening_then_newest = prompts[:1] + prompts[:0:-1]
+    for group, share in ((opening_then_newest, 0.4), (replies[::-1], 0.8), (calls[::-1], 1)):
+        for at in group:
+            line = _line(events[at], min(_SPEECH_CHARS, room))
+            if spent + (cost := estimate(line) + 1) > room * share:
                 break
             lines[at] = line
-            room -= cost
+            spent += cost
     return "\n".join(lines[at] for at in sorted(lines))
 
 
-def _line(event: Event) -> str:
+def _line(event: Event, width: int) -> str:
     if event.kind != "call":
-        return f"{_LABELS[event.kind]}: {_ends(event.text, _SPEECH_CHARS)}"
+        return f"{_LABELS[event.kind]}: {_ends(event.text, width)}"
     arguments = _ends("\n".join(strings(event.input)), _CALL_CHARS)
     outcome = f"{'failed' if event.failed else 'gave'}: {_ends(event.output or '', _CALL_CHARS)}"
     return f"tool {event.tool} {arguments} {outcome}"
@@ -96,7 +104,9 @@ def _ends(text: str, width: int) -> str:
 
 def _checked(record: str, summary: str) -> str:
     said = [word for word in words.split(summary) if len(word) > 3 or not word.isascii()]
-    distinct = set(said)
+    distinct = set(said) - set(_LABELS.values())
+    if _TASK.partition(".")[0] in summary:
+        raise NonsenseError("the answer repeats the question")
     if len(distinct) < max(3, _LEAST_VARIED * len(said)):
         raise NonsenseError("the answer is empty or repeats itself")
     if len(distinct.intersection(words.split(record))) < _LEAST_GROUNDED * len(distinct):

@@ -22,6 +22,7 @@ from ropewalk.store import StoreError
 from ropewalk.wire import Dialect, traffic
 
 ASSUMED_WINDOW = 128_000  # If it is smaller, the upstream's first complaint corrects that.
+_LARGEST_WINDOW = 2_000_000
 _MAX_CONVERSATIONS = 64
 _MAX_HELD_BYTES = 128 << 20
 _REPEAT_SECONDS = 600
@@ -147,13 +148,18 @@ class Conversations:
         model = prices.lookup(
             listed, url, settings.proxy_prices, traffic.uses_hour_cache(call.body)
         )
-        window = settings.proxy_window or served or configured or model.window or ASSUMED_WINDOW
+        known = settings.proxy_window or served or configured or model.window
+        window = known or ASSUMED_WINDOW
         by_prices = not place.own_trigger and bool(model.tiers or not served)
         _, trigger, target = limits(settings, model, window, call.opening.fixed_tokens(), by_prices)
         log.debug(
             f"proxy: {call.model} has a window of {window:,} tokens;"
             f" cutting at {trigger:,} to at most {target:,}"
         )
+        if not known and settings.compress_policy == "cache":
+            window = (
+                _LARGEST_WINDOW  # A guess may say when to cut, but not that a prompt is too long.
+            )
         session = Session(call.caller.session, call.caller.client, cwd=folder)
         stored = bool(session.id) and not self._shadow
         if self._shadow:  # It only measures, so it must not pay for summaries.

@@ -35,6 +35,7 @@ _BY_NAME = {dialect.name: dialect for dialect in _BY_PATH.values()}
 _TRANSCRIPT_KEYS = {"info", "trajectory_format", "sessionId"}
 _ANTHROPIC_BLOCKS = ("tool_use", "tool_result", "server_tool_use", "thinking", "image", "document")
 _RESPONSES_BLOCKS = ("input_text", "output_text", "input_image", "input_file")
+_FOREIGN_CALLS = ("tool-call", "tool_call")  # A cut could part these from their results.
 
 
 def for_path(url_path: str) -> Dialect | None:
@@ -92,6 +93,8 @@ def _signs(request: Json) -> Iterator[str]:
     for item in map(plain, named("chat").items(request)):
         if not isinstance(item, dict):
             continue
+        if item.get("type") in ("human", "ai"):
+            raise InputError("for LangChain's messages, use ropewalk.integrations.langchain")
         if "role" not in item and "type" in item:
             yield "responses"
         for call in blocks(item.get("tool_calls")):
@@ -100,6 +103,8 @@ def _signs(request: Json) -> Iterator[str]:
         content = item.get("content")
         for block in content if isinstance(content, list) else ():
             kind = block.get("type") if isinstance(block, dict) else None
+            if kind in _FOREIGN_CALLS or (isinstance(block, dict) and "toolUse" in block):
+                raise InputError(f"its tool calls are in none of the formats {', '.join(_BY_NAME)}")
             if kind in _ANTHROPIC_BLOCKS:
                 yield "anthropic"
             elif kind in _RESPONSES_BLOCKS:

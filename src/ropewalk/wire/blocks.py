@@ -14,6 +14,8 @@ _LONGEST_WORD = 200
 _IMAGE_DATA = ("data:image/", "iVBORw0KGgo", "/9j/")
 _DOCUMENT_BYTES_PER_TOKEN = 50
 
+as_json = json.JSONEncoder(ensure_ascii=False, default=str).encode
+
 
 def text_block(text: str) -> Json:
     return {"type": "text", "text": text}
@@ -26,10 +28,6 @@ def blocks(content: Any) -> list[Json]:
     if isinstance(content, dict):
         return [content]
     return [text_block(str(content))] if content else []
-
-
-def as_json(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False, default=str)
 
 
 def block_part(block: Json, role: Role) -> Part:

@@ -18,6 +18,7 @@ from ropewalk.wire.dialect import Dialect, Json, Part, Role, section
 
 _REASONING = ("reasoning_content", "reasoning", "thinking")
 _LISTS = ("thinking_blocks", "tool_calls", "images")
+_LEGACY_CALL = "function_call"
 
 
 class Chat(Dialect):
@@ -36,6 +37,8 @@ class Chat(Dialect):
             found += [block_part(raw, role)._replace(field=key) for raw in blocks(item.get(key))]
         for image in item.get("images") or ():
             found.append(Part("media", role, "", image, unseen=IMAGE_TOKENS, field="images"))
+        if legacy := section(item, _LEGACY_CALL):
+            found.append(_call_part({"function": legacy})._replace(raw=legacy, field=_LEGACY_CALL))
         return found + [_call_part(call) for call in blocks(item.get("tool_calls"))]
 
     def item_events(self, item: Json, base: Event) -> list[Event]:
@@ -49,6 +52,8 @@ class Chat(Dialect):
             call = section(part.raw, kind)
             as_text = isinstance(call.get(key), str)
             raw = part.raw | {kind: call | {key: text if as_text else arguments(text)}}
+        elif part.field == _LEGACY_CALL:
+            raw = part.raw | {"arguments": text}
         elif part.field == "images":
             return self.parts(self.message(part.role, text))[0]
         else:

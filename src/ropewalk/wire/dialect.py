@@ -97,6 +97,10 @@ class Dialect(ABC):
             raise InputError(f"the request's `{self.key}` must be a list")
         return list(items)
 
+    def with_items(self, request: Json, items: list[Any]) -> Json:
+        """The request with another conversation."""
+        return request | {self.key: items}
+
     def role(self, item: Json) -> Role:
         return ROLES.get(str(item.get("role")), "user")
 
@@ -136,8 +140,6 @@ class Dialect(ABC):
         for at, item in enumerate(items):
             if not isinstance(item, dict):
                 raise InputError(f"message {at} must be an object with a `role`, not {item!r:.60}")
-            if not isinstance(item, dict):
-                raise InputError(f"message {at} must be an object, not {item!r:.60}")
             turn = (turn or f"turn-{at}") if self.role(item) == "assistant" else ""
             events = self.item_events(item, Event("notice", _UNNAMED, agent=agent, turn=turn))
             for index, event in enumerate(events):

@@ -27,8 +27,15 @@ class Responses(Dialect):
     key = "input"
 
     def items(self, request: Json) -> list[Any]:
-        held_upstream = request.get("previous_response_id") or request.get("conversation")
-        return [] if held_upstream or isinstance(request["input"], str) else super().items(request)
+        if request.get("previous_response_id") or request.get("conversation"):
+            return []
+        given = request.get("input")
+        return [self.message("user", given)] if isinstance(given, str) else super().items(request)
+
+    def with_items(self, request: Json, items: list[Any]) -> Json:
+        if isinstance(request["input"], str) and len(items) == 1:
+            return request | {"input": items[0]["content"]}
+        return super().with_items(request, items)
 
     def role(self, item: Json) -> Role:
         kind = str(item.get("type"))

@@ -1,0 +1,62 @@
+"""Text as lines that can be quoted one by one, and the chosen ones as text again."""
+
+import re
+from collections.abc import Collection, Iterator, Sequence
+
+GAP = "…"
+TROUBLE = re.compile(
+    "error|Error|ERROR|Exception|failed|Failed|failure|Failure|FAIL|fatal|Fatal|FATAL"
+    "|panic|Traceback|denied|not found"
+)
+PIECE = 300  # Characters, as is the next.
+_LONG_LINE = 900
+_BREAKS = (". ", "。", "},", ", ", " ", ",")  # The best place to break a line comes first.
+
+
+class _Rest(str):
+    """A piece that goes on with the line of the one before it."""
+
+
+def quotable(lines: list[str]) -> list[str]:
+    """The lines, with each that is too long to quote in marked pieces."""
+    if max(map(len, lines), default=0) <= _LONG_LINE:
+        return lines
+    return [piece for line in lines for piece in _pieces(line)]
+
+
+def with_gaps(lines: Sequence[str], kept: Collection[int]) -> list[str]:
+    """The kept lines in their order, with a mark wherever others were."""
+    text, expected = [""], 0
+    for at in sorted(kept):
+        line = lines[at]
+        if at == expected and isinstance(line, _Rest):
+            text[-1:] = text[-1].removesuffix(GAP), line.removeprefix(GAP)
+        elif at == expected or text[-1].endswith(GAP) or line.startswith(GAP):
+            text.append(f"\n{line}")
+        else:
+            text.append(f"\n{GAP}\n{line}")
+        expected = at + 1
+    if expected < len(lines) and not text[-1].endswith(GAP):
+        text.append(f"\n{GAP}")
+    return "".join(text).split("\n")[1:]
+
+
+def _pieces(line: str) -> Iterator[str]:
+    if len(line) <= _LONG_LINE:
+        yield line
+        return
+    start = 0
+    while start < len(line):
+        end = _end_of_piece(line, start)
+        piece = line[start:end] + (GAP if end < len(line) else "")
+        yield _Rest(GAP + piece) if start else piece
+        start = end
+
+
+def _end_of_piece(line: str, start: int) -> int:
+    limit = start + PIECE
+    if limit < len(line):
+        for mark in _BREAKS:
+            if (found := line.rfind(mark, start + PIECE // 3, limit)) >= 0:
+                return found + len(mark)
+    return limit
