@@ -103,6 +103,12 @@ def test_a_question_need_not_spell_the_name(name, about):
     assert lines_of(name, text) <= shown(curate.excerpt(text, "shop.py", about, 120))
 
 
+def test_a_function_that_takes_most_of_the_budget_is_still_whole():
+    body = "".join(f"    step({number})\n\n" for number in range(40))
+    text = f"{source()}\ndef merge_ledger():\n{body}"
+    assert set(range(181, 261)) <= shown(curate.excerpt(text, "shop.py", "merge the ledger", 560))
+
+
 def test_a_definition_too_large_with_its_comment_comes_without():
     text = source("go").replace("func mergeRefund", "// Some history.\n" * 60 + "func mergeRefund")
     found = curate.excerpt(text, "shop.go", "mergeRefund", 120)

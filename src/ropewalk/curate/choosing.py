@@ -68,13 +68,12 @@ def _filled(
     edges = {0, len(lines)}
     for whole in ranked:
         owners = [row for row in whole.owners if row in unseen]
+        context = sum(unseen[row] for row in owners)
         # Short of room, a definition comes without the comment above it.
         for start in (whole.start, whole.heading or whole.start):
             # A section splits a gap in two, shortens one or closes one.
-            gaps = 1 - (start in edges) - (whole.end in edges)
-            cost = (
-                sums[whole.end] - sums[start] + marker * gaps + sum(unseen[row] for row in owners)
-            )
+            markers = marker * (1 - (start in edges) - (whole.end in edges))
+            cost = sums[whole.end] - sums[start] + markers + context
             if cost <= room - reserve:
                 room -= cost
                 taken.append(whole._replace(start=start))

@@ -29,7 +29,7 @@ _IMPORT = r'\s*(?:(?:import|from|use|using|#include)\b|"[\w/.-]+"$)'
 _OTHER_FILE = r"[\s#*|\d.-]*+`?[\w./-]+\.[a-z]{1,4}\b|[#*].*\w\.[a-z]{1,4}\b"
 _SPAN = r"(\d{1,7})(?:[-\u2013](\d{1,7}))?"
 _SMOOTHING = 4  # Lines. One that matches by chance does not make a section.
-_OWNER_WEIGHT = 0.4
+_OWNER_WEIGHT, _SEQUEL_SHARE = 0.4, 0.9
 
 
 def ranked(
@@ -45,10 +45,22 @@ def ranked(
         if weight := (1 - vague) * for_question + vague * for_conversation:
             for part, value in zip(parts, getattr(signals, signal)(), strict=True):
                 scores[part] += weight * value
+    if not vague:
+        _keep_together(scores)
     least = 0 if vague else max(scores.values()) * _LEAST_SCORE
     order = sorted(parts, key=lambda part: -scores[part])
     worthy = sum(score >= least for score in scores.values())
     return order[:worthy], order[worthy:]
+
+
+def _keep_together(scores: dict[Section, float]) -> None:
+    """The rest of a divided function or chapter ranks just behind its beginning."""
+    heading, floor = None, 0.0
+    for part, score in scores.items():
+        if part.heading is not None:
+            heading, floor = part.heading, _SEQUEL_SHARE * score
+        elif heading in part.owners:
+            scores[part] = max(score, floor)
 
 
 class Signals:
@@ -87,7 +99,7 @@ class Signals:
     def cited(self) -> list[float]:
         """The focus points into it, as `cart.py:42`, a traceback or "lines 40-45" do."""
         after_name = rf'(?<![\w.-]){re.escape(self._name)}`?(?::|\(|#L|", line ){_SPAN}'
-        bare = rf'(?<!", )\b(?:[Ll]ines? ~?|L){_SPAN}'
+        bare = rf'(?<!", )\b[Ll]ines? ~?{_SPAN}'
         found = re.findall(after_name, self._about)
         found += re.findall(bare, f"{self._on_file}\n{self._latest}")
         spans = {(int(first), int(last or first)) for first, last in found[-200:]}

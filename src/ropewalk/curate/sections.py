@@ -10,6 +10,7 @@ from ropewalk.curate.syntax import Cuts, Fits, definitions, grammar_of
 
 _MARKDOWN = (".md", ".mdx", ".markdown")
 _PROSE = (".txt", ".rst", ".adoc", ".text")
+_MARKED_TITLE = r"#{1,6} |={1,6} \w|\.\. (?:\w+:)?(?:function|class|method|variable|option):: "
 _TITLE_CHARS, _FEW_LINES = 70, 8
 _DIRECTIVE = r"#(?:if|el|endif)"  # These stand at the margin, however deep they are.
 _DEEPEST = 1000  # The depth of what has no heading or indentation to go by.
@@ -57,7 +58,7 @@ def _titles(lines: Sequence[str], is_markdown: bool) -> Cuts:
         fenced ^= line.lstrip().startswith(("```", "~~~") if is_markdown else "```")
         if fenced or not any(map(str.isalnum, line)):
             continue
-        is_marked = re.match(r"#{1,6} |={1,6} \w", line)
+        is_marked = re.match(_MARKED_TITLE, line)
         is_underlined = _is_rule(below) and (not above.strip() or _is_rule(above))
         is_alone = not (is_markdown or above.strip() or below.strip()) and _may_be_title(line)
         if is_marked or is_underlined or is_alone:
@@ -147,6 +148,8 @@ def _title_depth(lines: Sequence[str], part: Section) -> int:
     if part.heading is None:
         return _DEEPEST
     title, *below = lines[part.heading : part.heading + 2]
+    if title.startswith(".. "):
+        return _DEEPEST - 1
     marks = len(title) - len(title.lstrip("#="))
     return min(marks, 6) or (1 if below and below[0].startswith("==") else 2)
 
