@@ -42,19 +42,36 @@ def main() -> None:
     with scratch() as home:
         size = claude_history(home, round(_HISTORY_BYTES / claude_history(home)))
         process_ms([ROPEWALK, "index"])
-        for run in ("first", "again"):
-            row(
-                f"`stats` on {size / 1e6:.0f} MB, {run}",
-                f"{process_ms([ROPEWALK, 'stats']):.0f} ms",
-            )
+        _command(f"`stats` on {size / 1e6:.0f} MB", "stats")
         _search_cpu()
+        archive = ropewalk.Archive()
+        _command("`inspect` of the newest session", "inspect", archive.sessions()[0].id)
         _record_long_session(home)
-        row("`inspect` of 10,000 events", f"{process_ms([ROPEWALK, 'inspect', 'long']):.0f} ms")
-        with serving() as link, chromium() as browser:
-            page = browser.new_page(base_url=link.partition("/#")[0])
-            page.goto(link)
-            _keystrokes(page, size)
-            _long_session(page)
+        _command("`inspect` of 10,000 events, all in the window", "inspect", "long")
+        started = time.perf_counter()
+        with serving() as link:
+            row("`ui` prints its link", f"{(time.perf_counter() - started) * 1000:.0f} ms")
+            _browse(link, size)
+
+
+def _command(measure: str, *words: str) -> None:
+    first, again = (process_ms([ROPEWALK, *words]) for _ in range(2))
+    row(f"{measure}, first / again", f"{first:.0f} / {again:.0f} ms")
+
+
+def _browse(link: str, size: int) -> None:
+    with chromium() as browser:
+        page = browser.new_page(base_url=link.partition("/#")[0])
+        page.goto(link)
+        _keystrokes(page, size)
+        _long_session(page)
+        shows = {"/": ".result", "/stats": ".tile", "/brief": ".brief", "/facts": ".fact"}
+        for path, selector in shows.items():
+            row(f"the page {path}, at its first visit", f"{_open(page, path, selector):.0f} ms")
+
+
+def _open(page: Any, path: str, selector: str) -> float:
+    return ms(lambda: (page.goto(path), page.wait_for_selector(selector)))
 
 
 def _record_long_session(home: Path) -> None:
@@ -94,15 +111,12 @@ def _keystrokes(page: Any, size: int) -> None:
 
 
 def _long_session(page: Any) -> None:
-    def open_at(path: str, selector: str) -> float:
-        return ms(lambda: (page.goto(path), page.wait_for_selector(selector)))
-
-    row("10,000 events: first rows", f"{open_at('/session/long', '[data-ref]'):.0f} ms")
+    row("10,000 events: first rows", f"{_open(page, '/session/long', '[data-ref]'):.0f} ms")
     page.wait_for_selector(".figure")
     row("10,000 events: a frame, scrolling 100 px each", _spread(page.evaluate(_SCROLL)), "smooth")
     events = ropewalk.Archive().store.events("long")
     calls = random.Random(1).sample([event for event in events if event.kind == "call"], 5)
-    times = [open_at(f"/ref/{call.ref}", ".target") for call in calls]
+    times = [_open(page, f"/ref/{call.ref}", ".target") for call in calls]
     row("10,000 events: a ref's URL to its event", f"median {statistics.median(times):.0f} ms")
 
 

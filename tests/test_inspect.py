@@ -55,6 +55,11 @@ def test_what_the_transcript_cannot_explain_is_named_so(transcript):
     assert inspected(transcript).by_kind["unrecorded"] == pytest.approx(20_000, abs=50)
 
 
+def test_history_from_before_the_transcript_is_no_system_prompt(tmp_path):
+    midway = Transcript(tmp_path / "history").reply("As I said.", input_tokens=90_000)
+    assert inspected(midway).by_kind.keys() == {"unrecorded", "replies"}
+
+
 def test_a_count_far_below_the_text_is_not_believed(transcript):
     transcript.call("Bash", source("log"), command="make").reply("Done.", input_tokens=10)
     found = inspected(transcript)

@@ -20,11 +20,6 @@ def bar(value: float, most: float, cells: int = _BAR_CELLS) -> str:
     return (_EIGHTHS[-1] * whole + _EIGHTHS[part]).rstrip()
 
 
-def count(number: int, noun: str, plural: str = "") -> str:
-    """A number of things."""
-    return f"{number:,} {noun if number == 1 else plural or f'{noun}s'}"
-
-
 def one_line(text: str) -> str:
     """Old text that can steer no terminal, nor close the frame in which an agent is shown it."""
     return defused(" ".join(inert(text).split()))

@@ -54,9 +54,12 @@ class Contents:
         self._recent = [reply for reply in counted if not cuts or reply.at >= cuts[-1].at]
         self.model = next((reply.model for reply in reversed(counted) if reply.model), "")
         self.hour_cache = any(reply.hour_cache for reply in self._recent)
+        self._fixed_kind = "system"
         if counted:
-            opening = sum(estimate(event.content) for event in events[: counted[0].at])
-            fixed = max(counted[0].usage.prompt - opening, 0)
+            opening = events[: counted[0].at]
+            fixed = max(counted[0].usage.prompt - sum(estimate(e.content) for e in opening), 0)
+            if not opening:  # The transcript begins midway, after history that it does not tell.
+                self._fixed_kind, fixed = "unrecorded", 0 if cuts else fixed
         by_place = _held(events, cuts)
         self.held = list(by_place.values())
         self._fixed, self.scale, self.measured, self._unrecorded = fixed, 1.0, False, 0
@@ -67,7 +70,8 @@ class Contents:
 
     def by_kind(self) -> Counter[str]:
         """Tokens for each kind of thing."""
-        found = Counter(system=self._fixed, unrecorded=self._unrecorded)
+        found = Counter(unrecorded=self._unrecorded)
+        found[self._fixed_kind] += self._fixed
         for held in self.held:
             found[held.kind] += round(self.scale * held.size)
         return found

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from ropewalk.events import Usage
+from ropewalk.stats.amounts import count, dollars
 from ropewalk.stats.prices import Model, summed
 from ropewalk.store import Store
 
@@ -32,17 +33,13 @@ class Savings(NamedTuple):
     def describe(self, shadow: bool = False) -> str:
         """One line for a person."""
         saved = "would have saved" if shadow else "saved"
-        counts = f"{_count(self.requests, 'request')}, {_count(self.compressions, 'compression')}"
+        counts = f"{count(self.requests, 'request')}, {count(self.compressions, 'compression')}"
         line = f"{counts}: {saved} {self.tokens_saved:,} prompt tokens"
         if self.unpriced == self.requests:
             return line
         without = self.cost if shadow else self.cost + self.cost_saved
-        money = (
-            f"{'-' * (self.cost_saved <= -0.005)}${abs(self.cost_saved):,.2f} of ${without:,.2f}"
-        )
-        return (
-            f"{line} and {money}, net of cache rewrites{' (API-equivalent)' * self.api_equivalent}"
-        )
+        line += f" and {dollars(self.cost_saved)} of {dollars(without)}, net of cache rewrites"
+        return f"{line} (API-equivalent)" if self.api_equivalent else line
 
 
 class Row(NamedTuple):
@@ -153,7 +150,3 @@ class Ledger:
 
 def _savings(value: dict[str, Any]) -> Savings:
     return Savings._make(map(value.get, Savings._fields))._replace(usage=Usage(**value["usage"]))
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"

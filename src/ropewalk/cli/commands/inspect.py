@@ -15,10 +15,11 @@ from typing import TYPE_CHECKING
 
 from ropewalk import config
 from ropewalk.cli.arguments import add_listing, positive
-from ropewalk.cli.figures import bar, count, heading, one_line, print_columns
+from ropewalk.cli.figures import bar, heading, one_line, print_columns
 from ropewalk.cli.opening import fresh_archive
 from ropewalk.cli.terminal import print_json, styled
 from ropewalk.errors import InputError
+from ropewalk.stats.amounts import count
 
 if TYPE_CHECKING:
     from ropewalk.stats.window import Inspection

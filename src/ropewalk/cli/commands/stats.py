@@ -10,9 +10,10 @@ from typing import Any
 
 from ropewalk.archive import span
 from ropewalk.cli.arguments import add_listing, add_scope
-from ropewalk.cli.figures import bar, count, heading, print_columns
+from ropewalk.cli.figures import bar, heading, print_columns
 from ropewalk.cli.opening import fresh_archive, progress_bar
 from ropewalk.cli.terminal import day, iso, print_json, styled, warn
+from ropewalk.stats.amounts import count, dollars, short
 
 _ROWS = 10
 
@@ -65,7 +66,7 @@ def _heading(title: str, shown: int, length: int) -> None:
 
 def _print_total(total: dict[str, Any]) -> None:
     cost = "" if total["unpriced"] == total["replies"] else f", {_cost(total)} at list prices"
-    print(styled(f"{_short(total['tokens'])} tokens{cost}", "bold"))
+    print(styled(f"{short(total['tokens'])} tokens{cost}", "bold"))
     replies = count(total["replies"], "reply", "replies")
     sessions = count(total["sessions"], "session")
     print(f"{replies} in {sessions}; {total['cache_hit_rate']:.0%} of input came from the cache.")
@@ -88,7 +89,7 @@ def _print_group(group: str, every: list[dict[str, Any]], limit: int) -> None:
             (
                 row[group][:40] or "unknown",
                 f"{row['replies']:,}",
-                *(_short(row[kind]) for kind in ("input", "output", "cache_read", "cache_write")),
+                *(short(row[kind]) for kind in ("input", "output", "cache_read", "cache_write")),
                 f"{row['cache_hit_rate']:.0%}",
                 _cost(row),
                 bar(row[measure], most, 12),
@@ -123,23 +124,12 @@ def _print_savings(found: dict[str, Any], limit: int) -> None:
         print("  Nothing was compressed yet. `ropewalk run claude` starts a client with it on.")
     if own["replies"]:
         calls = count(own["replies"], "call")
-        print(f"  ropewalk's own model: {calls}, {_short(own['tokens'])} tokens, {_cost(own)}")
+        print(f"  ropewalk's own model: {calls}, {short(own['tokens'])} tokens, {_cost(own)}")
     if own["replies"] or found["savings"]["requests"]:
-        print(f"  Net savings: {styled(_dollars(found['net_saved']), 'bold')}")
+        print(f"  Net savings: {styled(dollars(found['net_saved']), 'bold')}")
 
 
 def _cost(row: dict[str, Any]) -> str:
     if row["unpriced"] == row["replies"]:
         return "?"
-    return _dollars(row["cost"]) + "+" * bool(row["unpriced"])
-
-
-def _dollars(amount: float) -> str:
-    return f"{'-' * (amount <= -0.005)}${abs(amount):,.2f}"
-
-
-def _short(tokens: int) -> str:
-    for unit, size in (("B", 1e9), ("M", 1e6), ("k", 1e3)):
-        if tokens >= size * 0.99995:
-            return f"{tokens / size:.1f}{unit}"
-    return str(tokens)
+    return dollars(row["cost"]) + "+" * bool(row["unpriced"])

@@ -12,10 +12,11 @@ from argparse import ArgumentParser, Namespace
 
 from ropewalk.archive import Archive
 from ropewalk.cli.arguments import add_json, add_project
-from ropewalk.cli.figures import count, print_columns
+from ropewalk.cli.figures import print_columns
 from ropewalk.cli.opening import progress_bar
 from ropewalk.cli.terminal import inert, print_json, warn
 from ropewalk.errors import InputError
+from ropewalk.stats.amounts import count
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -32,6 +32,7 @@ export function windowChart({ session, points, cuts, rows, measured }, jump) {
   const line = [[0, steps[0][1]], ...steps, [Math.max(rows - 1, 1), steps.at(-1)[1]]]
     .map(([row, size]) => `${x(row).toFixed(5)},${(1 - size / top).toFixed(4)}`)
     .join(" ");
+  const caption = h(".caption", `${measured ? "Tokens" : "Estimated tokens"} in the window`);
   const here = h(".here");
   const tip = h(".tip");
   const rowUnder = ({ clientX }) => {
@@ -73,7 +74,7 @@ export function windowChart({ session, points, cuts, rows, measured }, jump) {
         ),
     ),
   );
-  const element = h(".plot.window", grid(top, short), drawing, tip, here, markers);
+  const element = h(".plot.window", grid(top, short), caption, drawing, tip, here, markers);
   return Object.assign(element, { moveTo: (row) => (here.style.left = share(x(row))) });
 }
 

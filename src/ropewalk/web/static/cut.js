@@ -68,7 +68,7 @@ export async function cutPage({ id, query }) {
       ),
       ours && tile("Kept whole", number(kept), `of ${count(events.length, "event")}`),
       tile(
-        ours ? "Dropped" : "Replaced",
+        ours ? "Not kept whole" : "Replaced",
         number(events.length - kept),
         quoted
           ? `${number(quoted)} quoted in the digest; all in the archive`
