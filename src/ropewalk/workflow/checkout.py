@@ -2,7 +2,10 @@
 
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import cached_property
+from threading import Thread
 from typing import NamedTuple
 
 from ropewalk import git
@@ -47,6 +50,21 @@ class Checkout(Folder):
             return git.ask(self.root, *words, given=given)
         except FileNotFoundError:
             raise RopewalkError("git is not installed, or not on the PATH") from None
+
+    @contextmanager
+    def surveying(self) -> Iterator[None]:
+        """Have git find the changes while the caller does something else."""
+
+        def survey() -> None:
+            with suppress(RopewalkError, OSError):  # Whoever needs the answer meets it again.
+                _ = self.changes, self.branch
+
+        thread = Thread(target=survey)
+        thread.start()
+        try:
+            yield
+        finally:
+            thread.join()
 
     @cached_property
     def branch(self) -> str:

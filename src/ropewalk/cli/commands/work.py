@@ -10,6 +10,7 @@ example:
 
 import sys
 from argparse import ArgumentParser, Namespace
+from contextlib import nullcontext
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -74,12 +75,14 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    from ropewalk.cli.opening import fresh_archive
     from ropewalk.workflow.checkout import Checkout
-    from ropewalk.workflow.workspace import Workspace
 
     checkout = Checkout(".")  # Outside a repository, say so before indexing anything.
-    space = Workspace(fresh_archive().store, checkout)
+    with checkout.surveying() if args.step in (_save, _done) else nullcontext():
+        from ropewalk.cli.opening import fresh_archive
+        from ropewalk.workflow.workspace import Workspace
+
+        space = Workspace(fresh_archive().store, checkout)
     try:
         result, lines = args.step(space, args)
     finally:
