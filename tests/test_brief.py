@@ -85,6 +85,16 @@ def test_a_task_given_after_an_interrupt_takes_the_old_ones_place(history):
     assert "fix the typo" in section(brief_of(transcript), "Open request")
 
 
+def test_a_plan_is_quoted_once_and_shrinks_to_its_title_when_the_work_moves_on(history):
+    transcript = Transcript(history).prompt("Plan the refunds.")
+    plan = "# Refunds\n1. Add the table.\n2. Add the page."
+    transcript.call("ExitPlanMode", "User has approved your plan.", plan=plan).reply("Begun.")
+    assert brief_of(transcript).count("Add the table.") == 1
+    text = brief_of(transcript.prompt("Write the release notes.").reply("Written."))
+    assert "# Refunds" in text and "Add the table." not in text
+    assert "Add the page." in brief_of(transcript.prompt("Now build step 2 of the plan."))
+
+
 def test_thanks_change_nothing(history):
     transcript = Transcript(history).prompt("Add a login page.").reply("It is at /login.")
     assert brief_of(transcript) == brief_of(transcript.prompt("great, thanks!").reply("Welcome."))

@@ -124,7 +124,8 @@ class Dialogue:
             self.plan_age += not said.leans
             self.plan = self.plan if self.plan_age <= _PLAN_REQUESTS else None
         self.requests = [*kept, said._replace(status="open")]
-        recent = {request.ref for request in self.requests}
+        # What was said in passing goes with its prompt, or at once if that is a task of its own.
+        recent = {request.ref for request in self.requests if request.leans}
         for old in list(self.instructions.values()):
             if old.status == "passing" and old.ref not in recent:
                 del self.instructions[old.text]

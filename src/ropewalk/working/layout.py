@@ -1,13 +1,14 @@
 """Fits headed lists of quotations into a budget."""
 
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import NamedTuple
 
 from ropewalk.tokens import estimate
 
 Count = Callable[[str], int]
 _LEAST_TOKENS = 20  # A quotation that is cut shorter says nothing.
-_LEAST_SHARE = 45
+_LEAST_SHARE, _LEFT_OUT_TOKENS = 45, 20
 _MOST_MISSES = 6  # Further down, what happens to be short enough is not worth having.
 _GAP = " […] "
 
@@ -36,19 +37,17 @@ def fitted(
 ) -> str:
     """As much as fits. If anything is left out, a last line says what, and then `more`."""
     count = count or estimate
-    sections = [section for section in sections if section.items]
-    if not sections:
-        return ""
-    room = budget - (count(more) + 20 if more else 0)
+    room = budget - (count(more) + _LEFT_OUT_TOKENS if more else 0)
     while room > 0:
-        chosen = _chosen(sections, room, count)
-        lines = [
-            line
-            for section, taken in zip(sections, chosen, strict=True)
-            if taken
-            for line in (f"{section.title}:", *(line for _, line, _ in sorted(taken.values())))
-        ]
-        if lines and more and (omitted := _omitted(sections, chosen)):
+        drafts = [_Draft(section, count) for section in sections if section.items]
+        for turn in range(3):
+            for draft in drafts:
+                share = (draft.section.share, draft.section.most, 1)[turn]
+                limit = max(int(room * share), _LEAST_SHARE) if share else 0
+                left = room - sum(other.tokens for other in drafts)
+                draft.grow(min(limit, draft.tokens + left))
+        lines = [line for draft in drafts for line in draft.lines()]
+        if lines and more and (omitted := _omitted(drafts)):
             lines.append(f"Left out: {omitted}. {more}")
         text = "\n".join(lines)
         if (excess := count(text) - budget) <= 0:
@@ -57,39 +56,44 @@ def fitted(
     return ""
 
 
-_Taken = dict[int, tuple[tuple[float, int], str, int]]  # An item's order, line and tokens.
+class _Draft:
+    """The lines of a section that have been chosen so far."""
 
+    def __init__(self, section: Section, count: Count) -> None:
+        self.section = section
+        self.tokens = 0
+        self.chosen: dict[int, tuple[str, int]] = {}  # An item's line and tokens, by its index.
+        self.whole: set[int] = set()
+        self._count = cache(count)
 
-def _chosen(sections: Sequence[Section], room: int, count: Count) -> list[_Taken]:
-    chosen: list[_Taken] = [{} for _ in sections]
-    whole = [[_line(item, item.text) for item in section.items] for section in sections]
-    costs = [[0] * len(lines) for lines in whole]
-    spent = [0] * len(sections)
-    left = room
-    for turn in range(3):
-        for at, section in enumerate(sections):
-            share = (section.share, section.most, 1)[turn]
-            taken, limit = chosen[at], max(int(room * share), _LEAST_SHARE if share else 0)
-            misses = 0
-            for nth, item in enumerate(section.items):
-                line = whole[at][nth]
-                _, before, paid = taken.get(nth, (0, "", 0))
-                heading = 0 if taken else count(section.title) + 2
-                free = min(left, limit - spent[at]) + paid - heading
-                if free < 4 or misses == _MOST_MISSES:
-                    break
-                if before == line:
-                    continue
-                cost = costs[at][nth] = costs[at][nth] or count(line) + 1
-                if cost > free and item.may_cut and free >= _LEAST_TOKENS:
-                    line, cost = _shortened(item, cost, free, count)
-                if paid < cost <= free:
-                    taken[nth] = ((item.place, nth), line, cost)
-                    spent[at] += heading + cost - paid
-                    left -= heading + cost - paid
-                else:
-                    misses += 1
-    return chosen
+    def grow(self, limit: int) -> None:
+        """Take more items, or more of those that were cut, up to `limit` tokens in all."""
+        misses = 0
+        for index, item in enumerate(self.section.items):
+            if index in self.whole:
+                continue
+            paid = self.chosen.get(index, ("", 0))[1]
+            heading = 0 if self.chosen else self._count(self.section.title) + 2
+            free = limit - self.tokens - heading + paid
+            if free < 4 or misses == _MOST_MISSES:
+                break
+            line = _line(item, item.text)
+            cost = self._count(line) + 1
+            if cost <= free:
+                self.whole.add(index)
+            elif item.may_cut and free >= _LEAST_TOKENS:
+                line, cost = _shortened(item, cost, free, self._count)
+            if index in self.whole or paid < cost <= free:
+                self.chosen[index] = (line, cost)
+                self.tokens += heading + cost - paid
+            else:
+                misses += 1
+
+    def lines(self) -> list[str]:
+        """Its heading and items; nothing if it has no item."""
+        order = sorted(self.chosen, key=lambda index: (self.section.items[index].place, index))
+        items = [self.chosen[index][0] for index in order]
+        return [f"{self.section.title}:", *items] if items else []
 
 
 def _line(item: Item, text: str) -> str:
@@ -108,13 +112,10 @@ def _shortened(item: Item, cost: int, free: int, count: Count) -> tuple[str, int
     return line, cost
 
 
-def _omitted(sections: Sequence[Section], chosen: list[_Taken]) -> str:
+def _omitted(drafts: Sequence[_Draft]) -> str:
     missing: dict[str, int] = {}
-    for section, taken in zip(sections, chosen, strict=True):
-        whole = sum(
-            line == _line(section.items[n], section.items[n].text)
-            for n, (_, line, _) in taken.items()
-        )
-        if whole < len(section.items):
-            missing[section.name] = missing.get(section.name, 0) + len(section.items) - len(taken)
+    for draft in drafts:
+        name, total = draft.section.name, len(draft.section.items)
+        if len(draft.whole) < total:
+            missing[name] = missing.get(name, 0) + total - len(draft.chosen)
     return ", ".join(f"{name} ({number or 'part'})" for name, number in missing.items())

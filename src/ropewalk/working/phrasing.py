@@ -84,6 +84,11 @@ def resumes(prompt: str) -> bool:
     return rules.is_nudge(prompt) and not going_on.isdisjoint(prose.words(prompt))
 
 
+def mentions_plan(prompt: str) -> bool:
+    """Whether a prompt speaks of a plan or a part of one."""
+    return not {"plan", "phase", "step", "part", "rest"}.isdisjoint(prose.words(prompt))
+
+
 def is_question(prompt: str) -> bool:
     """Whether a prompt asks for an answer, and not for work."""
     return prompt.endswith("?") and not _ASKING.isdisjoint(_gist(prompt)[:1])

@@ -107,13 +107,16 @@ def todos(state: Tracker) -> Section:
     return Section("todos", f"Todos ({done} of {len(state.todos)} done)", items, 0.15)
 
 
-def plan(state: Tracker) -> Section:
-    """The plan that the person approved, unless it is the request or all of it is done."""
-    done = bool(state.todos) and all(todo.status == "completed" for todo in state.todos)
-    approved, asked = state.dialogue.plan, [request.ref for request in state.requests[-1:]]
-    shown = [approved] if approved and not done and approved.ref not in asked else []
-    shares = (0.05, 0.05) if state.dialogue.plan_age else (0.1, 0.25)
-    return Section("todos", "The plan that the user approved earlier", _quotes(shown), *shares)
+def plan(state: Tracker, quoted: Collection[str]) -> list[Section]:
+    """The approved plan, unless it is done or `quoted`; only its title once the work moved on."""
+    approved = state.dialogue.plan
+    is_done = state.todos and all(todo.status == "completed" for todo in state.todos)
+    if not approved or is_done or approved.ref in quoted:
+        return []
+    if state.dialogue.plan_age and not phrasing.mentions_plan(state.requests[-1].text):
+        approved = approved._replace(text=approved.text.strip().partition("\n")[0])
+    title = "The plan that the user approved earlier"
+    return [Section("todos", title, _quotes([approved]), 0.1, 0.25)]
 
 
 def failing(state: Tracker) -> Section:
