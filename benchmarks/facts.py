@@ -33,12 +33,13 @@ IRRELEVANT = "1a31d3074085:f299e07dea8c cc01091de202:1a31d3074085 7d033ee5540a:0
 
 def main() -> None:
     """Print every figure."""
-    figures = cross_validated(labelled_sessions()).figures()
+    figures = cross_validated(labelled_sessions())
     for name, target in (
         ("recall_high", "0.85"),
         ("precision", "0.70"),
         ("traps", "0.10 or less"),
         ("facts_per_session", "25 or fewer"),
+        ("kinds", ""),
     ):
         share = figures[name]
         row(f"{name}, cross-validated", f"{share.value:.3f} ({share.hits}/{share.total})", target)

@@ -344,6 +344,16 @@ def test_a_rule_beside_a_task_counts_for_less_unless_it_is_general(rule, importa
     assert (fact.text, fact.importance) == (rule, importance)
 
 
+@pytest.mark.parametrize("speaker", ["> ", ""])
+def test_choices_made_in_one_breath_are_superseded_one_by_one(speaker):
+    both = "We chose Postgres for storage. It has JSONB. We chose Redis for caching."
+    change = "We switched from Redis to Memcached."
+    assert current(speaker + both, f"> {change}") == [
+        "We chose Postgres for storage. It has JSONB.",
+        change,
+    ]
+
+
 def test_a_sections_title_gives_the_kind():
     (fact,) = facts.extract(said("## Key decisions\n- UUIDs for order ids\n- One queue a tenant"))
     assert fact.kind == "decision" and "UUIDs" in fact.text

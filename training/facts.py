@@ -68,22 +68,31 @@ def fit(sessions: Sequence[Labelled]) -> dict[str, float]:
     return {n: round(w, 2) for n, w in zip(vectors.feature_names_, model.coef_[0], strict=True)}
 
 
-def cross_validated(sessions: Sequence[Labelled]) -> Any:
-    """The scorer's report, with each repository rated by weights fitted to the others."""
-    report = score.Report()
+def held_out(sessions: Sequence[Labelled]) -> Iterator[tuple[Labelled, list[Any]]]:
+    """Each session's facts, as rated by weights that were fitted to the other repositories."""
     for repository in sorted({session.repository for session in sessions}):
         weights = fit([session for session in sessions if session.repository != repository])
         for session in sessions:
             if session.repository == repository:
                 facts = extraction.settled(extraction.stated(session.events, weights=weights))
-                report.add(session.id, session.labels, [score.Fact(f.kind, f.text) for f in facts])
-    return report
+                yield session, [score.Fact(fact.kind, fact.text) for fact in facts]
+
+
+def cross_validated(sessions: Sequence[Labelled]) -> dict[str, Any]:
+    """The scorer's figures, and the share of the right facts that also have the label's kind."""
+    report, kinds = score.Report(), score.Share()
+    for session, facts in held_out(sessions):
+        report.add(session.id, session.labels, facts)
+        for fact in facts:
+            if labelled := {one.kind for one in session.labels if one.matches(fact)} - {"trap"}:
+                kinds.add(fact.kind in labelled)
+    return {**report.figures(), "kinds": kinds}
 
 
 def main() -> None:
     """Print the cross-validated figures, and write the weights fitted to every session."""
     sessions = labelled_sessions()
-    for name, share in cross_validated(sessions).figures().items():
+    for name, share in cross_validated(sessions).items():
         print(f"{name:<20}{share.value:.2f}  ({share.hits}/{share.total})")
     weights = sorted(fit(sessions).items(), key=lambda item: (-item[1], item[0]))
     lines = [f"{name}\t{weight:+.2f}\n" for name, weight in weights if weight]

@@ -11,14 +11,16 @@ from ropewalk.facts.describing import described
 from ropewalk.facts.diagnoses import verdict_of
 from ropewalk.facts.ledger import Ledger
 from ropewalk.facts.model import LATENT, MAX_CHARS, Fact
-from ropewalk.facts.outright import CHOICE_MARKS, choice_in, outright_kind, titled_kind
+from ropewalk.facts.outright import CHOICE_MARKS, choice_in, declared_in, outright_kind, titled_kind
 from ropewalk.facts.passages import Passage, passages
 from ropewalk.facts.rating import Weights, rated, shipped_weights
 from ropewalk.facts.statements import Statement, statements
 
-THRESHOLD = 0.6
-_SURE = 0.8
-_SHORT_MESSAGE, _SHORT_PASSAGE = 800, 250  # In longer ones, an outright form is mostly chance.
+THRESHOLD = 0.63
+_SURE, _FAIRLY_SURE = 0.8, 0.7
+# In a longer message an outright form is mostly chance, unless it ends a turn and has a cue too.
+_SHORT_MESSAGE = 800
+_DECLARING = frozenset({"chose", "diagnosis", "link", "structure"})
 _LEAST_BODY = 15  # Characters under a title.
 _IMPORTANCE_OF_FORCE = {"law": "critical", "rule": "high", "aside": "medium"}
 _KIND_OF_CUE = {
@@ -87,7 +89,7 @@ def _of_person(said: Statement) -> Iterator[_Quote]:
                 yield _Quote(text, "decision", "high")
             else:
                 yield _Quote(text, "constraint", _IMPORTANCE_OF_FORCE[force])
-    if len(said.text) > _SHORT_MESSAGE:
+    if len(said.text) > rules.TYPED:
         if any(mark in said.text for mark in CHOICE_MARKS):
             choices = (choice_in(passage.text) for passage in passages(said.text, without=taken))
             yield from (_Quote(text, "decision", "high", _SURE) for text in choices if text)
@@ -95,11 +97,9 @@ def _of_person(said: Statement) -> Iterator[_Quote]:
     sentences = (text for _, line in prose.blocks(said.text) for text in prose.sentences(line))
     tasks = [one for one in sentences if rules.task_verb(one) and outright_kind(one) != "decision"]
     for text in (passage.text for passage in passages(said.text, without={*taken, *tasks})):
-        if len(text) > _SHORT_PASSAGE:
-            text = choice_in(text)
-        if kind := outright_kind(text, settled=True):
-            yield _Quote(text, kind, "high", _SURE)
-        elif any(verdict_of(text)) or Reading(text).revises:
+        declared = declared_in(text, settled=True)
+        yield from (_Quote(quote, kind, "high", _SURE) for quote, kind in declared)
+        if not declared and (any(verdict_of(text)) or Reading(text).revises):
             yield _Quote(text, LATENT, "low", _SURE)
     for task in tasks:  # "Change the timeout to 60" outdates what was known of it.
         if task not in taken and not task.endswith("?") and Reading(task).revises:
@@ -107,20 +107,30 @@ def _of_person(said: Statement) -> Iterator[_Quote]:
 
 
 def _of_agent(said: Statement, weights: Weights) -> Iterator[_Quote]:
+    is_short = len(said.text) <= _SHORT_MESSAGE
     for passage in passages(said.text):
         text, rating = passage.text, rated(passage, said, weights)
-        is_short = len(said.text) <= _SHORT_MESSAGE and len(text) <= _SHORT_PASSAGE
-        kind = outright_kind(text, settled="closing" in said.setting) if is_short else ""
-        if passage.heading and len(text) > len(passage.heading) + _LEAST_BODY:
-            kind = titled_kind(passage.heading) or kind
-        if not kind and "chose" in passage.cues and (choice := choice_in(text)):
-            kind, text = "decision", text if rating >= THRESHOLD else choice
-        if kind or (rating >= THRESHOLD and len(prose.words(text)) > 3):
-            rating = max(rating, _SURE) if kind else rating
-            kind = kind or _kind(passage, said)
-            yield _Quote(text, kind, _importance(passage, kind, rating), rating)
-        elif is_short and any(verdict_of(text)):
+        is_likely = rating >= THRESHOLD and len(prose.words(text)) > 3
+        declared = _declared(passage, said)
+        if is_likely and len(declared) < 2:  # All of it is worth keeping.
+            declared = [(text, declared[0][1] if declared else "")]
+        for quote, outright in declared:
+            kind, confidence = outright or _kind(passage, said), max(rating, _SURE * bool(outright))
+            yield _Quote(quote, kind, _importance(passage, kind, confidence), confidence)
+        if not declared and is_short and any(verdict_of(text)):
             yield _Quote(text, LATENT, "low", _SURE)
+
+
+def _declared(passage: Passage, said: Statement) -> list[tuple[str, str]]:
+    text = passage.text
+    if (kind := titled_kind(passage.heading)) and len(text) > len(passage.heading) + _LEAST_BODY:
+        return [(text, kind)]
+    if len(said.text) <= _SHORT_MESSAGE:
+        return declared_in(text, settled="closing" in said.setting)
+    if "closing" in said.setting and passage.cues & _DECLARING:
+        return declared_in(text, settled=False)
+    choice = choice_in(text) if "chose" in passage.cues else ""
+    return [(choice, "decision")] if choice else []
 
 
 def _kind(passage: Passage, said: Statement) -> str:
@@ -137,6 +147,6 @@ def _kind(passage: Passage, said: Statement) -> str:
 def _importance(passage: Passage, kind: str, rating: float) -> str:
     if rating >= _SURE and {"danger", "fault"} <= passage.cues:
         return "critical"
-    if rating >= _SURE or (kind == "decision" and rating >= 0.65):
+    if rating >= _SURE or (kind == "decision" and rating >= _FAIRLY_SURE):
         return "high"
     return "low" if "minor" in passage.cues else "medium"

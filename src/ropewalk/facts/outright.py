@@ -166,6 +166,8 @@ _TITLES = {
     "architecture": r"architecture(?: overview)?",
     "pattern": r"conventions",
 }
+_ONE_THOUGHT = 250  # Characters. What comes before a statement in so short a text is its context.
+_REFERRING = ("It ", "It's ", "This ", "That ", "They ")
 # Quick to look for in much text, and seldom said of a passing step.
 CHOICE_MARKS = (
     *("ecided ", "ecision:", " chose ", "settled on", "opted ", "go with", "oing with"),
@@ -192,6 +194,27 @@ def titled_kind(heading: str) -> str:
     """The kind of fact that a section's title announces, or ""."""
     title = heading.lower().strip("*:0123456789. ")
     return next((kind for kind, form in _TITLES.items() if re.fullmatch(form, title)), "")
+
+
+def declared_in(text: str, settled: bool) -> list[tuple[str, str]]:
+    """The text and kind of each outright statement in a passage, with what explains it.
+
+    They are kept apart so that one can be superseded without the others.
+    """
+    found: list[tuple[str, str]] = []
+    previous = ""  # The kind of the sentence before.
+    for sentence in prose.sentences(text):
+        kind = outright_kind(sentence, settled)
+        explains = not kind or sentence.startswith(_REFERRING)
+        if previous and (explains or kind == previous == "error_solution"):  # A cause and its fix.
+            found[-1] = (f"{found[-1][0]} {sentence}", found[-1][1])
+        elif kind:
+            found.append((sentence, kind))
+        previous = kind
+    if len(found) < 2 and len(text) <= _ONE_THOUGHT:
+        kind = found[0][1] if found else outright_kind(text, settled)
+        return [(text, kind)] if kind else []
+    return found
 
 
 def outright_kind(text: str, settled: bool = False) -> str:

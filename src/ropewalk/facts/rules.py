@@ -12,7 +12,7 @@ from ropewalk.facts.grammar import outline
 from ropewalk.facts.model import MAX_CHARS
 from ropewalk.facts.pastes import own_words
 
-_TYPED = 1500  # The middle of a longer prompt may be a pasted page.
+TYPED = 1500  # The middle of a longer prompt may be a pasted page.
 _LONGEST_RULE = 220  # Characters. A longer sentence spells out a task.
 _MOST_BURIED = 15  # With more rules than this, it is a guide that was pasted to be worked on.
 _RULE_HEADINGS = ("rule", "constraint", "requirement", "convention", "important")
@@ -126,7 +126,7 @@ def _placed(text: str) -> Iterator[tuple[str, str]]:
         heading = line.lower() if shape == "heading" or line.endswith(":") else heading
         if shape not in ("paragraph", "item"):
             continue
-        if (len(text) <= _TYPED and not is_page) or at in (0, len(blocks) - 1):
+        if (len(text) <= TYPED and not is_page) or at in (0, len(blocks) - 1):
             yield line, "typed"
         elif any(word in heading for word in _RULE_HEADINGS):
             yield line, "listed"
