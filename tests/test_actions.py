@@ -92,6 +92,14 @@ def test_a_patch_gives_each_hunk_and_both_ends_of_a_move():
         ("cat > a <<'EOF'\nrm b > c\nEOF\nhead -n 3 d", "create /p/a, read /p/d"),
         ("apply_patch <<'EOF'\n*** Delete File: a\nEOF", "delete /p/a"),
         ('git commit -m "$(cat <<\'EOF\'\nSay "a > b"; rm c\nEOF\n)"', ""),
+        ("bash -lc 'cat a && rm b'", "read /p/a, delete /p/b"),
+        ("A=1 env B=2 /bin/cat a", "read /p/a"),
+        ("pushd a; cat b; popd; touch -d today c", "read /p/a/b, create /p/c"),
+        (
+            "cp a b lib; mv -t lib c",
+            "create /p/lib/a, create /p/lib/b, delete /p/c, create /p/lib/c",
+        ),
+        ("[[ a > b ]] && (( x > 3 )) && echo x > NUL", ""),
         ("echo 'rm a' > /dev/null; rm $X *.o; git rm --cached a; ls 2>err # > b", ""),
     ],
 )
@@ -238,6 +246,11 @@ def test_usage_counts_cached_tokens_apart():
         "prompt_tokens_details": {"cached_tokens": 8},
     }
     assert actions.usage_of(anthropic) == actions.usage_of(chat) == Usage(2, 1, 8)
+
+
+def test_a_written_files_text_is_known_only_where_the_line_spells_it():
+    assert did("Bash", command="cat <<-E > a\n\tx E\n\tE")[1].text == "x E\n"
+    assert did("Bash", command='echo "$X" > a')[1] == Action("create", "/p/a", via_shell=True)
 
 
 def test_only_the_start_of_a_huge_command_line_is_parsed():

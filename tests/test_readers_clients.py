@@ -175,7 +175,7 @@ def test_an_early_codex_rollout_has_no_envelopes(tmp_path):
 
 
 def test_a_forks_replayed_usage_keeps_its_id(tmp_path):
-    used = dict.fromkeys(("total_token_usage", "last_token_usage"), {"input_tokens": 9})
+    used = {key: {"input_tokens": 9} for key in ("total_token_usage", "last_token_usage")}
 
     def ids(*sessions):
         metas = [codex("session_meta", id=id) for id in sessions]

@@ -60,6 +60,8 @@ def count(tokens: object) -> int:
     """A number of tokens, or 0 for anything else."""
     if type(tokens) is int:
         return tokens if 0 < tokens < _MOST_TOKENS else 0
+    if isinstance(tokens, str) and tokens.isdecimal():
+        tokens = float(tokens)
     return int(tokens) if type(tokens) is float and 0 < tokens < _MOST_TOKENS else 0
 
 

@@ -2,6 +2,7 @@
 
 import re
 from itertools import islice
+from typing import NamedTuple
 
 from ropewalk.actions.output import reads
 from ropewalk.actions.patch import patch_actions
@@ -9,12 +10,14 @@ from ropewalk.actions.paths import resolved
 from ropewalk.actions.words import Command, pipelines
 from ropewalk.events import Action
 
-_WORTH_PARSING = (
-    r"(?:^|[;&(\n])\s{0,20}(?:sudo |git |then |do )?"
-    r"(?:cat|head|tail|sed|nl|rm|mv|cp|touch|rg|grep|apply_?patch|perl|Get-Content)\b"
-    r"|\btee\b|(?<!2)>(?![&=]| ?/dev/)"
+# Most lines have neither of these, and are not parsed.
+_REDIRECT = r">(?<!2>)(?![&=]| ?/dev/)"
+_PROGRAM = (
+    r"[ ;&(\n/|](?:cat|head|tail|sed|nl|rm|mv|cp|touch|rg|grep|apply_?patch|perl|tee|Get-Content)\b"
+    r"(?<!\| head)(?<!\| tail)(?<!\| grep)"
 )
-_PREFIXES = ("sudo", "then", "do", "else", "{", "command", "time")
+_INNER_SHELL = r"""(?s)\s*(?:\S*/)?(?:ba|z)?sh -l?c (?=["'])"""
+_PREFIXES = ("sudo", "then", "do", "else", "{", "command", "time", "env")
 _SILENT = ("cd", "(", ")", "}", "set", "export", "true", "mkdir")
 _VIEWERS = ("cat", "nl", "head", "tail", "sed", "Get-Content")
 # The options of each program that take the next word as their value.
@@ -24,45 +27,72 @@ _VALUED = {
     "sed": "-e -f",
     "perl": "-e -pe",
     "nl": "-b -w -s -v -n",
+    "touch": "-d -r -t",
+    "mv": "-t",
+    "cp": "-t",
     "Get-Content": "-Encoding -TotalCount -Tail",
     "grep": "-A -B -C -m -e -f --include --exclude --exclude-dir",
     "rg": "-A -B -C -m -e -f -g -t -T --glob --type --max-count --context",
 }
 
 
+class _Run(NamedTuple):
+    """A command, with its words sorted out."""
+
+    name: str
+    options: dict[str, str]
+    operands: list[str]
+    command: Command
+
+
 def shell_actions(line: str, cwd: str, output: str, failed: bool) -> list[Action]:
     """The command itself, and then what it did to files."""
     found = [Action("shell", command=line, failed=failed)]
-    if not re.search(_WORTH_PARSING, line):
+    if re.match(_INNER_SHELL, line) and len(outer := pipelines(line)) == 1:
+        line = "".join(outer[0][0].words[2:3])
+    if not (re.search(_REDIRECT, line) or re.search(_PROGRAM, f" {line}")):
         return found
-    parsed = pipelines(line)
+    parsed = [list(map(_sorted_out, pipeline)) for pipeline in pipelines(line)]
     outer_folders = []
     for pipeline, own_output in zip(parsed, _shares(parsed, output), strict=True):
-        name, _, operands = _parts(pipeline[0])
-        if name == "(":
+        name, _, operands, _ = pipeline[0]
+        if name in ("(", "pushd"):
             outer_folders.append(cwd)
-        elif name == ")" and outer_folders:
-            cwd = outer_folders.pop()
-        elif name in ("cd", "pushd"):
+        if name in ("cd", "pushd"):
             cwd = "".join(_files(operands[:1], cwd))
+        elif name in (")", "popd"):
+            cwd = outer_folders.pop() if outer_folders else cwd
         else:
-            numbered = any(map(_numbers_lines, pipeline))
-            for action in _pipeline(pipeline, cwd):
-                action = action._replace(failed=failed, via_shell=True)
-                if action.verb != "read":
-                    found.append(action)
-                    continue
-                one_file = len(operands) <= 1 + (name == "sed")
-                known = one_file and (numbered or action.line or name == "tail")
-                found += reads(action, own_output if known else "", numbered)
+            done = _views(pipeline, cwd, own_output, failed) or _changes(pipeline[0], cwd)
+            done += _writes(pipeline, cwd)
+            found += [action._replace(failed=failed, via_shell=True) for action in done]
     return found
 
 
-def _shares(parsed: list[list[Command]], output: str) -> list[str]:
+def _sorted_out(command: Command) -> _Run:
+    words = iter(command.words)
+    name = next((word for word in words if word not in _PREFIXES and "=" not in word), "")
+    name = name.rpartition("/bin/")[2]
+    if name == "git":
+        name = next(words, "")
+        name = name if name in ("rm", "mv", "grep") else "git"
+    valued = _VALUED.get(name, "").split()
+    run = _Run(name, {}, [], command)
+    for word in words:
+        if word == "--":
+            run.operands.extend(words)
+        elif word.startswith("-"):
+            run.options[word] = next(words, "") if word in valued else ""
+        else:
+            run.operands.append(word)
+    return run
+
+
+def _shares(parsed: list[list[_Run]], output: str) -> list[str]:
     """Each pipeline's part of the output, or nothing where that is not certain."""
     if len(parsed) == 1 or not output:
         return [output] * len(parsed)
-    sizes = list(map(_most_lines, parsed))
+    sizes = [_most_lines(pipeline[-1]) for pipeline in parsed]
     if len(sizes) - sizes.count(0) == 1:
         return [output if size != 0 else "" for size in sizes]
     lines = output.removesuffix("\n").split("\n")
@@ -72,62 +102,110 @@ def _shares(parsed: list[list[Command]], output: str) -> list[str]:
     return ["".join(f"{line}\n" for line in islice(rest, size)) for size in sizes]
 
 
-def _most_lines(pipeline: list[Command]) -> int | None:
-    """How many lines a pipeline prints at most, if its words tell."""
-    name, options, operands = _parts(pipeline[-1])
-    if name in _SILENT or pipeline[-1].target:
+def _most_lines(run: _Run) -> int | None:
+    """How many lines it prints at most, if its words tell."""
+    if run.name in _SILENT or run.command.target:
         return 0
-    if name == "sed" and "-n" in options and operands:
-        span = re.fullmatch(r"(\d{1,9}),(\d{1,9})p", operands[0])
+    if run.name == "sed" and "-n" in run.options and run.operands:
+        span = re.fullmatch(r"(\d{1,9}),(\d{1,9})p", run.operands[0])
         return max(1, int(span[2]) - int(span[1]) + 1) if span else None
-    text = "".join(pipeline[-1].words[1:])
-    if name in ("echo", "printf") and not re.search(r"[$`\n]", text):
-        return text.count("\\n") + (name == "echo")
+    text = "".join(run.command.words[1:])
+    if run.name in ("echo", "printf") and not re.search(r"[$`\n]", text):
+        return text.count("\\n") + (run.name == "echo")
     return None
 
 
-def _pipeline(pipeline: list[Command], cwd: str) -> list[Action]:
-    first, last = pipeline[0], pipeline[-1]
-    name, options, operands = _parts(first)
+def _views(pipeline: list[_Run], cwd: str, output: str, failed: bool) -> list[Action]:
+    """The files that a pipeline prints, with their text where the output is certain to be it."""
+    first = pipeline[0]
+    if first.name not in _VIEWERS or pipeline[-1].command.target or _is_in_place(first):
+        return []
+    if first.name == "tail" and any(run.name not in _VIEWERS for run in pipeline):
+        return []
+    names = first.operands[first.name == "sed" and "-e" not in first.options :]
+    line, whole = _stretch(pipeline)
+    numbered = any(r.name == "nl" or (r.name == "cat" and "-n" in r.options) for r in pipeline)
+    known = len(names) == 1 and (numbered or line or first.name == "tail")
     found = []
+    for path in _files(names, cwd):
+        read = Action("read", path, line=line, whole=whole, failed=failed)
+        found += reads(read, output if known else "", numbered)
+    return found
+
+
+def _stretch(pipeline: list[_Run]) -> tuple[int, bool]:
+    """The first line shown, 0 unless they are one unchanged stretch; and whether all are."""
+    line, whole = 1, True
+    for name, options, operands, _ in pipeline:
+        whole = whole and name in ("cat", "nl", "Get-Content") and options.keys() <= {"-n", "-ba"}
+        start = None
+        if name == "sed" and options.keys() & {"-n", "-ne"}:
+            script = options.get("-e") or "".join(operands[:1])
+            start = re.fullmatch(r"(\d{1,9})(?:,[+\d$]+)?p", script)
+        elif name == "tail":
+            start = re.fullmatch(r"\+(\d{1,9})", options.get("-n", ""))
+        if start and line:
+            line += int(start[1]) - 1
+        elif not whole and name != "head":
+            line = 0
+    return line, whole
+
+
+def _changes(run: _Run, cwd: str) -> list[Action]:
+    """What a program does to the files that it is given, a search of them included."""
+    name, options, operands, command = run
     if name in ("apply_patch", "applypatch"):
-        return patch_actions(first.stdin or "".join(operands), cwd)
-    if name in ("sed", "perl") and any(
-        re.match(r"-[A-Za-z0]{0,3}i|--in-place", o) for o in options
-    ):
+        return patch_actions(command.stdin or "".join(operands), cwd)
+    if _is_in_place(run):
         operands = [word for word in operands if word]  # BSD sed takes an empty suffix.
-        scripted = "-e" in options or "-pe" in options or "-f" in options
-        found = [Action("edit", path) for path in _files(operands[not scripted :], cwd)]
-    elif name in _VIEWERS and not last.target:
-        found = _views(pipeline, cwd)
-    elif name in ("grep", "rg") and (operands or "-e" in options) and "--files" not in options:
-        pattern = options.get("-e") or "".join(operands[:1])
+        scripted = options.keys() & {"-e", "-pe", "-f"}
+        return [Action("edit", path) for path in _files(operands[not scripted :], cwd)]
+    if name in ("grep", "rg") and (operands or "-e" in options) and "--files" not in options:
         places = _files(operands["-e" not in options :], cwd)
-        found = [Action("search", places[0] if len(places) == 1 else "", pattern)]
-    elif name == "rm" and "--cached" not in options:
-        found = [Action("delete", path) for path in _files(operands, cwd)]
-    elif name == "touch":
-        found = [Action("create", path) for path in _files(operands, cwd)]
-    elif name in ("mv", "cp") and len(paths := _files(operands, cwd)) == len(operands) == 2:
-        into_folder = operands[1].endswith("/") or operands[1] in (".", "..")
-        copy = resolved(paths[0].rpartition("/")[2], paths[1]) if into_folder else paths[1]
-        found = [Action("delete", paths[0])] * (name == "mv") + [Action("create", copy)]
-    return found + _writes(pipeline, cwd)
+        pattern = options.get("-e") or "".join(operands[:1])
+        return [Action("search", places[0] if len(places) == 1 else "", pattern)]
+    if name == "rm" and "--cached" not in options:
+        return [Action("delete", path) for path in _files(operands, cwd)]
+    if name == "touch":
+        return [Action("create", path) for path in _files(operands, cwd)]
+    if name in ("mv", "cp"):
+        return _copies(run, cwd)
+    return []
 
 
-def _writes(pipeline: list[Command], cwd: str) -> list[Action]:
-    name, options, operands = _parts(pipeline[0])
-    text = pipeline[0].stdin if name in ("cat", "tee") else ""
-    if name == "echo" and not options:
-        text = " ".join(operands) + "\n"
+def _is_in_place(run: _Run) -> bool:
+    flag = r"-[A-Za-z0]{0,3}i|--in-place"
+    return run.name in ("sed", "perl") and any(re.match(flag, option) for option in run.options)
+
+
+def _copies(run: _Run, cwd: str) -> list[Action]:
+    words = run.operands + ([run.options["-t"] + "/"] if "-t" in run.options else [])
+    paths = _files(words, cwd)
+    if len(paths) < 2 or len(paths) < len(words):
+        return []
+    *sources, target = paths
+    into_folder = len(sources) > 1 or words[-1].endswith("/") or words[-1] in (".", "..")
+    found = [Action("delete", path) for path in sources if run.name == "mv"]
+    for path in sources:
+        copy = resolved(path.rpartition("/")[2], target) if into_folder else target
+        found.append(Action("create", copy))
+    return found
+
+
+def _writes(pipeline: list[_Run], cwd: str) -> list[Action]:
+    """The files that output is sent to, with their text if the line spells it out."""
+    first = pipeline[0]
+    text = first.command.stdin if first.name in ("cat", "tee") else ""
+    if first.name == "echo" and not first.options:
+        text = " ".join(first.operands) + "\n"
+        text = "" if "$" in text or "`" in text else text
     found = []
-    for place, command in enumerate(pipeline):
-        name, options, operands = _parts(command)
-        if place and name != "tee":
+    for run in pipeline:
+        if run is not first and run.name != "tee":
             text = ""
-        targets = [(command.target, command.appends)]
-        if name == "tee":
-            targets += [(target, "-a" in options) for target in operands]
+        targets = [(run.command.target, run.command.appends)] if run.command.target else []
+        if run.name == "tee":
+            targets += [(target, "-a" in run.options) for target in run.operands]
         for target, appends in targets:
             for path in _files([target], cwd):
                 whole = bool(text) and not appends
@@ -135,58 +213,7 @@ def _writes(pipeline: list[Command], cwd: str) -> list[Action]:
     return found
 
 
-def _views(pipeline: list[Command], cwd: str) -> list[Action]:
-    """Reads whose `line` is 0 unless the output is one unchanged stretch of the file."""
-    line, whole = 1, True
-    for command in pipeline:
-        name, options, operands = _parts(command)
-        whole = whole and name in ("cat", "nl", "Get-Content") and options.keys() <= {"-n", "-ba"}
-        start = None
-        if name == "sed" and "-n" in options:
-            start = re.fullmatch(
-                r"(\d{1,9})(?:,[+\d$]+)?p", options.get("-e") or "".join(operands[:1])
-            )
-        elif name == "tail":
-            start = re.fullmatch(r"\+(\d{1,9})", options.get("-n", ""))
-        if start and line:
-            line += int(start[1]) - 1
-        elif not whole and name != "head":
-            line = 0
-    name, options, operands = _parts(pipeline[0])
-    names = operands[name == "sed" and "-e" not in options :]
-    filtered = any(_parts(command)[0] not in _VIEWERS for command in pipeline)
-    if filtered and name == "tail":
-        return []
-    return [Action("read", path, line=line, whole=whole) for path in _files(names, cwd)]
-
-
-def _numbers_lines(command: Command) -> bool:
-    name, options, _ = _parts(command)
-    return name == "nl" or (name == "cat" and "-n" in options)
-
-
-def _parts(command: Command) -> tuple[str, dict[str, str], list[str]]:
-    """The program's name, its options with their values, and its other words."""
-    words = iter(command.words)
-    name = next((word for word in words if word not in _PREFIXES and "=" not in word), "")
-    if name == "git":
-        name = next(words, "")
-        name = name if name in ("rm", "mv", "grep") else "git"
-    valued = _VALUED.get(name, "").split()
-    options: dict[str, str] = {}
-    operands: list[str] = []
-    for word in words:
-        if word == "--":
-            operands += words
-        elif word.startswith("-"):
-            options[word] = next(words, "") if word in valued else ""
-        else:
-            operands.append(word)
-    return name, options, operands
-
-
 def _files(words: list[str], cwd: str) -> list[str]:
     """The words that name one file whatever the shell's state, as paths."""
-    return [
-        resolved(word, cwd) for word in words if word and not re.search(r"[$`*?{\n]|^/dev/", word)
-    ]
+    no_file = r"[$`*?{\n]|^/dev/|(?i:^nul$)"
+    return [resolved(word, cwd) for word in words if word and not re.search(no_file, word)]

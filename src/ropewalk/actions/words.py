@@ -7,6 +7,7 @@ import re
 
 _TOKEN = r"""(?sx)[ \t\r]*+(?:\\\n[ \t]*+)*+(?:
     (?P<comment>\#[^\n]*+)
+  | (?P<test>\[\[[ ][^\n]{0,500}?[ ]\]\]|\(\([^\n]{0,500}?\)\))
   | (?P<redirect>[\d&]?(?:<<<|<<-?|>>|>&|>\|?|<))
   | (?P<end>&&|\|\||[;&\n()]) | (?P<pipe>\|&?)
   | (?P<word>"\$\(cat[ ]?<<.*?(?:\n[ \t]*+\)"|\Z)
@@ -32,7 +33,7 @@ class Command:
 def pipelines(line: str) -> list[list[Command]]:
     """As many as can be made out: reading stops at an unclosed quote, or at the limit."""
     found = [[Command()]]
-    awaited: list[tuple[Command, str]] = []
+    awaited: list[tuple[Command, str, str]] = []
     redirect = ""
     next_token = re.compile(_TOKEN).match
     at = 0
@@ -41,12 +42,12 @@ def pipelines(line: str) -> list[list[Command]]:
             break
         at, kind, command = token.end(), token.lastgroup or "", found[-1][-1]
         text = token[kind]
-        if kind == "word":
+        if kind in ("word", "test"):  # In a test, `>` compares.
             word = _unquoted(text)
             if not redirect:
                 command.words.append(word)
             elif redirect in ("<<", "<<-"):
-                awaited.append((command, word))
+                awaited.append((command, word, redirect))
             elif redirect.lstrip("1&") in (">", ">>", ">|"):
                 command.target, command.appends = word, redirect.endswith(">>")
             redirect = ""
@@ -60,20 +61,21 @@ def pipelines(line: str) -> list[list[Command]]:
                 found[-1][0].words.append(text)
             found.append([Command()])
             if text == "\n":
-                for fed, marker in awaited:
-                    fed.stdin, at = _here_document(line, at, marker)
+                for fed, marker, sign in awaited:
+                    body, at = _here_document(line, at, marker)
+                    fed.stdin = re.sub(r"(?m)^\t+", "", body) if sign == "<<-" else body
                 awaited.clear()
     return [pipeline for pipeline in found if pipeline[0].words]
 
 
 def _here_document(line: str, start: int, marker: str) -> tuple[str, int]:
+    """Its text, and where the commands go on."""
     at = start
-    while at < len(line):
-        end = line.find("\n", at) + 1 or len(line)
-        if line[at:end].strip() == marker:
-            return line[start:at], end
-        at = end
-    return line[start:], at
+    while at < len(line) and (found := line.find(marker, at)) >= 0:
+        first, at = line.rfind("\n", 0, found) + 1, line.find("\n", found) + 1 or len(line)
+        if line[first:at].strip() == marker:
+            return line[start:first], at
+    return line[start:], len(line)
 
 
 def _unquoted(word: str) -> str:

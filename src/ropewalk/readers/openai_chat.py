@@ -44,7 +44,7 @@ class Chat(Reader):
 
     def paired(self, place: int, message: Record) -> list[Event]:
         """The events of the message at `place`, with each result under its call's id."""
-        message = message | ({"role": message["role"].lower()} if "role" in message else {})
+        message = message | ({"role": message["role"].strip().lower()} if "role" in message else {})
         base = Event("notice", f"m{place}", time=seconds(message.get("timestamp")), cwd=self.cwd)
         if message.get("role", "assistant") == "assistant":
             model = string(message.get("model")) or self.memo.get("model", "")
@@ -69,7 +69,7 @@ class Chat(Reader):
 def is_message(record: Record) -> bool:
     """Whether it is a message of one of the three APIs."""
     has_content = "content" in record or "tool_calls" in record
-    return has_content and string(record.get("role")).lower() in _ROLES
+    return has_content and string(record.get("role")).strip().lower() in _ROLES
 
 
 def _messages(document: Record) -> Any:

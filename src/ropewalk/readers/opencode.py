@@ -30,7 +30,7 @@ class Opencode(Reader):
         time = seconds(info.get("time", {}).get("created"))
         cwd = string(info.get("path", {}).get("cwd")) or self.cwd
         base = Event("notice", string(info.get("id")) or f"m{place}", "", time, self.agent, cwd=cwd)
-        if info["role"] == "user":
+        if info["role"].strip().lower() == "user":
             return _user(parts, base)
         base = base._replace(turn=base.id, model=string(info.get("modelID")))
         found = []
