@@ -57,11 +57,14 @@ def push(
     if project and not dry_run:
         store.notes.put(_OPTED_IN, f"{server.name} {project.id}", server.name, project=project.id)
     codec.speed_up()
-    with ThreadPoolExecutor(1) as reader:  # Facts are extracted while the server is busy.
+    reader = ThreadPoolExecutor(1)  # Facts are extracted while the server is busy.
+    try:
         learning = {id: reader.submit(sharing.learned, store, local) for local, id in ids.items()}
         if unsent and not dry_run:
             pushing.send_sessions(store, server, unsent, progress)
         learned = {id: future.result() for id, future in learning.items()}
+    finally:
+        reader.shutdown(wait=False, cancel_futures=True)
     if not dry_run:
         for id, known in learned.items():
             sharing.send(server, id, known)
