@@ -99,6 +99,14 @@ def test_settings_that_lost_or_switched_off_the_wiring_are_noticed(store, home):
     assert "settings.json was left alone" in checks()["claude-code"].detail
 
 
+def test_the_marketplaces_plugin_is_tried_too_and_outlasts_an_uninstall(cli, home):
+    (home / ".claude").mkdir()
+    (home / ".claude/settings.json").write_text('{"enabledPlugins": {"ropewalk@ropewalk": true}}')
+    found = checks()
+    assert found["claude-code hooks"].status == found["claude-code mcp"].status == "ok"
+    assert "plugin stays" in cli("uninstall").stdout
+
+
 def test_bad_settings_of_our_own_are_named(store):
     with open(os.path.join(store.home, "config.toml"), "w") as file:
         file.write("[brief]\nbudget = 'lots'\n")

@@ -3,7 +3,7 @@
 import os
 import shutil
 from collections.abc import Callable, Iterator
-from functools import cache, partial
+from functools import partial
 
 from ropewalk import __version__
 from ropewalk.errors import RopewalkError
@@ -32,44 +32,54 @@ def examine(fix: bool = False) -> Iterator[Check]:
     found = list(filter(clients.is_present, clients.named()))
     if not found:
         yield Check("clients", "warn", "none was found", "install one, then `ropewalk install`")
-    handshake = cache(probes.server)  # Clients share one command, and it is slow to start.
     for client in found:
         try:
-            yield from _client(client, handshake)
+            yield from _client(client)
         except (RopewalkError, OSError) as error:
             yield Check(client.NAME, "fail", str(error), "correct that, and run this again")
 
 
-def _client(client: Client, handshake: Callable[[tuple[str, ...]], int]) -> Iterator[Check]:
+def _client(client: Client) -> Iterator[Check]:
     name, again = client.NAME, f"run `ropewalk install {client.NAME}`"
-    if not installer.has_traces(client):
-        if not is_enabled_in(client):
-            yield Check(name, "warn", "found, but ropewalk is not installed in it", again)
-        elif shutil.which("ropewalk"):
-            yield Check(name, "ok", "has the marketplace's plugin")
+    tries: dict[str, Callable[[], str]]
+    if installer.has_traces(client):
+        python = installer.Receipt.of(client).python
+        if python and not os.path.exists(python):
+            yield Check(name, "fail", f"nothing runs, because {python} is gone", again)
+            return
+        plan = installer.Plan(client, Launcher.current())
+        if difference := _difference(plan, python):
+            yield Check(name, "warn", difference, f"{again}; --dry-run shows the difference")
         else:
-            yield Check(name, "fail", "its plugin cannot find `ropewalk` on PATH", again)
+            yield Check(name, "ok", f"wired in {client.folder()}")
+        tries = {"hooks": partial(_hooks, plan), "mcp": partial(_server, plan)}
+    elif not is_enabled_in(client):
+        yield Check(name, "warn", "found, but ropewalk is not installed in it", again)
         return
-    python = installer.Receipt.of(client).python
-    if python and not os.path.exists(python):
-        yield Check(name, "fail", f"nothing runs, because {python} is gone", again)
-        return
-    plan = installer.Plan(client, Launcher.current())
-    if outdated := sorted({change.path.name for change in plan.changes} - {installer.RECEIPT}):
-        if python in ("", Launcher.current().python):
-            detail = f"`install` would now write other text in {', '.join(outdated[:4])}"
-        else:
-            detail = f"wired to another installation of ropewalk, that of {python}"
-        yield Check(name, "warn", detail, f"{again}; --dry-run shows the difference")
+    elif program := shutil.which("ropewalk"):
+        yield Check(name, "ok", f"has the marketplace's plugin, which runs {program}")
+        tries = {
+            "hooks": partial(probes.hook, (program, "hook", name)),
+            "mcp": partial(probes.server, (program, "mcp")),
+        }
     else:
-        yield Check(name, "ok", f"wired in {client.folder()}")
+        yield Check(name, "fail", "its plugin cannot find `ropewalk` on PATH", again)
+        return
     for problem, fix in client.hindrances():
         yield Check(f"{name} settings", "fail", problem, fix)
-    for part, probe in (("hooks", _hooks), ("mcp", partial(_server, handshake))):
+    for part, attempt in tries.items():
         try:
-            yield Check(f"{name} {part}", "ok", probe(plan))
+            yield Check(f"{name} {part}", "ok", attempt())
         except RopewalkError as error:
             yield Check(f"{name} {part}", "fail", str(error), again)
+
+
+def _difference(plan: installer.Plan, python: str) -> str:
+    """How the wiring, which was made for this Python, differs from what `install` would write."""
+    names = sorted({change.path.name for change in plan.changes} - {installer.RECEIPT})
+    if names and python not in ("", Launcher.current().python):
+        return f"wired to another installation of ropewalk, that of {python}"
+    return f"`install` would now write other text in {', '.join(names[:4])}" if names else ""
 
 
 def _hooks(plan: installer.Plan) -> str:
@@ -83,16 +93,13 @@ def _hooks(plan: installer.Plan) -> str:
         commands = {tuple(argv)} if (argv := opencode.hook_argv()) else set()
     if not commands:
         raise RopewalkError("none of ours is registered")
-    for command in commands:
-        probes.hook(command)
-    return "a new session gets its brief"
+    return set(map(probes.hook, commands)).pop()  # Each is run, and all say the same.
 
 
-def _server(handshake: Callable[[tuple[str, ...]], int], plan: installer.Plan) -> str:
+def _server(plan: installer.Plan) -> str:
     servers = [entry.value for entry in plan.found if entry.place[0].startswith("mcp")]
     if not servers:
         if any(kept.startswith("mcp") for kept in plan.kept):
             return "your own entry, which was not tried"
         raise RopewalkError("the server is not registered")
-    argv = tuple(strings([servers[0].get("command"), servers[0].get("args")]))
-    return f"{handshake(argv)} tools, and a search is answered"
+    return probes.server(tuple(strings([servers[0].get("command"), servers[0].get("args")])))

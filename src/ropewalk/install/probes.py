@@ -1,4 +1,7 @@
-"""Runs the hooks and the MCP server just as a client's files spell them, on a scratch store."""
+"""Runs the hooks and the MCP server just as a client's files spell them, on a scratch store.
+
+Each probe returns what it saw working.
+"""
 
 import json
 import os
@@ -8,6 +11,7 @@ import tempfile
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import cache
 from typing import Any
 
 from ropewalk import facts, log
@@ -27,7 +31,7 @@ _HELLO = {
 }
 
 
-def hook(command: str | Sequence[str]) -> None:
+def hook(command: str | Sequence[str]) -> str:
     """Raises unless a session that starts gets its brief. A hook's exit code tells nothing."""
     if isinstance(command, str):  # One that sets the store must leave ours in force.
         command = _in_shell(command.replace("ROPEWALK_HOME", "ROPEWALK_REAL_HOME", 1))
@@ -48,10 +52,12 @@ def hook(command: str | Sequence[str]) -> None:
         )
         if _PIN not in done.stdout:
             raise _failure(env, "the hook's command gave no brief")
+    return "a new session gets its brief"
 
 
-def server(argv: Sequence[str]) -> int:
-    """Shake hands, call a tool, and return how many there are."""
+@cache  # Clients share one command, and it is slow to start.
+def server(argv: tuple[str, ...]) -> str:
+    """Raises unless it shakes hands and answers a search."""
     pipe = subprocess.PIPE
     with (
         _scratch() as (folder, env),
@@ -72,7 +78,7 @@ def server(argv: Sequence[str]) -> int:
             process.kill()
         if result.get("isError"):
             raise _failure(env, "the server answered a search with an error")
-    return count
+    return f"{count} tools, and a search is answered"
 
 
 def _failure(env: dict[str, str], what: str) -> RopewalkError:

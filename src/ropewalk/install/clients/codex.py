@@ -64,7 +64,9 @@ def hindrances() -> Iterator[Hindrance]:
         or files.within(states, key, "enabled") is False
     ]
     if untrusted:
-        which = "the hooks" if len(untrusted) == len(hooks) else ", ".join(untrusted)
+        which = (
+            "the hooks" if len(untrusted) == len(hooks) else f"some hooks ({', '.join(untrusted)})"
+        )
         problem = f"it skips {which} until you trust them"
         yield Hindrance(problem, "start `codex` and accept when it asks, or type /hooks there")
 
