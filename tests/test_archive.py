@@ -463,3 +463,11 @@ def test_forget_takes_all_that_was_made_from_the_session(history, store, cli, re
         cli(*words, cwd=shop)
     cli("forget", "s")
     assert b"zebrafish" not in all_bytes(store)
+
+
+def test_a_pin_in_a_plain_folder_stays_when_that_becomes_a_repository(tmp_path):
+    (shop := tmp_path / "shop").mkdir()
+    Archive().pin("Deploy on weekdays only.", project=shop)
+    for words in (["init", "-q"], ["commit", "-q", "--allow-empty", "-m", "first"]):
+        subprocess.run(["git", *words], cwd=shop, check=True)
+    assert [pin.text for pin in Archive().pins(project=shop)] == ["Deploy on weekdays only."]

@@ -2,7 +2,8 @@
 
 import json
 import sys
-from typing import Any
+from functools import cache
+from typing import Any, TypedDict
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -23,12 +24,15 @@ def speed_up() -> None:
     _fast = msgspec.json
 
 
-def loads(data: bytes) -> Any:
-    """Parse JSON. Raises ValueError, also when it nests deeper than Python can follow."""
+def loads(data: bytes, members: tuple[str, ...] = ()) -> Any:
+    """Parse JSON. Raises ValueError, also when it nests deeper than Python can follow.
+
+    With `members`, an object's other members may be left out, which is quicker.
+    """
     try:
         if _fast:
             try:
-                return _fast.decode(data)
+                return (_decoder(members) if members else _fast).decode(data)
             except ValueError:
                 pass  # msgspec refuses the lone surrogates that real transcripts hold.
         return json.loads(data.decode("utf-8-sig", "replace"))
@@ -44,3 +48,9 @@ def dumps(value: Any) -> bytes:
         except UnicodeError:
             pass
     return _encoder.encode(value).encode("utf-8", "backslashreplace")
+
+
+@cache
+def _decoder(members: tuple[str, ...]) -> Any:
+    wanted = TypedDict("wanted", dict.fromkeys(members, Any), total=False)  # type: ignore[misc]
+    return _fast.Decoder(wanted)

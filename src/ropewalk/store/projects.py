@@ -129,7 +129,7 @@ class Projects:
         rooted = self._known(roots)
         if rooted and (known != rooted if known else self._is_apart(rooted, git_folder, marks)):
             roots, rooted = [], None
-        known = known or rooted or self._only_at([place])
+        known = known or rooted or self._only_at([place]) or self._with_notes_at(place)
         marks = roots + marks
         return Identity(Project(known.id if known else _id_of(marks[0]), name), (*marks, place))
 
@@ -165,6 +165,12 @@ class Projects:
         found = self._known(paths)
         alone = found and all(mark.startswith("path:") for mark in self._marks(found.id))
         return found if alone else None
+
+    def _with_notes_at(self, place: str) -> Project | None:
+        """A plain folder that has pins or facts, and no session yet."""
+        id = _id_of(place)
+        noted = self._db.rows("SELECT 1 FROM notes WHERE project=? LIMIT 1", id)
+        return Project(id, "") if noted and not self._marks(id) else None
 
 
 def normal_path(path: str) -> str:
