@@ -471,3 +471,9 @@ def test_a_pin_in_a_plain_folder_stays_when_that_becomes_a_repository(tmp_path):
     for words in (["init", "-q"], ["commit", "-q", "--allow-empty", "-m", "first"]):
         subprocess.run(["git", *words], cwd=shop, check=True)
     assert [pin.text for pin in Archive().pins(project=shop)] == ["Deploy on weekdays only."]
+
+
+def test_a_store_that_cannot_be_made_is_named(tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(RopewalkError, match=r"cannot use the store in .*store: "):
+        Archive(tmp_path / "file" / "store").sessions()

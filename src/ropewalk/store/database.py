@@ -43,7 +43,7 @@ class Database(threading.local):
         """Run SQL and return all its rows."""
         try:
             return self._connected().execute(sql, values).fetchall()
-        except apsw.Error as error:
+        except (apsw.Error, OSError) as error:
             raise self._explained(error) from error
 
     def value(self, sql: str, *values: Any) -> Any:
@@ -55,7 +55,7 @@ class Database(threading.local):
         """Run SQL once for each row of values."""
         try:
             self._connected().executemany(sql, rows)
-        except apsw.Error as error:
+        except (apsw.Error, OSError) as error:
             raise self._explained(error) from error
 
     @contextmanager
@@ -94,7 +94,7 @@ class Database(threading.local):
         try:
             self._open_archive().close()  # Refuses a newer store before anything is touched.
             self._prepare_index(reset=True)
-        except apsw.Error as error:
+        except (apsw.Error, OSError) as error:
             raise self._explained(error) from error
 
     def scrub(self) -> None:
@@ -120,10 +120,8 @@ class Database(threading.local):
             if self._connection is None or self._connection.readonly("main"):
                 self.close()
                 self._connection = self._open_writable()
-        except apsw.Error as error:
+        except (apsw.Error, OSError) as error:
             raise self._explained(error) from error
-        except OSError as error:
-            raise StoreError(f"cannot use the store in {self.home}: {error.strerror}") from error
         return self._connection
 
     def _open_writable(self) -> apsw.Connection:
@@ -218,9 +216,11 @@ class Database(threading.local):
         time.sleep(_POLL)
         return True
 
-    def _explained(self, error: apsw.Error) -> StoreError:
+    def _explained(self, error: apsw.Error | OSError) -> StoreError:
         if isinstance(error, apsw.BusyError):
             return BusyError(f"another process has locked the store in {self.home}")
+        if isinstance(error, OSError):
+            return StoreError(f"cannot use the store in {self.home}: {error.strerror}")
         advice = "; see `ropewalk doctor`" if isinstance(error, _DAMAGED) else ""
         advice += "; is the disk full?" * isinstance(error, apsw.IOError)
         return StoreError(f"cannot use the store in {self.home}: {error}{advice}")
