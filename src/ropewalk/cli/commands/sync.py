@@ -18,6 +18,8 @@ from ropewalk.cli.terminal import inert, print_json, warn
 from ropewalk.errors import InputError
 from ropewalk.stats.amounts import count
 
+_MOST_NAMES = 4
+
 
 def add_arguments(parser: ArgumentParser) -> None:
     add_project(parser)
@@ -48,7 +50,9 @@ def run(args: Namespace) -> None:
         sessions = count(len(synced.sessions), "new or changed session")
         facts = count(synced.facts, "colleague's fact", "colleagues' facts")
         facts = facts if args.pull else count(synced.facts, "fact")
-        print(inert(f"{verb} {sessions} and {facts}, for {', '.join(synced.projects)}."))
+        names = synced.projects
+        projects = ", ".join(names) if len(names) <= _MOST_NAMES else count(len(names), "project")
+        print(inert(f"{verb} {sessions} and {facts}, for {projects}."))
     if args.dry_run:
         print_columns("<<<", ((one.id, one.project, one.title) for one in synced.sessions))
     if synced.erased:
