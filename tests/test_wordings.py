@@ -211,6 +211,23 @@ BOTH_HOLD = """
 
 
 OTHER_NEWS = """
+    We deploy from master. | I can't deploy from master anymore.
+    The API listens on port 8080. | The API is not listening on port 8080 now.
+    Sessions are stored in Redis. | Sessions are no longer stored in Redis, that's the bug.
+    Use tabs. | The file uses spaces now, fix it.
+    We use Postgres for storage. | Originally we chose MySQL for storage.
+    We deploy from master. | Switch from master to the feature branch.
+    We use Redis for sessions. | For this test, use a fake instead of Redis.
+    Never force push. | You can force push this time.
+    We use Postgres. | Don't replace Postgres with SQLite.
+    We use Postgres. | We haven't moved from Postgres to SQLite yet.
+    We use Postgres. | If it gets slow we will switch from Postgres to SQLite.
+    We use Postgres. | Write a script to migrate from Postgres to SQLite.
+    We use Postgres. | Postgres is out of memory.
+    We use MySQL. | The other team switched from MySQL to Postgres.
+    We use Python for scripts. | Move the scripts to tools/.
+    We use Tailwind for styling. | Change the styling to match the mockup.
+    We use Postgres for the database. | Migrate the database to the latest schema.
     Never commit to master. | We renamed master to main.
     Secrets are stored in Vault. | Secrets are rotated every month now.
     Use Redis for the cache. | The cache is slow now.
@@ -514,6 +531,7 @@ def test_a_plain_statement_has_its_kind(kind, turn):
 
 
 NO_FACTS = r"""
+    > My colleague says we should never use ORMs.
     > Are we switching from REST to gRPC?
     I'm moving to the next file.
     We're going to need more information.

@@ -67,7 +67,7 @@ class Reading:
         if len(self.text) <= _SHORT:
             said = prose.sentences(self.text)[:3]
         else:
-            said = prose.sentences(self.text)[:1] if self._decides else []
+            said = prose.sentences(self.text)[:1]
             said = [
                 sentence for sentence in said if not _DECIDING.isdisjoint(prose.words(sentence))
             ]
@@ -109,6 +109,8 @@ class Reading:
 
     def overrides(self, earlier: "Reading") -> bool:
         """Whether this, said later, leaves the earlier text no longer true."""
+        if not all(len(one.text) <= _SHORT or one._decides for one in (self, earlier)):
+            return False
         return any(_undoes(new, old) for new in self.claims for old in earlier.claims)
 
 
@@ -126,7 +128,7 @@ def _undoes(new: Claim, old: Claim) -> bool:
     topic, old_topic = new.topic - LIGHT, old.topic - LIGHT
     related = topic <= old_topic or old_topic <= topic
     dropped = new.dropped - new.value
-    if dropped & old.value and dropped <= old.terms:
+    if dropped and (dropped == old.terms or (dropped & old.value and dropped <= old.terms)):
         return related or (not topic & old_topic and "use" not in (new.link, old.link))
     if new.negative:
         return False
@@ -142,9 +144,9 @@ def _undoes(new: Claim, old: Claim) -> bool:
     if new.changes:
         apart = {new.link, old.link} & {"be", "from", "with", "after", "every"}
         linked = new.link in (old.link, "become") or not apart
-        # "The upload limit" is not "uploads", and a number does not replace a name.
+        # "The upload limit" is not "uploads", and a number or a path does not replace a name.
         narrower = topic > old_topic and new.link != old.link
-        alike = _is_amount(ours) == _is_amount(theirs)
+        alike = _sort_of(ours) == _sort_of(theirs)
         return bool(topic and old_topic) and related and linked and alike and not narrower
     if new.always and new.link != "from":
         return False  # Such rules add up: "always use UTC for times", "always use ISO 8601 for..."
@@ -157,8 +159,10 @@ def _undoes(new: Claim, old: Claim) -> bool:
     )
 
 
-def _is_amount(terms: Terms) -> bool:
-    return all(term[0].isdigit() for term in terms - _UNITS)
+def _sort_of(value: Terms) -> str:
+    if all(term[0].isdigit() for term in value - _UNITS):
+        return "amount"
+    return "path" if any("/" in term or "." in term for term in value) else "name"
 
 
 def _other_number(new: Claim, old: Claim) -> bool:

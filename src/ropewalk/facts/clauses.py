@@ -9,7 +9,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from ropewalk.facts import prose
-from ropewalk.facts.grammar import names_in, spelt_out
+from ropewalk.facts.grammar import names_in, pattern, spelt_out
 
 Terms = frozenset[str]
 
@@ -40,14 +40,14 @@ _LEAD_IN = (
 )
 _ASIDES = (
     r"\b(?:from now on|going forward|any more|as of \w+|after all|these days|last \w+|yesterday"
-    r"|(?:decided|agreed|opted|chose) (?:to|that)|ended up|need to|have to) "
+    r"|(?:decided|agreed|opted|chose) (?:to|that)|ended up|(?:need|have|want|going) to) "
 )
 _VERBS = (
     r"(?:ported|set(?= the)|(?:switch|mov|migrat|chang|upgrad|downgrad|bump|rais|lower"
     r"|increas|decreas|reduc|renam)(?:e|ed|ing)?)"
 )
 _NAME = r"(?:(?!(?:for|in|to|with|and|now|from) )[^ ,:]+ ){1,4}"
-_IS = r"(?:is|are|was|has been) "
+_IS = r"(?:is|are|was|has been|is being) "
 # Ways of speaking, each with what is left of it. What a group named `dropped` holds is given up.
 _REWORDINGS = (
     (rf"(?:\binstead of|\brather than|, not|\baway from) (?:from |in |on )?"
@@ -57,11 +57,11 @@ _REWORDINGS = (
      "use "),
     (rf"^({_NAME})(?:replaces|has replaced) (?P<dropped>{_NAME})", r"use \1"),
     (rf"\brenam\w+ (?!.*\bfrom )(?P<dropped>{_NAME})to ", "use "),
-    (rf"\b(?:abandon|ditch|drop|swap)\w* (?P<dropped>{_NAME})(?:for|in favou?r of) (?=\S+ $)",
+    (rf"\b(?:abandon|ditch|drop|swap|left)\w* (?P<dropped>{_NAME})(?:for|in favou?r of) (?=\S+ $)",
      "use "),
     (rf"(?:\b(?:decided against|got rid of|ripped out|moved off|stop\w* using|no longer use"
      rf"|abandon\w*|ditch\w*|dropp(?:ed|ing))|^forget(?: about)?) (?P<dropped>{_NAME})", ""),
-    (rf"^(?P<dropped>{_NAME}){_IS}(?:now )?(?:out|gone|deprecated|retired|dead) ", ""),
+    (rf"^(?P<dropped>{_NAME}){_IS}(?:now )?(?:out $|gone |deprecated |retired )", ""),
     (rf"\b{_VERBS} ((?:\S+ ){{0,5}}?)from (?P<dropped>{_NAME})to ", r"\1become "),
     (rf"\b{_VERBS} ((?:\S+ ){{0,5}}?)to ", r"\1become "),
     (r"^(\S+ )is (?:now )?our ((?:\S+ ){1,3})", r"use \1for \2"),
@@ -72,8 +72,18 @@ _REWORDINGS = (
 )  # fmt: skip
 _BE = prose.word_set("be is are was were called named become")
 _PLACES = prose.word_set("from off to on in at under via with after every")
-_ADDING = r"\b(?:also|too\W*$|additionally|as well)"
-_CONDITIONS = prose.word_set("before when whenever if unless until")
+# It adds to what holds, is only supposed, is for one occasion or another team, or complains.
+_NO_CLAIM = (
+    r"\b(?:too $|additionally|as well|if|would|could|how|whether|for this (?!repo|project)\w+"
+    r"|this time|their|(?:other|another) (?:team|project|repo)s?"
+    r"|i can not|you never|is not \w+ing|\d+ is out)(?!\w)"
+)
+# A change that is refused, is only a purpose, or merely puts a thing somewhere.
+_NO_CHANGE = (
+    rf"\b(?:not|never|to) (?:{_VERBS}|replac\w+|drop\w*) "
+    rf"|^(?!we )(?:i )?{_VERBS} .*\bto (?:the|an?) "
+)
+_CONDITIONS = prose.word_set("before when whenever unless until")
 
 
 @lru_cache(maxsize=50_000)
@@ -113,32 +123,35 @@ class Claim(NamedTuple):
 
 def claims_in(sentence: str) -> list[Claim]:
     """What each short clause of a sentence claims."""
-    lowered = sentence.lower()
-    if re.search(_ADDING, lowered):
-        return []
     said = spelt_out(sentence)
-    changes = "actually" in lowered or bool(re.search(_CHANGED, said))
-    names = _terms(names_in(sentence) if changes else [])
+    changes = "actually" in sentence.lower() or bool(pattern(_CHANGED).search(said))
     said = re.sub(f"{_LEAD_IN}|{_ASIDES}", "", said)
     said = re.split(r"\b(?:because|since|as it|so that) |, (?:so|which|as) ", said)[0]
+    if " also " in f" {sentence.lower()}" or pattern(_NO_CLAIM).search(said):
+        return []
     clauses = re.split(r"(?<= ), (?!not )", re.sub(r"^(for [^,]+), ", r"\1", said))
     found = (
-        _claim(clause, changes, names) for clause in clauses if clause.count(" ") <= 2 * _MOST_WORDS
+        _claim(clause, changes, sentence)
+        for clause in clauses
+        if clause.count(" ") <= 2 * _MOST_WORDS
     )
     return [claim for claim in found if claim]
 
 
-def _claim(clause: str, changes: bool, names: Terms) -> Claim | None:
-    changes = changes or bool(re.search(rf"\b{_VERBS} .*\bto ", clause))
+def _claim(clause: str, changes: bool, sentence: str) -> Claim | None:
+    if pattern(_NO_CHANGE).search(clause):
+        return None
+    changes = changes or bool(pattern(rf"\b{_VERBS} .*\bto ").search(clause))
     dropped: Terms = frozenset()
-    for pattern, left in _REWORDINGS:
-        if found := re.search(pattern, clause):
+    for wording, left in _REWORDINGS:
+        if found := pattern(wording).search(clause):
             dropped |= _terms(found.groupdict().get("dropped", "").split())
             clause = f"{clause[: found.start()]}{found.expand(left)}{clause[found.end() :]}"
     words = clause.split()
     topic, link, value = _divided(words)
-    if link == "be" and not names.isdisjoint(_terms(value)) and changes:
-        link = "become"  # "The cache is Valkey now" is news of a choice; "is slow now" is not.
+    if link in ("be", "become"):
+        # "The cache is Valkey now" is news of a choice. "It is slow now" or "move it up" is not.
+        link = "become" if changes and not set(value).isdisjoint(names_in(sentence)) else "be"
     negative = not NEGATIONS.isdisjoint(words)
     always, changes = "always" in words, changes or bool(dropped)
     claim = Claim(_terms(topic), link, _terms(value), dropped, negative, always, changes)

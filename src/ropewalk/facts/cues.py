@@ -84,7 +84,8 @@ _PHRASES = {
     "task": """^_fix ^_check ^_review ^_analyse ^_analyze ^_compare ^_investigate ^_look ^_explain
         ^_implement ^_verify ^_start ^_open ^_write""",
     "hearsay": """coworker_said colleague_said someone_said he_said she_said they_said
-        claims_that claims_the claimed""",
+        coworker_says colleague_says someone_says he_says she_says they_say claims_that claims_the
+        claimed""",
     "second_thought": "^_actually ^_wait ^_hmm",
     "hypothetical": "would wouldn't",
     "cheer": "^_good ^_great ^_perfect ^_excellent ^_ok ^_okay ^_now",

@@ -5,7 +5,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from functools import lru_cache
+from functools import cache, lru_cache
 
 from ropewalk.facts.prose import word_set
 
@@ -42,6 +42,9 @@ _STRESSED = word_set("i not never always must do no only all important note ok")
 _FIRST_WORD = r"(?:^\W{0,3}|[.!:] )[A-Z][a-z']*(?![\w/-]|\.\w)"
 _ERROR = r"\w+(?:Error|Exception)|E[A-Z]{2,}(?:ED|ENT|USE|CES)"
 
+# Compiles on first use, as `re.search` does, but finds the result again several times as fast.
+pattern = cache(re.compile)
+
 
 def spelt_out(sentence: str) -> str:
     """Its words and punctuation in lower case, without contractions and fillers, each with a space.
@@ -64,12 +67,12 @@ def names_in(sentence: str) -> list[str]:
 
 def _tokens(sentence: str) -> list[str]:
     plain = sentence.replace("’", "'").replace("**", "")
-    return re.findall(_TOKEN, re.sub(_FIRST_WORD, lambda found: found[0].lower(), plain))
+    return pattern(_TOKEN).findall(pattern(_FIRST_WORD).sub(lambda found: found[0].lower(), plain))
 
 
 def _joined(words: Iterable[str]) -> str:
     said = "".join(words)
-    opening = re.match(_OPENERS, said)
+    opening = pattern(_OPENERS).match(said)
     return said[opening.end() :] if opening else said
 
 
@@ -112,17 +115,18 @@ class Forms:
         forms = ((name, *form) for name, listed in named.items() for form in listed)
         for place, (name, before, keys, after) in enumerate(forms):
             for key in keys.split():
-                self._by_key.setdefault(key, []).append((place, name, before, after))
+                self._by_key.setdefault(key, []).append((place, name, f"(?:{before})$", after))
 
     def first(self, outline: str) -> str:
         """The name of the first form, in the table's order, that an outline has; or ""."""
         return min(self._matches(outline), default=(0, ""))[1]
 
     def _matches(self, outline: str) -> Iterator[tuple[int, str]]:
-        start = 0
-        for word in outline.split():
-            end = start + len(word) + 1
-            for place, name, before, after in self._by_key.get(word, ()):
-                if re.match(after, outline[end:]) and re.search(f"(?:{before})$", outline[:start]):
-                    yield place, name
-            start = end
+        spaced = f" {outline}"
+        for key in self._by_key.keys() & outline.split():
+            start = -1
+            while (start := spaced.find(f" {key} ", start + 1)) >= 0:
+                rest = outline[start + len(key) + 1 :]
+                for place, name, before, after in self._by_key[key]:
+                    if pattern(after).match(rest) and pattern(before).search(outline, 0, start):
+                        yield place, name

@@ -134,12 +134,13 @@ class Ledger:
             return
         if old.kind in ("relationship", LATENT) or new.id not in self.facts:
             return
-        if old.kind == "error_solution" and refutes(new.text, old.text, one_session):
+        diagnoses = [fact.kind == "error_solution" for fact in (old, new)]
+        if diagnoses[0] and refutes(new.text, old.text, one_session):
             self._replace(old, new)
-        elif (new.kind, new.speaker) == (LATENT, AGENT) or (
-            old.kind == "error_solution" and not one_session
+        elif (diagnoses[0] and not one_session) or (
+            new.speaker == AGENT and (new.kind == LATENT or diagnoses == [False, True])
         ):
-            return
+            return  # Another session's fault is another fault, and finding one changes no choice.
         elif self._readings[new.id].overrides(self._readings[old.id]):
             self._replace(old, new)
 

@@ -74,7 +74,7 @@ _FORMS = Forms(
         (r"^", "no", r"(?!(?:need|problem|idea|thanks|i|it|that|not|luck|change|errors?|output) )"
          r"(?:[\w-]+ ){1,2}(?:in|on|for|without|allowed) "),
         (rf"{START}(?:in (?:this|our) \w+ )?we (?:now |all )?",
-         "use deploy release keep run store put name indent write follow squash require",
+         "use deploy release host keep run store put name indent write follow squash require",
          r"(?!(?:into|out|up|getting|seeing) )."),
         (_OPENING, "use",
          r"(?!my |what|which|your |the \w+ tool |.*\bto (?:find|give|check|look|see|figure) )."),
@@ -103,7 +103,7 @@ _PASSING = (
     # or to one task or answer,
     r"\b(?:this|that) (?:one|time|task|change|fix|case|step|commit|page|file|function|part) ",
     r"\b(?:for this (?!repo|project|code)\w+|in your (?:answer|reply|response)) ",
-    r"\b(?:give me|else|as is) ",
+    r"\b(?:give me|else|as is|the same|the (?:change|fix|diff)|be sorry) ",
     r"\bdo not (?:commit|push|edit|change|modify|write|make|implement|fix|touch|do|code|start)"
     r"(?: any| the)?(?: files?| code| changes| edits| anything)? (?:$|, |just |only )",
     # or tells how things stand just now,

@@ -19,7 +19,7 @@ _WE = r"\b(?:we|i|the team) (?:have |has |had |are |am |just |now |ended up |all
 _WE_WILL = r"\b(?:let's|we will(?: not)?|we should|we are going to) (?:just |now )?"
 _A_THING = (
     r"(?!(?:this|that|it|these|those|a lot|too"
-    r"|the (?:first|second|third|last|other|next|same|rest|remaining)) )\S"
+    r"|the (?:first|second|third|last|other|next|same|rest|remaining|wrong)) )\S"
 )
 # No verb of looking around, or of going on with the work.
 _NO_STEP = (

@@ -6,6 +6,7 @@ from itertools import islice
 from ropewalk.events import REF_LENGTH, ref_number
 from ropewalk.facts import prose
 from ropewalk.facts.cues import cues_of
+from ropewalk.facts.grammar import pattern
 
 _MAX_PROMPT = 40_000  # Beyond this it is a paste, whose two ends hold what the person typed.
 _HANDING_OVER = (
@@ -42,7 +43,7 @@ def own_words(prompt: str) -> str:
 
 def _is_output(line: str) -> bool:
     columns = [part for part in line.split("  ") if part and part[-1] not in ".!?:"]
-    return len(columns) > 3 or bool(re.match(_PASTED, line))
+    return len(columns) > 3 or bool(line and pattern(_PASTED).match(line))
 
 
 def without_recalled(text: str) -> str:

@@ -154,7 +154,7 @@ def _force(sentence: str, correcting: bool, steering: bool, wary: bool) -> str:
         return ""
     cues = cues_of(sentence)
     asks = "question" in cues and not re.match(r"\w+ you (?:always|never|stop) ", said)
-    if asks or "hedge" in cues or "option" in cues:
+    if asks or not cues.isdisjoint(("hedge", "option", "hearsay")):
         return ""
     if form and orders.is_for_good(sentence):
         return "law"
