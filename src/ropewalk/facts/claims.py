@@ -12,6 +12,8 @@ from ropewalk.facts.clauses import IDLE, LIGHT, NEGATIONS, Claim, Terms, claims_
 _SHORT = 200  # Characters. A longer text says too much to be undone as a whole.
 _FEW_TERMS, _MOST_VALUES = 12, 3
 _DECIDING = prose.word_set("decided agreed chose opted switched going went")
+_CHORE = r"(?i)(?:\w+ )?(?:deploy|run|push|release|test|build) "
+_COMPLAINING = r"(?i)\b(?:bug|fix|broken|fails|failing|failed)\b"
 _UNITS = stems("ms second minute hour day week month kb mb gb")
 _SEVERAL = stems("test support run check validate log build")  # On Linux, and on Windows too.
 _WHOLES = stems("frontend backend app project ui stack code repo")  # They use many things.
@@ -92,9 +94,11 @@ class Reading:
 
     @property
     def revises(self) -> bool:
-        """Whether it says that things are otherwise now. "Deploy to staging now" is only a task."""
-        orders = re.match(r"(?i)(?:\w+ )?(?:deploy|run|push|release|test|build) ", self.text)
-        return any(claim.changes and (claim.dropped or not orders) for claim in self.claims)
+        """Whether it says that things are otherwise now, and is no chore or report of a fault."""
+        if re.search(_COMPLAINING, self.text):
+            return False
+        is_chore = re.match(_CHORE, self.text)  # "Deploy to staging now."
+        return any(claim.changes and (claim.dropped or not is_chore) for claim in self.claims)
 
     @property
     def chooses(self) -> bool:

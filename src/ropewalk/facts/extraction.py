@@ -96,13 +96,11 @@ def _of_person(said: Statement) -> Iterator[_Quote]:
         return
     sentences = (text for _, line in prose.blocks(said.text) for text in prose.sentences(line))
     tasks = [one for one in sentences if rules.task_verb(one) and outright_kind(one) != "decision"]
-    for text, cues, *_ in passages(said.text, without={*taken, *tasks}):
+    for text, *_ in passages(said.text, without={*taken, *tasks}):
         declared = declared_in(text, settled=True)
         yield from (_Quote(quote, kind, "high", _SURE) for quote, kind in declared)
         reports_fault = not cues.isdisjoint(("fault", "repair"))
-        if not declared and (
-            any(verdict_of(text)) or (not reports_fault and Reading(text).revises)
-        ):
+        if not declared and (any(verdict_of(text)) or Reading(text).revises):
             yield _Quote(text, LATENT, "low", _SURE)
     for task in tasks:  # "Change the timeout to 60" outdates what was known of it.
         if task not in taken and not task.endswith("?") and Reading(task).revises:
