@@ -99,7 +99,6 @@ def _of_person(said: Statement) -> Iterator[_Quote]:
     for text, *_ in passages(said.text, without={*taken, *tasks}):
         declared = declared_in(text, settled=True)
         yield from (_Quote(quote, kind, "high", _SURE) for quote, kind in declared)
-        reports_fault = not cues.isdisjoint(("fault", "repair"))
         if not declared and (any(verdict_of(text)) or Reading(text).revises):
             yield _Quote(text, LATENT, "low", _SURE)
     for task in tasks:  # "Change the timeout to 60" outdates what was known of it.
