@@ -5,6 +5,7 @@ import time
 from contextlib import suppress
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
+from ropewalk import git
 from ropewalk.config import checkout_root
 from ropewalk.events import Session
 
@@ -27,11 +28,14 @@ class Place(NamedTuple):
 def place_of(folder: str) -> Place:
     """Where work in this folder happens."""
     root = os.path.realpath(checkout_root(folder) or folder)
-    git = os.path.join(root, ".git")
-    with suppress(OSError), open(git, "rb") as file:  # In a linked worktree, it is a pointer.
-        git = os.path.join(root, os.fsdecode(file.read()).removeprefix("gitdir:").strip())
-    with suppress(OSError), open(os.path.join(git, "HEAD"), "rb") as file:
-        return Place(root, os.fsdecode(file.read()).partition("refs/heads/")[2].strip())
+    own = os.path.join(root, ".git")
+    with suppress(OSError), open(own, "rb") as file:  # In a linked worktree, it is a pointer.
+        own = os.path.join(root, os.fsdecode(file.read()).removeprefix("gitdir:").strip())
+    with suppress(OSError), open(os.path.join(own, "HEAD"), "rb") as file:
+        branch = os.fsdecode(file.read()).partition("refs/heads/")[2].strip()
+        if branch == ".invalid":  # The refs are in a reftable, which only git can read.
+            branch = git.ask(root, "branch", "--show-current", seconds=1).strip()
+        return Place(root, branch)
     return Place(root, "")
 
 
