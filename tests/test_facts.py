@@ -135,6 +135,17 @@ def test_a_refuted_guess_is_no_fact(guess):
     assert (fact.text, fact.speaker, fact.ref) == (truth, "agent", "r3")
 
 
+def test_a_trail_does_not_end_at_a_refuted_guess():
+    first, last = facts.extract(
+        said(
+            "> The problem is the cache.",
+            "The cache is fine; the bug is in the parser.",
+            "The parser is fine; the bug was in the lexer.",
+        )
+    )
+    assert (first.replaced_by, last.replaces) == (last.id, (first.id,))
+
+
 def test_an_answered_question_is_a_decision():
     answer = 'User has answered your questions: "Which queue?"="RabbitMQ". You can now continue.'
     (fact,) = facts.extract(said(call("AskUserQuestion", answer)))

@@ -117,6 +117,13 @@ def test_the_prompt_is_the_request_and_not_only_the_go_ahead(story, tmp_path):
     assert facts.why(Archive().store, story.path)[0].prompt == "Make it retry more. … yes, go ahead"
 
 
+def test_a_long_commit_message_is_found_too(story, tmp_path):
+    log = Transcript(tmp_path / "logs", "later", story.path.parent, start=1.8e9).prompt("Tune it.")
+    log.call("Edit", file_path=str(story.path), old_string="= 3", new_string="= 5")
+    Archive().index(log.call("Bash", command=f'git commit -m "Retry {"more " * 300}"').path)
+    assert facts.why(Archive().store, story.path)[0].commit.startswith("Retry more")
+
+
 def test_a_line_that_is_not_there_is_refused(story):
     for path, line in ((story.path, 0), (story.path, 99), ("missing.go", 1)):
         with pytest.raises(InputError):

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 _MAX_FILE = 50_000_000
 _AROUND = 6
+_UNTIL_COMMIT = 300  # Events. A later commit is about other work.
 _DISTINCT = 12  # Characters that must match before a line counts as the same one, and not by luck.
 _MAX_PROMPT, _MAX_REASON = 2000, 600
 
@@ -27,7 +28,7 @@ class Author(NamedTuple):
     prompt: str
     prompt_ref: str
     reason: str
-    commit: str  # The message of the session's next commit.
+    commit: str  # The message of the session's next commit, if one came soon.
     time: float
     title: str
     client: str
@@ -52,8 +53,8 @@ def why(
         if len(found) == limit:
             break
         if session.id not in events:
-            events[session.id] = store.events(session.id)
-        author = _author(session, call, events[session.id], os.path.basename(path))
+            events[session.id] = store.events(session.id, in_full=False)
+        author = _author(store, session, call, events[session.id], os.path.basename(path))
         found.setdefault((session.id, author.prompt_ref), author)
     return list(found.values())
 
@@ -134,7 +135,9 @@ def _completes(new: list[str], old: list[str], target: str) -> bool:
     return any(part not in old and len(part) >= min(_DISTINCT, len(target) / 2) for part in parts)
 
 
-def _author(session: Session, call: Event, events: list[Event], file_name: str) -> Author:
+def _author(
+    store: "Store", session: Session, call: Event, events: list[Event], file_name: str
+) -> Author:
     own = [event for event in events if event.agent == call.agent]
     at = next((at for at, event in enumerate(own) if event.ref == call.ref), 0)
     asked = own[:at] if not call.agent else [e for e in events if e.time <= call.time]
@@ -148,7 +151,10 @@ def _author(session: Session, call: Event, events: list[Event], file_name: str) 
     later = [event.text for event in own[at:end] if event.kind == "reply"][-1:]
     about = [line for text in later for _, line in prose.blocks(text) if file_name in line][:1]
     reason = " … ".join(" ".join(text.split())[-_MAX_REASON:] for text in said + about)
-    commits = (message for event in own[at:] for message in commit_messages(event))
+    # A long call was read without its arguments.
+    calls = (event for event in own[at : at + _UNTIL_COMMIT] if event.kind == "call")
+    whole = (event if event.input else store.locate(event.ref)[1] for event in calls)
+    commits = (message for event in whole for message in commit_messages(event))
     return Author(
         session.id,
         call.ref,

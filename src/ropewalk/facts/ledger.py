@@ -185,6 +185,8 @@ class Ledger:
             self.facts[new.id] = new._replace(replaces=_union(new.replaces, (old.id,)))
         elif one_session and old.speaker == AGENT and old.kind != "decision":
             del self.facts[old.id]  # A refuted claim was never a fact.
+            for id in self.facts.keys() & old.replaces:  # So no trail may end at it.
+                self.supersede(self.facts[id], self.facts[new.id])
         else:
             self.supersede(old, new)
 
