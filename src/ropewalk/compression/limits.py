@@ -3,6 +3,8 @@
 from typing import NamedTuple
 
 _MOST_PREDICTED = 0.1  # Of the window. One huge turn does not foretell another.
+_CAUTION = 1.5  # Turns vary, so more than the mean is expected.
+_UNSEEN_SHARE, _TYPED_SHARE = 0.25, 0.5  # Of the target. More than this crowds out the rest.
 
 
 class Limits(NamedTuple):
@@ -19,7 +21,9 @@ class Limits(NamedTuple):
 
         `fresh` is all of that, and `asked` the person's part of it. `typed` is all their words.
         """
-        crowding = max(fresh - self.target // 4, 0) + max(typed - self.target // 2, 0)
+        crowding = max(fresh - int(self.target * _UNSEEN_SHARE), 0) + max(
+            typed - int(self.target * _TYPED_SHARE), 0
+        )
         spare = self.trigger - self.target
         budget = self.target + min(crowding, spare * 2 // 5)
         # A result that is trimmed unseen is only asked for again, and a prompt is simply lost.
@@ -30,7 +34,9 @@ class Limits(NamedTuple):
 
     def predicted(self, growth: float) -> int:
         """How much the next turn is likely to add."""
-        return int(min(growth, self.window * _MOST_PREDICTED, (self.trigger - self.target) / 4))
+        return int(
+            min(_CAUTION * growth, self.window * _MOST_PREDICTED, (self.trigger - self.target) / 4)
+        )
 
 
 def limits(window: float, trigger: float, target: float, reply: float, fixed: int) -> Limits:

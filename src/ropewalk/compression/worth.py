@@ -30,7 +30,7 @@ _FEWEST_LINES, _MOST_LINES = 10, 30
 _CITED_LINES = 3
 
 # The worth of a block against that of a name, and what a block's odds add to each name in it.
-_EDIT, _NAME, _NAME_IN_BLOCK = 8.5, 1.35, 3.2
+_EDIT, _NAME, _NAME_IN_BLOCK = 8.6, 1.35, 3.2
 _NUMBER = 0.3  # What starts with a digit is mostly a size, a time or a line number.
 
 
@@ -52,7 +52,7 @@ class Worth:
         self.attention = attention
         self._keep_replies = keep_replies
         # A large digest can hold nearly every name, which is worth more than one more block.
-        self._edit = _EDIT * 4000 / min(max(room, 3000), 16_000)
+        self._edit = _EDIT * (4000 / min(max(room, 3000), 16_000)) ** 1.15
         self.by_line = {one: attention.lexicon.by_line(one.lines) for one in sections}
         self.blocks = list(self._blocks([one for one in sections if one.file]))
         self.names = self._names()
