@@ -296,6 +296,7 @@ def test_the_command_keeps_a_requests_format(cli):
     sent = cli("compress", "-", "--budget", "2k", "--json", stdin=text)
     check(sent, "responses")
     assert size(sent) <= 2000
+    assert cli("compress", "-", "--budget", 9, "--json", stdin='{"input": []}') == {"input": []}
     assert "is not a file" in cli("compress", "nothing.json", "--budget", 9, code=2).stderr
 
 

@@ -72,7 +72,8 @@ def is_request(document: Any) -> bool:
             return False
         if "messages" not in document and isinstance(document.get("input"), str):
             return True
-        document = document.get("messages", document.get("input"))
+        if (document := document.get("messages", document.get("input"))) == []:
+            return True
     if not isinstance(document, list) or not all(isinstance(item, dict) for item in document):
         return False
     return any("role" in item for item in document)
