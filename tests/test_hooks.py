@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 from made_up import Transcript
 
-from ropewalk import facts, hooks, ingest, log
+from ropewalk import facts, hooks, ingest, log, working
 from ropewalk.config import Settings
 from ropewalk.hooks.answers import answer
 from ropewalk.store import Store
@@ -332,3 +332,24 @@ def test_a_gemini_sub_agent_gets_the_primer_with_its_task(begin):
     assert primed["prompt"].startswith("Count the callers.\n")
     assert changed("invoke_agent", primed)["tool_input"] == primed
     assert changed("web_fetch", {"prompt": "Read it."}) == {}
+
+
+def test_a_long_session_that_no_hook_has_followed_is_skimmed_and_then_caught_up(begin, monkeypatch):
+    monkeypatch.setattr("ropewalk.working.following._STEP_EVENTS", 10)
+    monkeypatch.setattr("ropewalk.working.following._SKIMMED_EVENTS", 10)
+    transcript = begin().prompt("Never use floats.")
+    for number in range(60):
+        transcript.call("Write", "x" * 1400, file_path=f"/shop/{number}.py", content="x")
+        if number == 30:
+            transcript.reply("Half way.").prompt("Always log in UTC.")
+    transcript.prompt("Add refunds.").call("Bash", "KeyError: 1", True, command="make check")
+    Transcript(transcript.path.parent, transcript.session, agent="a1").prompt("Count them.")
+    store = Store()
+    ingest.index(store, [transcript.path.parent])
+
+    text = working.brief(store, transcript.session, seconds=0)
+
+    told = ("Never use floats.", "Always log in UTC.", "Add refunds.", "KeyError: 1", "/shop/59.py")
+    assert all(words in text for words in told)
+    assert len(working.tracker(store, transcript.session, seconds=0).files) < 60
+    assert len(working.tracker(store, transcript.session).files) == 60

@@ -10,10 +10,10 @@ if TYPE_CHECKING:
     from ropewalk.working.commands import Command as Command
     from ropewalk.working.dialogue import Said as Said
     from ropewalk.working.files import File as File
+    from ropewalk.working.following import tracker as tracker
     from ropewalk.working.learned import TEAM_FACTS as TEAM_FACTS
     from ropewalk.working.sections import state_text as state_text
     from ropewalk.working.tracking import Tracker as Tracker
-    from ropewalk.working.tracking import tracker as tracker
 else:
     __getattr__ = lazy.names(
         __name__,
@@ -21,7 +21,8 @@ else:
         commands="Command",
         dialogue="Said",
         files="File",
+        following="tracker",
         learned="TEAM_FACTS",
         sections="state_text",
-        tracking="Tracker tracker",
+        tracking="Tracker",
     )

@@ -9,10 +9,11 @@ from ropewalk.errors import InputError
 from ropewalk.events import Session, framed
 from ropewalk.tokens import estimate
 from ropewalk.working import learned, presence, sections
+from ropewalk.working.following import tracker
 from ropewalk.working.layout import Item, Section, fitted
 from ropewalk.working.presence import Place
 from ropewalk.working.reminders import fault_line, issue_section, pin_section, wanted
-from ropewalk.working.tracking import Tracker, tracker
+from ropewalk.working.tracking import Tracker
 
 if TYPE_CHECKING:
     from ropewalk.store import Store
@@ -23,7 +24,7 @@ _PARENT = "Quoted from your parent's session, as background. Your task is the on
 _PRIMER_TOKENS = 300
 _ROOMY = 2000  # Below this budget, fragments of code would confuse more than they tell.
 _MOST_SESSIONS = 200
-_FACTS_SECONDS = 1.0
+_SECONDS = 1.0
 
 
 def brief(
@@ -34,17 +35,17 @@ def brief(
     agent: str = "",
     *,
     most_bytes: int | None = None,
-    seconds: float = _FACTS_SECONDS,
+    seconds: float = _SECONDS,
 ) -> str:
     """A session's working state; or, if it has none, what a new one in `cwd` should know.
 
     It is framed, and empty when there is nothing to say. `most_bytes` is the host's cap.
     Without `cwd`, the session must be archived, and the start of its id will do.
-    About `seconds` go to facts that have not been extracted yet.
+    About `seconds` go to reading what no earlier call has read.
     """
     known = store.session(session) if session and not cwd else _archived(store, session)
     cwd = os.path.abspath(cwd) if cwd else (known and known.cwd) or os.getcwd()
-    state = tracker(store, known.id, agent) if known else Tracker()
+    state = tracker(store, known.id, agent, seconds / 4) if known else Tracker()
     place = presence.place_of(cwd)
     if known and (state.requests or state.calls):
         opening, found = _OWN, _own(store, known, state, seconds)
@@ -66,13 +67,13 @@ def primer(
     session: str,
     cwd: str,
     most_bytes: int | None = None,
-    seconds: float = _FACTS_SECONDS,
+    seconds: float = _SECONDS,
 ) -> str:
     """What a sub-agent of this session is told, by the `brief.subagent` setting."""
     settings, known = store.settings, _archived(store, session)
     if settings.brief_subagent == "none":
         return ""
-    state = tracker(store, known.id) if known else Tracker()
+    state = tracker(store, known.id, seconds=seconds / 4) if known else Tracker()
     if known and settings.brief_subagent == "full":
         found, budget = _own(store, known, state, seconds), settings.brief_budget
     else:
@@ -93,6 +94,7 @@ def primer(
 
 def _own(store: "Store", session: Session, state: Tracker, seconds: float) -> list[Section]:
     dialogue = state.dialogue
+    seconds = 0 if state.skimmed else seconds  # They would reach only its oldest facts.
     own = learned.reconciled(store, session, dialogue, seconds / 2)
     general = learned.of_project(store, session.id, session.project_id, session.branch, seconds / 2)
     asked = sections.requests(state)
@@ -117,7 +119,9 @@ def _earlier(
     store: "Store", session: str, project: str, place: Place, seconds: float
 ) -> list[Section]:
     general = learned.of_project(store, session, project, place.branch, seconds, is_new=True)
-    work = _last_work(store, session, project, place) if store.settings.memory_enabled else []
+    work = (
+        _last_work(store, session, project, place, seconds) if store.settings.memory_enabled else []
+    )
     return [
         *work,
         pin_section(facts.pins(store, session, project)),
@@ -130,7 +134,9 @@ def _refs(found: list[Section]) -> set[str]:
     return {item.ref for section in found for item in section.items}
 
 
-def _last_work(store: "Store", session: str, project: str, place: Place) -> list[Section]:
+def _last_work(
+    store: "Store", session: str, project: str, place: Place, seconds: float
+) -> list[Section]:
     """The newest session here that is over. Of one that is not, only that it exists."""
     found, live = [], []
     for other in store.sessions(project, limit=_MOST_SESSIONS):
@@ -139,7 +145,7 @@ def _last_work(store: "Store", session: str, project: str, place: Place) -> list
         if presence.is_live(store, other):
             how = f"if the user wants its work taken over: `ropewalk brief --session {other.id}`"
             live.append(Item(f"{other.client}; {how}"))
-        elif (state := tracker(store, other.id)).requests:
+        elif (state := tracker(store, other.id, seconds=seconds / 4)).requests:
             learned.reconciled(store, other, state.dialogue, 0)  # They have just been read.
             found = _handed_over(other, state)
             break

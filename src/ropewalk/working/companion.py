@@ -94,10 +94,10 @@ class Companion:
 
     def prepares(self, seconds: float) -> None:
         """A brief is due soon. Spend about this long on its slow part now."""
-        from ropewalk.working.tracking import tracker_within
+        from ropewalk.working.following import followed
 
         if self._store.version(self._session) != "0":
-            tracker_within(self._store, self._session, "", seconds / 2)
+            followed(self._store, self._session, "", seconds / 2)
             facts.catch_up(self._store, self._session, seconds / 2)
 
     def ends(self) -> None:
@@ -128,10 +128,10 @@ class Companion:
         self._stored, self._state = dict(self.memory), None
 
     def _look(self, at_rest: bool) -> dict[str, str]:
-        from ropewalk.working.tracking import tracker_within
+        from ropewalk.working.following import followed
 
-        state, is_whole = tracker_within(self._store, self._session, "", _SECONDS)
-        if not is_whole:
+        state, unread = followed(self._store, self._session, "", _SECONDS)
+        if unread:
             return {}
         looked, self.memory["time"] = self.memory.get("time", 0), state.time
         now, foreign = changes.compare(state, self._baselines(), looked, at_rest)

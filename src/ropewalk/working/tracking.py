@@ -1,8 +1,7 @@
 """One agent's working state, folded from its events in bounded memory."""
 
-import time
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from zlib import crc32
 
 from ropewalk import actions
@@ -12,13 +11,8 @@ from ropewalk.working.dialogue import Dialogue, Said
 from ropewalk.working.files import VERBS, File, after_change, after_read
 from ropewalk.working.recency import put_newest
 
-if TYPE_CHECKING:
-    from ropewalk.store import Store
-
-_VERSION = 5  # Raise it with any change to what is tracked.
 _MOST_FILES, _MOST_COMMANDS, _MOST_PENDING, _MOST_RECENT = 1000, 60, 32, 500
 _FILES_WITH_TEXT = 24
-_STEP_EVENTS = 1500
 
 
 class Tracker:
@@ -33,6 +27,7 @@ class Tracker:
         self.files: dict[str, File] = {}
         self.commands: dict[str, Command] = {}
         self.calls = 0
+        self.skimmed = False  # Whether it was fed only the end of a long session.
         self.last_change = 0  # The number of calls at the last change to a file.
         self.context = 0  # The size of the last request, in tokens.
         self.time = 0.0
@@ -217,30 +212,6 @@ class Tracker:
                     del self.commands[name]
         command = command._replace(runs=runs, call=self.calls, turn=self.dialogue.turns)
         put_newest(self.commands, key, command, _MOST_COMMANDS)
-
-
-def tracker(store: "Store", session: str, agent: str = "") -> Tracker:
-    """The state of an agent in an archived session. Only what is new since last time is read."""
-    return tracker_within(store, session, agent, float("inf"))[0]
-
-
-def tracker_within(
-    store: "Store", session: str, agent: str, seconds: float
-) -> tuple[Tracker, bool]:
-    """The state as far as that time reaches, and whether it is all. The next call goes on."""
-    deadline, key = time.monotonic() + seconds, f"{session} {agent}"
-    kept = store.cache.get("tracker", key)
-    if kept and kept["version"] == _VERSION:
-        found, cursor = Tracker.restored(kept["state"]), kept["cursor"]
-    else:
-        found, cursor = Tracker(agent), None
-    while True:
-        events, cursor = store.events_since(session, cursor, _STEP_EVENTS)
-        if events:
-            kept = {"version": _VERSION, "cursor": cursor, "state": found.add(events).state()}
-            store.cache.put("tracker", key, kept, session=session)
-        if len(events) < _STEP_EVENTS or time.monotonic() > deadline:
-            return found, len(events) < _STEP_EVENTS
 
 
 def _key(event: Event) -> str:
