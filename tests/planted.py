@@ -147,6 +147,7 @@ AROUND_PASSWORDS = [
     "define('DB_PASSWORD', '{}');",
     'source.setPassword("{}");',
     'let password = String::from("{}");',
+    'mysqli_connect("db", "root", "{}", "shop");',
     'get(url, auth=("app", "{}"))',
     "page.getByLabel('Password').fill('{}');",
     "the password for the staging db is {}.",

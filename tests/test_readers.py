@@ -169,6 +169,17 @@ def test_counts_agree_with_the_corpus(shared):
         assert sum(event.queued for event in events) >= int(row["queued_prompts"])
 
 
+def test_the_bulk_decoder_gives_the_same_events(shared, monkeypatch):
+    paths = [
+        *shared.glob("clients/samples/claude/transcript*.jsonl"),
+        *shared.glob("corpus/claude-code/*/[05d]*.jsonl"),
+    ]
+    monkeypatch.setattr(codec, "_fast", None)
+    expected = list(map(readers.read, paths))
+    codec.speed_up()
+    assert list(map(readers.read, paths)) == expected
+
+
 def test_any_split_through_saved_state_gives_the_same_events(shared):
     rng = random.Random(2)
     named = ("claude-code/*/0708a5fa*", "claude-code/*/deeac353*", "codex/*/*54dfc9*", "aider/*/*")

@@ -40,6 +40,11 @@ ORDINARY = [
     '<li key="123e4567-e89b-12d3-a456-426614174000"> <input type="password" id="field12">',
     "check(password, hashed256)\nfields = ['password', 'address1']\nok ? 'pass' : 'fail'",
     "exports.X509KeyUsageExtension = X509KeyUsageExtension; postgres://user:password@host",
+    "cache key: 9fceb02d0ae598e95dc970b74767f19372d61af8\nFix password validation: SHOP-1234",
+    "#define CKA_TOKEN 0x00000001UL\nper_token = 1_000_000\nclient_secret: this.#auth.secret",
+    'credentials: "Credentials | None"\nKeyPtr  xmlSecAppPkcs12LoadMemory (void);',
+    "we use mongo so run tsc -p tsconfig.json\ndocker login -p $TOKEN; ls",
+    "my password is incorrect. My password is stored elsewhere. The password is hash(salt).",
     "public key: AAAAC3NzaC1lZDI1NTE5AAAAIGq7Xw2Lm9Kd4Rt6Yp1Zs8Vb3Nc5",
     'pem.startswith("-----BEGIN PRIVATE KEY-----") and pem.endswith("-----END PRIVATE KEY-----")',
 ]
@@ -74,6 +79,8 @@ def test_ordinary_text_stays(text):
         ("DB_PASSWORD=mypassword", "DB_PASSWORD=[REDACTED:password]"),
         ("postgres://app:supersecretpassword@db", "postgres://app:[REDACTED:password]@db"),
         ("Server=db;Password=BlueSky;Pool=1", "Server=db;Password=[REDACTED:password];Pool=1"),
+        ("my password is swordfish.", "my password is [REDACTED:password]."),
+        ("the password is 7x(Q=2;z, ok?", "the password is [REDACTED:password], ok?"),
         ("password: Xk29fjq0Lm", "password: [REDACTED:password]"),
         ("sk-ant-" + "FAKEKEY1234567890", "[REDACTED:anthropic]"),
         ("ghp_" + "a" * 36, "[REDACTED:github]"),
@@ -85,6 +92,14 @@ def test_ordinary_text_stays(text):
 )
 def test_only_the_secret_goes(text, clean):
     assert redact(text) == clean
+
+
+@pytest.mark.parametrize("password", ["<q7;Zr(K2=xW[m4b", "Hv(3kP${9wT|e,Ls"])
+@pytest.mark.parametrize(
+    "place", ["DB_PASSWORD={}", "password: {}", "setPassword('{}')", "pg://u:{}@db", "密码是{}。"]
+)
+def test_signs_in_a_generated_password_mean_nothing(place, password):
+    assert redact(place.format(password)) == place.format("[REDACTED:password]")
 
 
 def test_a_key_block_can_leave_its_lines():
@@ -135,6 +150,15 @@ def test_one_string_can_show_that_the_next_is_a_secret(value, indent):
         assert clean.decode() == text.replace("SECRET", "[REDACTED:password]")
 
 
+@pytest.mark.parametrize("part", [slice(None), slice(5), slice(-4, None)])
+def test_a_key_in_a_patchs_list_of_lines_goes(part):
+    block, body = next(planted.key_blocks(random.Random(2)))
+    lines = [f"+{line}" for line in block.split("\n")[part]]
+    clean = redact_value({"lines": [" before", *lines, " after"]})["lines"]
+    assert (clean[0], clean[-1], len(clean)) == (" before", " after", len(lines) + 2)
+    assert not any(line in str(clean) for line in body)
+
+
 def test_a_text_that_ends_in_a_cue_leaves_the_next_member_alone():
     value = {"text": "the password is", "uuid": TOKEN, "more": "token:", "id": TOKEN}
     assert redact_value(value) is value
@@ -145,6 +169,12 @@ def test_signatures_and_images_stay():
     blob = f"{noise}/AIza{TOKEN}+{noise}"
     value = {"signature": KEY, "encrypted_content": KEY, "source": {"data": blob}}
     assert redact_value(value) is value
+
+
+@pytest.mark.parametrize("encode", [base64.b64encode, base64.urlsafe_b64encode])
+def test_megabytes_of_base64_stay(encode):
+    data = b'{"data":"%s"}' % encode(random.Random(5).randbytes(12_000_000))
+    assert redact_json(data) is data
 
 
 def test_any_mix_of_fragments_stays_valid_and_agrees():

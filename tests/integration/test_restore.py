@@ -37,3 +37,26 @@ def test_claude_code_resumes_a_deleted_session_that_had_a_secret(
     )
     assert KEY not in sent
     assert cli("sessions", "--json")[0]["prompts"] == 2
+
+
+@pytest.mark.parametrize(
+    ("name", "history", "resume"),
+    [("codex", ".codex/sessions", "resume"), ("gemini", ".gemini/tmp/project/chats", "--resume")],
+)
+def test_other_clients_resume_a_deleted_session(
+    shared, clients, tmp_path, cli, monkeypatch, name, history, resume
+):
+    client = RealClient(name, shared, clients, tmp_path / "run")
+    client.run(f"staging fails with {KEY}", script={"replies": [{"text": "Seen."}]})
+    monkeypatch.setenv("HOME", str(client.home))
+    (session,) = cli("sessions", "--json")
+    assert (session["prompts"], session["replies"]) == (1, 1)
+    shutil.rmtree(client.home / history)
+
+    cli("restore", session["session"])
+    client.run(resume, session["session"], "and now?", script={"replies": [{"text": "Here."}]})
+
+    sent = json.dumps(client.requests()[-1]["body"])
+    assert "staging fails with [REDACTED" in sent and "Seen." in sent and KEY not in sent
+    (session,) = cli("sessions", "--json")
+    assert (session["prompts"], session["replies"]) == (2, 2)

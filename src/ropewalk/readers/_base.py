@@ -34,6 +34,7 @@ class Reader:
     is_document: ClassVar[bool] = False
     is_json: ClassVar[bool] = True
     stands_alone: ClassVar[bool] = False
+    members: ClassVar[tuple[str, ...]] = ()  # If named, a line's other members need no decoding.
 
     id = agent = title = cwd = branch = remote = ""
     started = ended = 0.0
@@ -86,7 +87,7 @@ class Reader:
         found = []
         for line in [data] if self.is_document else io.BytesIO(data):
             try:
-                record = codec.loads(line)
+                record = codec.loads(line, self.members)
                 found += self.events(as_record(record) if self.is_document else record)
             except MALFORMED:
                 self.bad_lines += bool(line.strip(BLANK))

@@ -19,11 +19,18 @@ _OWN_TYPES = (
     "last-prompt",
     *_TITLES,
 )
+# All that is read of a record. The rest, such as a second copy of each output, is half the file.
+_MEMBERS = """
+    type subtype uuid parentUuid sessionId session_id timestamp cwd gitBranch message content
+    isSidechain agentId parent_tool_use_id isMeta isCompactSummary origin attachment operation
+    summary leafUuid aiTitle customTitle
+"""
 _REMEMBERED = 32  # Queued prompts and titles that still wait for a later record.
 
 
 class ClaudeCode(Reader):
     client = "claude-code"
+    members = tuple(_MEMBERS.split())
 
     def __init__(self, origin: str, part: str, state: Record) -> None:
         super().__init__(origin, part, state)
@@ -120,7 +127,7 @@ class ClaudeCode(Reader):
         self.cwd = self.cwd or cwd
         if not (id := string(get("uuid"))):
             self.memo["unnamed"] = count = self.memo.get("unnamed", 0) + ("operation" not in record)
-            id = f"{crc32(codec.dumps(record), count):x}"
+            id = f"{crc32(codec.dumps([get(name) for name in self.members]), count):x}"
         turn, model, usage, hour = "", "", None, False
         if message is not None:
             turn, model = string(message.get("id")) or id, string(message.get("model"))

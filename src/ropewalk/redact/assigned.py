@@ -52,8 +52,9 @@ def _assigns(found: re.Match[str], name: str, before: str, sign: str) -> bool:
     if sign.isspace():
         spaced = name.startswith("-") or name.isupper() or name in _DIRECTIVES
         return spaced and found.end("rest") == found.start("sign")
-    in_arn = sign == before == ":"
-    return before == "<" if sign == ">" else not in_arn
+    if sign == ">":
+        return before == "<" and "</" in found.string[found.end("sign") : found.end() + 4000]
+    return not sign == before == ":"  # As in an ARN.
 
 
 def _is_quoted_secret(kind: str, name: str, sign: str, value: str, is_item: bool) -> bool:
@@ -69,10 +70,12 @@ def _is_quoted_secret(kind: str, name: str, sign: str, value: str, is_item: bool
 
 
 def _is_bare_secret(kind: str, name: str, sign: str, value: str, shell: bool, after: str) -> bool:
-    if value.startswith(("--", "=", "|", ">", "/^")):
+    if kind == "password" and not sign.isspace() and values.is_jumble(value):
+        return True
+    if value.startswith(("--", "=", "|", ">")):
         return False
     if not _fits(kind, value):
-        is_code = pattern(r"[\w.]+[(\[]|\w+\.\w|[A-Z_]+\Z").match(value)
+        is_code = pattern(r"[\w.]+[(\[]|\w+\.\w|_|[A-Z_]+\Z").match(value)
         return not is_code and _is_chosen_variable(name, sign, value)
     if shell:
         next_word = sign.isspace() and values.is_name(value) and value.isalpha()
@@ -99,7 +102,7 @@ def _trimmed(value: str, stops: str, shell: bool) -> str:
         value = value.partition(stop)[0]
     if not shell:
         value = pattern(r"[,;&](?=[\w .]{1,40}[=:])|\)[.:\[)]").split(value, 1)[0]
-    return value.rstrip(",;.)]}")
+    return value.rstrip(",;.)]}>")
 
 
 def _fits(kind: str, value: str) -> bool:

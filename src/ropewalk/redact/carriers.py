@@ -16,15 +16,17 @@ _USER_INFO = rf"""{_USER}:(?!\d{{1,5}}[/?#])((?:[^\s/"'`\\]|/(?!/)){{1,300}})@(?
 _LONGEST_USER_INFO = 410
 _COOKIE = r"""(?:; ?)?([\w.-]{1,80}+)=([^\s;"'`\\]{0,4000}+)"""
 _USER_AND_PASSWORD = (
-    r"(?:s|s? (?:are|is|with|as))?[:=*]{0,3} [*`]{0,2}[\w.@-]{2,60}[*`]{0,2}(?::| ?/ ?)[*`]{0,2}"
+    r"s?(?: (?:are|is|with|as|->):?|[:=*]{1,3}) [*`]{0,2}[\w.@-]{2,60}[*`]{0,2} ?[:/] ?[*`]{0,2}"
     r"""([^\s"'`\\]{5,99}[^\s"'`\\.,)*])"""
 )
 
-_LOG_IN_CALLS = "ogin(|asicAuth(|auth=(|.getConnection(|Credential(|AndPassword("
+_LOG_IN_CALLS = ".login(|asicAuth(|auth=(|.getConnection(|Credential(|AndPassword("
+
+_CONNECT_CALLS = "ogin(|_connect(|PDO(|Sequelize(|PlainAuth(|auth.basic("
 
 # Literals, and what follows a literal. Its one group is the secret.
 _PASSWORDS = (
-    ("IDENTIFIED |identified ", rf"(?i:(?:with \w+ )?by) (?!`|'\w+'\.){_QUOTED}"),
+    ("IDENTIFIED |' identified ", rf"(?i:(?:with \w+ )?by) {_QUOTED}"),
     (":5432:", r"""[\w*-]{1,63}:[\w*.-]{1,63}:([^\s"'\\]{1,200}+)"""),  # A line of `.pgpass`.
     (_LOG_IN_CALLS, rf"[^()\n]{{1,200}}?, ?{_QUOTED}\)"),
     ("bcrypt.hash(|bcrypt.hashSync(|bcrypt.hashpw(|Fernet(", f"b?{_QUOTED}"),
@@ -48,7 +50,7 @@ def _following(
 
 _password = partial(_following, "password", values.is_literal)
 _token = partial(_following, "token", values.is_generated)
-_log_in = partial(_following, "password", values.looks_chosen, _USER_AND_PASSWORD)
+_chosen = partial(_following, "password", values.looks_chosen)
 
 
 def _url(text: str, start: int, end: int) -> Iterator[Secret]:
@@ -61,9 +63,17 @@ def _has_user(data: bytes, after_scheme: int) -> bool:
     return at_sign >= 0 and data.find(b" ", after_scheme, at_sign) < 0
 
 
+def _connection(text: str, start: int, end: int) -> Iterator[Secret]:
+    """The password's place differs from call to call, but it follows the user's name."""
+    for found in pattern(rf"{QUOTE}, ?(?={_QUOTED})").finditer(text, end, end + 200):
+        if ")" not in text[end : found.start()] and values.looks_chosen(found[1]):
+            yield *found.span(1), "password"
+            return
+
+
 def _go_address(text: str, start: int, end: int) -> Iterator[Secret]:
     """`user:password@tcp(host)/database`"""
-    found = pattern(r"""\w:([^\s"'`:\]]+)\Z""").search(text, max(0, start - 200), start)
+    found = pattern(r"""\w:([^\s"'`]+)\Z""").search(text, max(0, start - 200), start)
     if found and values.is_literal(found[1]):
         yield *found.span(1), "password"
 
@@ -84,9 +94,15 @@ def _cookies(opening: str, text: str, start: int, end: int) -> Iterator[Secret]:
 RULES: list[Rule] = [
     *((literals.split("|"), partial(_password, source), None) for literals, source in _PASSWORDS),
     *((literals.split("|"), partial(_token, source), None) for literals, source in _TOKENS),
+    (("identified by ",), partial(_chosen, _QUOTED), None),
+    (_CONNECT_CALLS.split("|"), _connection, None),
     (("://", r":\/\/"), _url, _has_user),
     (("@tcp(",), _go_address, None),
     (("ookie",), partial(_cookies, rf"{_TO_VALUE}| "), _has_equals_sign),
     ((" -b ",), partial(_cookies, QUOTE), None),
-    (("ogin", "redential", "creds", "log in"), _log_in, values.mixes_digits),
+    (
+        ("ogin", "redential", "creds", "log in"),
+        partial(_chosen, _USER_AND_PASSWORD),
+        values.mixes_digits,
+    ),
 ]

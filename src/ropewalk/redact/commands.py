@@ -25,8 +25,8 @@ _PROGRAMS = (
     ("sshpass", f"{_THEN}(?:{QUOTE})?-p{_THEN}?{_ARGUMENT}"),
     (f"mongo|cqlsh|twine|{_LOG_INS}", f"{_OPTION}-p{_THEN}{_ARGUMENT}"),
     ("sqlcmd|mosquitto_|ipmitool|zip -", f"(?:(?<=-)|{_OPTION}-)P{_THEN}?{_ARGUMENT}"),
-    ("redis-cli|valkey-cli", f"{_OPTION}-a{_THEN}{_ARGUMENT}"),
-    ("ldapsearch|ldapadd|ldapmodify|ldapwhoami", f"{_OPTION}-w{_THEN}{_ARGUMENT}"),
+    ("redis-cli|valkey-cli", f"{_OPTION}(?:-a|AUTH|auth){_THEN}{_ARGUMENT}"),
+    ("ldapsearch|ldapadd|ldapmodify|ldapwhoami|add-generic-", f"{_OPTION}-w{_THEN}{_ARGUMENT}"),
     ("openssl ", f"{_OPTION}(?:-k |pass:){_ARGUMENT}"),
     ("curl|http -", f"(?:(?<=-)a|{_OPTION}(?:-u|--user|--proxy-user)){_THEN}?{_USER}:({_WORD}+)"),
     ("smbclient|rpcclient", f"{_OPTION}-U{_THEN}?{_USER}%({_WORD}+)"),
@@ -43,7 +43,10 @@ _PIPED = rf"(?:echo|printf) (?:-n |{QUOTE}%s{QUOTE} )?{_ARGUMENT}(?:{QUOTE})? ?\
 
 def _following(source: str, text: str, start: int, end: int) -> Iterator[Secret]:
     if found := pattern(source).match(text, end, end + 1000):
-        yield from _password(found)
+        # A program's name can also stand in a sentence, before another program's option.
+        is_run = pattern(r"(?s)(?!\w*,? [a-z]+ )|.* -u").match(found[0])
+        if is_run or values.looks_chosen(found[found.lastindex or 0]):
+            yield from _password(found)
 
 
 def _piped(text: str, start: int, end: int) -> Iterator[Secret]:
@@ -53,8 +56,9 @@ def _piped(text: str, start: int, end: int) -> Iterator[Secret]:
 
 def _password(found: re.Match[str]) -> Iterator[Secret]:
     group = found.lastindex or 0
-    if values.is_literal(found[group]) and not pattern(_NO_PASSWORD).fullmatch(found[group]):
-        yield *found.span(group), "password"
+    value = found[group].removesuffix(";")
+    if values.is_literal(value) and not pattern(_NO_PASSWORD).fullmatch(value):
+        yield found.start(group), found.start(group) + len(value), "password"
 
 
 RULES: list[Rule] = [

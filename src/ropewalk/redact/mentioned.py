@@ -5,35 +5,46 @@ The link to the word is loose here, so the value has to speak for itself.
 
 from collections.abc import Iterator
 
-from ropewalk.redact import names, values
-from ropewalk.redact.rule import BLANK, NEWLINE, QUOTE, Rule, Secret, pattern
+from ropewalk.redact import links, names, values
+from ropewalk.redact.rule import BLANK, QUOTE, Rule, Secret, pattern
 
 _REACH = 100
-_NAME_END = r"[\w-]{0,60}+(?:\.[a-z]{1,20}(?= ))?"
+# A name that runs on is a chance one, inside an image or a signature.
+_NAME_END = r"[\w-]{0,60}+(?![\w+/-])(?:\.[a-z]{1,20}(?= ))?"
 # The group is a candidate. The rest passes over escapes and plain words.
 _PASSWORD = (
-    r"""\\++[nrt]|[A-Za-z][a-z]*+(?![\w$@#!%^&*+~-])|([\w$@#!%][\w$@#!%^&*+~?./-]{5,200}+)"""
+    r"""\\++[nrt]|[A-Za-z][a-z]*+(?![\w$@#!%^&*+~-])|([\w$@#!%][\w$@#!%^&*+~?./-]{5,4000}+)"""
 )
 _GENERATED = r"\\++[nrt]|([\w+/-]{20,4000}+(?:\.[\w-]{6,4000}+){0,3}={0,2})|[\w./+-]++"
-
-_MARKS = rf"(?:[ \t:=|>*(?\]-]|<-|\\{{1,8}}+t|{QUOTE})"
-_NEXT_LINE = rf"(?<=[:=(>|{{,-]) ?{NEWLINE}(?:```\w*+)?{BLANK}*+(?:\d+[→\t] *+)?"
-_WRAPPER = r"(?i:[a-z]*value|default|[a-z]*str(?:ing)?(?:::from)?|/key|[fnu](?=\W)|\)\.\w+(?=\())"
-_IN_CODE = rf"(?:{_MARKS}|{_NEXT_LINE}|[<{{,]|{_WRAPPER})++"
-_WORDS = r"(?:'s)?(?:,? [\w@.'-]{1,30}+){0,7}?"
-_LINK = r"(?:,? (?:is|was|be|to|as|now|it's|est|ist|es)| ?[:=→-]|[^\0-\x7f]{1,8})"
-_OPENING = rf"(?:[ *]|{_NEXT_LINE}|{QUOTE})*+"
+_LONG_WORD = r"\\++[nrt]|([!#-&(-\[\]-_a-~]{10,}+)"  # Printable, less quotes and backslashes.
+# What follows a name, and never a value: a file's ending, a bracket or an operator.
+_IS_A_NAME = r"""\.[a-z]{2,4}\b|[(\[=]|:\S|\\*["']?: """
 _LAST_WORD = rf"""(?:\A|{BLANK}|["'`])([^\s"'`\\]{{6,}}+)(?:{QUOTE})?\Z"""
-_IS_A_NAME = r"""[(\[=]|:\S|\\*["']?: """
-_NOT_SECRET = r"(?i)\b(?:commit|hash|sha\d*|id|digest|checksum|fingerprint|public|version|line)\b"
+_STATED = rf"""({links.WORDS}) (?:is|was):? ([^\s"'`\\]{{5,200}}[^\s"'`\\.,;:?)*])( \w)?"""
+_ADJECTIVE = r"(?:ed|ing|ble|rect|valid|strong|broken|secure|simple|private|secret|ent)\Z"
+_HARMLESS_LEAD = r"(?i)(?:cache|public|primary|foreign|tests|from) \Z"
 
 
 def _mention(text: str, start: int, end: int) -> Iterator[Secret]:
     if rest := pattern(_NAME_END).match(text, start):
         name, _ = names.ending_at(text, start, rest.end())
-        if kind := names.hint_of(name):
-            lead = text[max(0, rest.end() - len(name) - 9) : rest.end() - len(name)]
+        lead = text[max(0, rest.end() - len(name) - 9) : rest.end() - len(name)]
+        if (kind := names.hint_of(name)) and not pattern(_HARMLESS_LEAD).search(lead):
+            if kind == "password":
+                yield from _stated(text, rest.end(), lead.lower().endswith("my "))
             yield from _value_after(text, rest.end(), kind, lead.rstrip("\\\"'#").endswith("("))
+
+
+def _stated(text: str, at: int, is_own: bool) -> Iterator[Secret]:
+    """After "password is" the whole word counts, whatever signs it holds."""
+    found = pattern(_STATED).match(text, at)
+    if not found or links.changes_subject(found[1]):
+        return
+    words, value, goes_on = found.groups()
+    plain = is_own and not goes_on and value.isalpha() and not pattern(_ADJECTIVE).search(value)
+    number = value.isdecimal() and not words
+    if plain or number or (values.looks_chosen(value) and not values.is_call(value)):
+        yield *found.span(2), "password"
 
 
 def _foreign_mention(text: str, start: int, end: int) -> Iterator[Secret]:
@@ -41,16 +52,31 @@ def _foreign_mention(text: str, start: int, end: int) -> Iterator[Secret]:
 
 
 def _value_after(text: str, at: int, kind: str, in_call: bool = False) -> Iterator[Secret]:
+    if kind == "password" and (word := _jumble_after(text, at, in_call)):
+        yield *word, kind
+        return
     candidates = pattern(_PASSWORD if kind == "password" else _GENERATED)
     for glimpse in candidates.finditer(text, at, at + _REACH):
         gap = text[at : glimpse.start()]
-        found = glimpse[1] and _is_link(gap, in_call) and candidates.match(text, glimpse.start())
+        found = glimpse[1] and links.joins(gap, in_call) and candidates.match(text, glimpse.start())
         if not found or pattern(_IS_A_NAME).match(text, found.end()):
             continue
         value = found[1].rstrip(".?*")
         if _fits(kind, gap, value):
             yield found.start(), found.start() + len(value), kind
             return
+
+
+def _jumble_after(text: str, at: int, in_call: bool) -> tuple[int, int] | None:
+    """Only a blank or a quote ends such a password."""
+    at += text.startswith("=", at)
+    limit = at + _REACH + 60
+    for word in pattern(_LONG_WORD).finditer(text, at, limit):
+        if word.end() == limit:
+            return None
+        if word[1] and values.is_jumble(word[1]) and links.joins(text[at : word.start()], in_call):
+            return word.span()
+    return None
 
 
 def _value_before(text: str, start: int, end: int) -> Iterator[Secret]:
@@ -63,26 +89,13 @@ def _value_before(text: str, start: int, end: int) -> Iterator[Secret]:
             yield *found.span(1), named[1]
 
 
-def _is_link(gap: str, in_call: bool) -> bool:
-    """Whether what stands between a word for a secret and a value can join the two."""
-    if pattern(f"{_WORDS}{_LINK}?{_OPENING}").fullmatch(gap):
-        return not pattern(_NOT_SECRET).search(gap)
-    if not pattern(_IN_CODE).fullmatch(gap):
-        return False
-    in_list = "," in gap and not in_call and "value" not in gap.lower()
-    is_literal = gap.endswith(('"', "'", "`", ">")) or not pattern(r"[(,{=?]").search(gap)
-    return is_literal and not in_list
-
-
 def _fits(kind: str, gap: str, value: str) -> bool:
     if values.is_random(value):
         return True
-    # Any other value could be a word of the sentence, or a commit, unless "is" or the like leads.
-    in_sentence = pattern(_WORDS + _OPENING).fullmatch(gap)
-    if in_sentence and not pattern(f"(?:'s|{_WORDS}{_LINK})?{_OPENING}").fullmatch(gap):
+    if links.is_loose(gap):
         return False
     if kind != "password":
-        return values.is_hex(value.rstrip("="))
+        return values.is_hex(value)
     return values.looks_chosen(value) and not (gap.endswith("= ") and values.is_name(value))
 
 

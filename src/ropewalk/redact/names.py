@@ -27,7 +27,7 @@ _HINTS = {
 _HARMLESS = (
     r"(?:page|next|continuation|cancel|cancellation|sync|[be]os|pad|unk|stop|design)_?token"
     r"|(?:pub|public|publishable|cache|storage|primary|foreign|sort|partition|idempotency|resource)_?key"
-    r"|(?:_|^)(?:hash|hashed|digest|sha\d*|fingerprint|address|file|path|url|name|mint|mgr|manager)(?:_|$)"
+    r"|(?:_|^)(?:hash|hashed|digest|sha\d*|fingerprint|address|file|path|url|name|mint|encoding|mgr|manager)(?:_|$)"
     r"(?!.*(?:pass|secret|token|key))|(?<!session)_id$"
 )
 

@@ -54,8 +54,11 @@ def _suspects(data: bytes) -> Iterator[list[_Span]]:
             yield [(floor, line_end)]
             done = line_end
             continue
-        spans = [(start, end := _string_end(data, start))]
+        end = _string_end(data, start)
+        spans = [(start, end)]
         if not _bytes(_OPAQUE).search(data, max(0, start - 40), start) or b" " in data[start:end]:
+            if data.find(b"--END", start, end) >= 0:
+                spans[:0] = _earlier_items(data, done, start)
             spans += _followers(data, end)
             yield spans
         done = spans[-1][1] + 1
@@ -86,6 +89,16 @@ def _followers(data: bytes, end: int) -> Iterator[_Span]:
         link = _bytes(_TO_ITEM).match(data, end)
 
 
+def _earlier_items(data: bytes, floor: int, start: int) -> list[_Span]:
+    """The lines of base64 in a list before a key's END line, where a patch shows only its end."""
+    spans: list[_Span] = []
+    item = _bytes(rb'"([ +-]?[\w+/=]{1,80}(?:\\n)?)",\s{0,200}"\Z')
+    while found := item.search(data, max(floor, start - 300), start):
+        spans.append(found.span(1))
+        start = found.start(1)
+    return spans[::-1]
+
+
 def _in_context(data: bytes, spans: list[_Span], texts: list[str]) -> list[list[Secret]]:
     """For each string, the secrets in it that show when all are read as one text."""
     joined = '"'
@@ -95,10 +108,12 @@ def _in_context(data: bytes, spans: list[_Span], texts: list[str]) -> list[list[
         joined += text.replace('"', "'") + (data[end:following].decode() or '"')
     found: list[list[Secret]] = [[] for _ in spans]
     for start, end, kind in scan.secrets(joined):
-        number = bisect(places, start) - 1
-        place = places[number]
-        if number > 0 and end - place <= len(texts[number]):
-            found[number].append((start - place, end - place, kind))
+        numbers = range(bisect(places, start) - 1, bisect(places, end - 1))
+        # A patch or a notebook has a string for each line of a key. Nothing else spans strings.
+        for number in numbers if len(numbers) == 1 or kind == "private-key" else ():
+            first, last = start - places[number], min(end - places[number], len(texts[number]))
+            if max(0, first) < last:
+                found[number].append((max(0, first), last, kind))
     return found
 
 

@@ -8,52 +8,58 @@ from ahocorasick_rs import BytesAhoCorasick, Implementation, MatchKind
 from ropewalk.redact import assigned, blocks, carriers, commands, mentioned, vendors
 from ropewalk.redact.rule import Look, Rule, Secret, Sieve
 
-_SIMD_LITERALS = 64
-_SIMD_BYTES = 4
 _NEAR = 8
 _MODULES = (vendors, blocks, commands, carriers, assigned, mentioned)
-LITERALS = [word for module in _MODULES for words, _, _ in module.RULES for word in words]
+_RULES = [rule for module in _MODULES for rule in module.RULES]
+LITERALS = [word for words, _, _ in _RULES for word in words]
 # JSON may spell any character as an escape, and so hide a literal in raw bytes.
 _DISGUISES = [f"\\u00{digit}" for digit in "234567"] + [
     json.dumps(word)[1:-1].replace("/", "\\/")
     for word in LITERALS
     if "/" in word or not word.isascii()
 ]
-# Within a family, a literal hides those that it overlaps.
-_FAMILIES: tuple[list[Rule], ...] = (
-    vendors.RULES,
-    commands.RULES + blocks.RULES,
-    [*carriers.RULES, (_DISGUISES, lambda text, start, end: (), None)],
-    assigned.RULES,
-    mentioned.RULES,
-)
+
+_Entry = tuple[int, Look, Sieve | None]  # A literal's length in bytes, and its rule.
 
 
-def _groups() -> Iterator[list[tuple[bytes, Look, Sieve | None]]]:
-    """The library searches ten times as fast for a few literals, best if none is very short."""
-    short = []
-    for rules in _FAMILIES:
-        entries = [(word.encode(), look, sieve) for words, look, sieve in rules for word in words]
-        short += [entry for entry in entries if len(entry[0]) < _SIMD_BYTES]
-        long = [entry for entry in entries if len(entry[0]) >= _SIMD_BYTES]
-        for at in range(0, len(long), _SIMD_LITERALS):
-            yield long[at : at + _SIMD_LITERALS]
-    yield short
+def _searchers() -> Iterator[tuple[BytesAhoCorasick, list[list[_Entry]]]]:
+    """The library uses SIMD for up to 64 literals, best if they start alike and none is short."""
+    entries: dict[bytes, list[_Entry]] = {}
+    disguised: Rule = (_DISGUISES, lambda text, start, end: (), None)
+    for words, look, sieve in (*_RULES, disguised):
+        for word in map(str.encode, words):
+            entries.setdefault(word, []).append((len(word), look, sieve))
+    short = sorted(word for word in entries if len(word) < 4)
+    long = sorted(word for word in entries if len(word) >= 4)
+    # A literal hides those of its group that it overlaps, as `_pass` would hide `assword`.
+    signed = [word for word in long if not word[:1].isalnum()]
+    long = [word for word in long if word[:1].isalnum()]
+    for group in (short, signed, *(long[at : at + 64] for at in range(0, len(long), 64))):
+        # Only the longest literal at a place is reported, so it stands for its prefixes too.
+        rules: dict[bytes, list[_Entry]] = {}
+        shorter = [b""]
+        for word in group:
+            while not word.startswith(shorter[-1]):
+                shorter.pop()
+            rules[word] = entries[word] + rules.get(shorter[-1], [])
+            shorter.append(word)
+        kind = MatchKind.LeftmostLongest, Implementation.NoncontiguousNFA
+        yield BytesAhoCorasick(group, *kind), list(rules.values())
 
 
-_KIND = MatchKind.LeftmostLongest, Implementation.NoncontiguousNFA
-_SEARCHERS = [(BytesAhoCorasick([e[0] for e in group], *_KIND), group) for group in _groups()]
+_SEARCHERS = list(_searchers())
 
 
 def sightings(data: bytes) -> list[tuple[int, int, Look]]:
-    """The start and end of each literal that is worth a look, in order."""
-    found = []
-    for searcher, group in _SEARCHERS:
-        for number, start, end in searcher.find_matches_as_indexes(data):
-            _, look, sieve = group[number]
-            if not sieve or sieve(data, end):
-                found.append((start, end, look))
-    return sorted(found, key=lambda sighting: sighting[0])
+    """The start and end of each literal that is worth a look, in order and the longest first."""
+    found = [
+        (start, start + length, look)
+        for searcher, rules in _SEARCHERS
+        for number, start, _ in searcher.find_matches_as_indexes(data)
+        for length, look, sieve in rules[number]
+        if not sieve or sieve(data, start + length)
+    ]
+    return sorted(found, key=lambda sighting: (sighting[0], -sighting[1]))
 
 
 def secrets(text: str) -> list[Secret]:
