@@ -36,7 +36,7 @@ def printed(output: str) -> str:
 
 def exit_code(output: str) -> int | None:
     """A command's exit code, where the client's wrapping gives it."""
-    return unwrapped(output)[1]
+    return unwrapped(output)[1] if output.startswith(_WRAPPED) else None
 
 
 def unwrapped(output: str) -> tuple[str, int | None]:
