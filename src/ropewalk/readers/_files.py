@@ -97,6 +97,14 @@ def json_lines(file: IO[bytes], cursor: Cursor) -> Iterator[Piece]:
         fresh = False
 
 
+def text_lines(file: IO[bytes], path: str) -> Iterator[bytes]:
+    """The lines from here on, each within the limit."""
+    while line := file.readline(MAX_LINE):
+        if len(line) == MAX_LINE:
+            raise InputError(f"{path} has a line of over {MAX_LINE >> 20} MiB")
+        yield line
+
+
 def whole(file: IO[bytes], name: str, cursor: Cursor, is_json: bool) -> Iterator[Piece]:
     """The document, if it changed. JSON that is still being written waits for next time."""
     data = document(file, name)

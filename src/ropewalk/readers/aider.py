@@ -6,10 +6,9 @@ from collections.abc import Iterator
 from typing import IO
 
 from ropewalk import actions
-from ropewalk.errors import InputError
 from ropewalk.events import Event, Kind, Usage, unframed
 from ropewalk.readers._base import Reader, Record, seconds
-from ropewalk.readers._files import MAX_LINE, PIECE, Cursor, Piece, Place
+from ropewalk.readers._files import PIECE, Cursor, Piece, Place, text_lines
 
 _HEADER = "# aider chat started at "
 _NAME = ".aider.chat.history.md"
@@ -52,7 +51,7 @@ class Aider(Reader):
             place.advance(data)
             return Piece(part, data, fresh, place.cursor() | {"part": part}, torn)
 
-        for line in _lines(file, path):
+        for line in text_lines(file, path):
             text = line.decode("utf-8-sig", "replace")
             started = text[len(_HEADER) :].strip()[:40] if text.startswith(_HEADER) else part
             if started != part or (len(held) >= PIECE and key_start is None):
@@ -154,13 +153,6 @@ class Aider(Reader):
                 yield actions.result_in(notice, id, f"Applied edit to {path}", False)
             elif f"failed to exactly match lines in {path}" in notice.text:
                 yield actions.result_in(notice, id, "The block failed to match.", True)
-
-
-def _lines(file: IO[bytes], path: str) -> Iterator[bytes]:
-    while line := file.readline(MAX_LINE):
-        if len(line) == MAX_LINE:
-            raise InputError(f"{path} has a line of over {MAX_LINE >> 20} MiB")
-        yield line
 
 
 def _edits(reply: list[str]) -> Iterator[Record]:
