@@ -178,9 +178,5 @@ def _divided(words: list[str]) -> tuple[list[str], str, list[str]]:
     return words[: start - 1] + words[end:], link, words[start:end]
 
 
-def _is_plain(token: str) -> bool:
-    return token.isalpha() and token.islower()
-
-
 def _terms(words: list[str]) -> Terms:
     return frozenset(stem(word) for word in words if word not in IDLE)

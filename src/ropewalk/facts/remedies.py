@@ -2,23 +2,21 @@
 
 import re
 from collections.abc import Sequence
+from itertools import dropwhile
 from typing import TYPE_CHECKING, NamedTuple
 
 from ropewalk import words
-from ropewalk.events import joined
 from ropewalk.facts import prose
 from ropewalk.facts.caches import Allowance
 from ropewalk.facts.signatures import error_line, error_signature
 from ropewalk.store import Scope
-from ropewalk.store.blocks import BlockReader
-from ropewalk.store.entries import SESSION_SHIFT, id_range
+from ropewalk.store.entries import SESSION_SHIFT
 
 if TYPE_CHECKING:
     from ropewalk.store import Store
 
 _MOST_PLACES = 40
-_AHEAD = 250  # Events.
-_BEHIND = (30, 400)  # The call may lie in a block that starts well before its result.
+_BEHIND, _AHEAD = 60, 250  # Events around a failure: back to its call, and on to its fix.
 _MOST_TERMS = 12
 # An error that is made only of these could have any cause.
 _GENERIC = prose.word_set(
@@ -83,21 +81,11 @@ def fixes(
 def _fix_after(store: "Store", id: int, ref: str) -> Fix | None:
     from ropewalk.facts.problems import problems
 
-    number = id >> SESSION_SHIFT
-    first, last = id_range(number)
-    for behind in _BEHIND:
-        stored = BlockReader(store.database).between(
-            max(first, id - behind), min(last, id + _AHEAD)
-        )
-        events = joined(event for event, _ in stored)
-        start = next((at for at, e in enumerate(events) if (e.kind, e.ref) == ("call", ref)), None)
-        if start is not None:
-            break
-    else:
-        return None
-    for one in problems(events[start:])[:1]:
+    events = store.passages.around(id, _BEHIND, _AHEAD)
+    from_call = list(dropwhile(lambda event: (event.kind, event.ref) != ("call", ref), events))
+    for one in problems(from_call)[:1]:
         if one.ref == ref and one.solution:
-            session, _ = store.passages.session(number)
+            session, _ = store.passages.session(id >> SESSION_SHIFT)
             return Fix(
                 session.id,
                 ref,

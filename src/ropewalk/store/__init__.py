@@ -130,10 +130,7 @@ class Store:
     def last_events(self, session_id: str, count: int) -> list[Event]:
         """At least the last `count` events that were stored, joined."""
         first, _ = id_range(self._number(session_id))
-        last = first + int(self.version(session_id)) - 1
-        reader = BlockReader(self._db)
-        start = reader.start_of(max(first, last - count + 1))
-        return joined(event for event, _ in reader.between(max(start, first), last))
+        return self.passages.around(first + int(self.version(session_id)), count, 0)
 
     def locate(self, ref: str) -> tuple[Session, Event]:
         """The event behind a ref, joined, with its session."""

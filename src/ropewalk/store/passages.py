@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from ropewalk import codec, words
-from ropewalk.events import Event, Session
+from ropewalk.events import Event, Session, joined
 from ropewalk.store.blocks import BlockReader
 from ropewalk.store.database import Database, storable
 from ropewalk.store.entries import SESSION_SHIFT, Facet, codes, id_range
@@ -124,6 +124,13 @@ class Passages:
 
     def events(self, ids: Sequence[int]) -> list[Event]:
         return list(map(BlockReader(self._db).one, ids))
+
+    def around(self, id: int, before: int, after: int) -> list[Event]:
+        """At least so many events on each side of this one, in its session, joined."""
+        first, last = id_range(id >> SESSION_SHIFT)
+        reader = BlockReader(self._db)
+        start = max(first, reader.start_of(max(first, id - before)))
+        return joined(event for event, _ in reader.between(start, min(last, id + after)))
 
     def sizes(self, scope: Scope) -> dict[int, int]:
         condition, values = scope.session_condition()
