@@ -10,7 +10,7 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
-__all__ = ["dumps", "loads", "speed_up", "zstd"]
+__all__ = ["dumps", "loads", "speed_up", "storable", "zstd"]
 
 _encoder = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
 _fast: Any = None
@@ -48,6 +48,11 @@ def dumps(value: Any) -> bytes:
         except UnicodeError:
             pass
     return _encoder.encode(value).encode("utf-8", "backslashreplace")
+
+
+def storable(text: str) -> str:
+    """The text without lone surrogates, which UTF-8 cannot hold."""
+    return text if text.isascii() else text.encode("utf-8", "replace").decode()
 
 
 @cache

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from ropewalk.errors import InputError
+from ropewalk.git import root_of
 
 
 class Settings(NamedTuple):
@@ -76,15 +77,6 @@ def default_home() -> str:
     return os.path.join(os.path.expanduser(data), "ropewalk")
 
 
-def checkout_root(folder: str, markers: tuple[str, ...] = (".git",)) -> str | None:
-    """The top of the worktree that holds `folder`, which has one of the markers."""
-    while not any(os.path.exists(os.path.join(folder, marker)) for marker in markers):
-        folder, below = os.path.dirname(folder), folder
-        if folder == below or not folder:
-            return None
-    return folder
-
-
 def load(home: str | None = None, cwd: str | None = None) -> Settings:
     """The settings in force for work in `cwd`."""
     return Settings(**{name: found.value for name, found in explain(home, cwd).items()})
@@ -94,7 +86,7 @@ def explain(home: str | None = None, cwd: str | None = None) -> dict[str, Value]
     """Every setting with its value and origin."""
     values = {name: Value(default, "default") for name, default in _DEFAULTS.items()}
     folder = os.path.abspath(cwd or ".")
-    project_file = os.path.join(checkout_root(folder) or folder, ".ropewalk", "config.toml")
+    project_file = os.path.join(root_of(folder), ".ropewalk", "config.toml")
     user_file = os.path.join(home or default_home(), "config.toml")
     values.update(_from_file(user_file))
     if project_file != user_file:

@@ -21,6 +21,8 @@ Kind = Literal[
     "usage",  # Only carries `usage`, for clients that report it apart from the reply.
 ]
 Verb = Literal["read", "edit", "create", "delete", "shell", "search", "todo", "delegate", "other"]
+WRITES: tuple[Verb, ...] = ("edit", "create", "delete")
+ON_FILES: tuple[Verb, ...] = ("read", *WRITES)
 
 # Everything that ropewalk gives an agent sits between these tags, so it is never archived as new.
 FRAME_OPEN, FRAME_CLOSE = "<ropewalk-record>", "</ropewalk-record>"

@@ -1,6 +1,7 @@
-"""Asks git about one repository."""
+"""Finds a folder's checkout, and asks git about it."""
 
 import os
+from contextlib import suppress
 
 # A hook can inherit these, which would aim git at another repository.
 _AIMING = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY")
@@ -21,3 +22,47 @@ def ask(folder: str, *words: str, given: str = "", seconds: float | None = None)
     except subprocess.TimeoutExpired:
         raise TimeoutError(f"git {words[0]} took over {seconds} seconds") from None
     return done.stdout.decode("utf-8", "replace")
+
+
+def checkout_root(folder: str, markers: tuple[str, ...] = (".git",)) -> str | None:
+    """The top of the worktree that holds `folder`, which has one of the markers."""
+    while not any(os.path.exists(os.path.join(folder, marker)) for marker in markers):
+        folder, below = os.path.dirname(folder), folder
+        if folder == below or not folder:
+            return None
+    return folder
+
+
+def root_of(folder: str) -> str:
+    """The top of its worktree, or the folder itself if it is in none."""
+    return checkout_root(folder) or folder
+
+
+def shared_folder(folder: str) -> str | None:
+    """The `.git` that all worktrees of this checkout share."""
+    if (root := checkout_root(folder)) is None:
+        return None
+    own = _own_folder(root)
+    found = os.path.join(own, _said_in(own, "commondir"))
+    return os.path.realpath(found) if os.path.isdir(os.path.join(found, "objects")) else None
+
+
+def branch_of(root: str) -> str:
+    """The branch that a worktree has out; empty if none. Hooks cannot afford a `git` for this."""
+    branch = _said_in(_own_folder(root), "HEAD").partition("refs/heads/")[2]
+    if branch == ".invalid":  # The refs are in a reftable, which only git can read.
+        with suppress(OSError):
+            return ask(root, "branch", "--show-current", seconds=1).strip()
+        return ""
+    return branch
+
+
+def _own_folder(root: str) -> str:
+    """In a linked worktree, `.git` is a file that points to it."""
+    return os.path.join(root, _said_in(root, ".git").removeprefix("gitdir:").strip() or ".git")
+
+
+def _said_in(folder: str, name: str) -> str:
+    with suppress(OSError, ValueError), open(os.path.join(folder, name), "rb") as file:
+        return os.fsdecode(file.read()).strip()
+    return ""

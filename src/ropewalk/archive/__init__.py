@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from ropewalk import ingest
+from ropewalk.display import Progress
 from ropewalk.errors import InputError
 from ropewalk.events import Event, Session, ref_number
 from ropewalk.store import Store
@@ -41,26 +42,26 @@ class Archive:
         self.store.database.close()
 
     def index(
-        self, *paths: Where | Iterable[Where], progress: ingest.Progress | None = None
+        self, *paths: Where | Iterable[Where], progress: Progress | None = None
     ) -> ingest.Report:
         """Archive what is new in these files and folders; with none, in every client's history."""
         lists = ([given] if isinstance(given, str | os.PathLike) else given for given in paths)
         named = [path for listed in lists for path in listed]
         return ingest.index(self.store, named if paths else None, progress=progress)
 
-    def embed(self, progress: ingest.Progress | None = None) -> int:
+    def embed(self, progress: Progress | None = None) -> int:
         """Embed what is new, if `semantic.model` is set. Returns how many texts that was."""
         from ropewalk.search import embedding
 
         return embedding.catch_up(self.store, progress)
 
-    def propose(self, progress: ingest.Progress | None = None) -> "Proposed":
+    def propose(self, progress: Progress | None = None) -> "Proposed":
         """Have the model that `[model]` names propose facts for what is new."""
         from ropewalk.facts import proposing
 
         return proposing.catch_up(self.store, progress)
 
-    def rebuild(self, progress: ingest.Progress | None = None) -> None:
+    def rebuild(self, progress: Progress | None = None) -> None:
         """Make the index and the extracted facts again, from the archive alone."""
         ingest.rebuild(self.store, progress)
 
@@ -299,7 +300,7 @@ class Archive:
         *,
         pull: bool = False,
         dry_run: bool = False,
-        progress: ingest.Progress | None = None,
+        progress: Progress | None = None,
     ) -> "Synced":
         """Send the opted-in projects to the team archive, or opt one in; or `pull` from it."""
         from ropewalk import team

@@ -1,10 +1,10 @@
 """Sessions and events as Markdown, for people and agents to read."""
 
 import re
-import time
 from collections.abc import Iterator, Sequence
 
 from ropewalk import codec
+from ropewalk.display import dotted, minute
 from ropewalk.events import Event, Session
 
 _HEADINGS = {
@@ -24,10 +24,10 @@ _PREVIEW_LINES, _PREVIEW_CHARACTERS = 8, 600
 
 def session_markdown(session: Session, events: Sequence[Event], whole: bool) -> str:
     """Unless `whole`, thinking and notices are left out, and tools are cut to their first lines."""
-    started = time.strftime("%Y-%m-%d %H:%M", time.localtime(session.started))
-    about = [session.id, session.client, session.project, session.branch]
-    about += [started] if session.started else []
-    parts = [f"# {session.title or session.id}", " · ".join(filter(None, about))]
+    about = dotted(
+        session.id, session.client, session.project, session.branch, minute(session.started)
+    )
+    parts = [f"# {session.title or session.id}", about]
     agent = ""
     for event in events:
         empty = event.kind not in ("call", "summary") and not event.text.strip()

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
-from ropewalk.cli.terminal import inert, styled
+from ropewalk.cli.terminal import styled
+from ropewalk.display import one_line
 from ropewalk.events import defused
 
 _BAR_CELLS = 30
@@ -20,14 +21,9 @@ def bar(value: float, most: float, cells: int = _BAR_CELLS) -> str:
     return (_EIGHTHS[-1] * whole + _EIGHTHS[part]).rstrip()
 
 
-def one_line(text: str) -> str:
-    """Old text that can steer no terminal, nor close the frame in which an agent is shown it."""
-    return defused(" ".join(inert(text).split()))
-
-
 def print_columns(sides: str, rows: Iterable[Sequence[str]], header: Sequence[str] = ()) -> None:
     """Print indented columns, each aligned as its `<` or `>` says. Empty ones are left out."""
-    cells = [list(map(one_line, row)) for row in (header, *rows) if row]
+    cells = [[defused(one_line(cell)) for cell in row] for row in (header, *rows) if row]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for number, row in enumerate(cells):
         is_header = bool(header) and not number

@@ -8,6 +8,7 @@ from time import monotonic
 from ropewalk import ingest
 from ropewalk.archive import Archive
 from ropewalk.cli.terminal import warn
+from ropewalk.display import Progress
 
 _QUIET_SECONDS, _WIDTH = 0.3, 30
 
@@ -23,7 +24,7 @@ def fresh_archive() -> Archive:
 
 
 @contextmanager
-def progress_bar(label: str = "indexing") -> Iterator[ingest.Progress | None]:
+def progress_bar(label: str = "indexing") -> Iterator[Progress | None]:
     """Draws on stderr, if that is a terminal and the work takes a while."""
     if not sys.stderr.isatty():
         yield None

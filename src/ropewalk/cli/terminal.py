@@ -7,10 +7,10 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from ropewalk import codec
+from ropewalk.display import inert, one_line
+from ropewalk.events import defused
 
 _STYLES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "blue": 34, "cyan": 36}
-# Old output can hold escape sequences, which must not steer the user's terminal.
-_CONTROLS = dict.fromkeys({*range(32), *range(127, 160)} - {9, 10})
 
 
 def print_json(value: Any) -> None:
@@ -28,21 +28,11 @@ def warn(message: str) -> None:
     print(f"ropewalk: {inert(message)}", file=sys.stderr)
 
 
-def inert(text: str) -> str:
-    """Text without control characters."""
-    return text.translate(_CONTROLS)
-
-
 def styled(text: str, *styles: str) -> str:
     """Inert text, in colour if stdout is a terminal."""
     if not styles or not sys.stdout.isatty() or os.environ.get("NO_COLOR"):
         return inert(text)
     return f"\x1b[{';'.join(str(_STYLES[style]) for style in styles)}m{inert(text)}\x1b[0m"
-
-
-def day(seconds: float) -> str:
-    """A local date and time, to the minute."""
-    return time.strftime("%Y-%m-%d %H:%M", time.localtime(seconds)) if seconds else "-"
 
 
 def iso(seconds: float) -> str | None:
@@ -52,7 +42,7 @@ def iso(seconds: float) -> str | None:
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Print aligned columns. The last one may be of any width."""
-    cells = [list(header), *([" ".join(str(cell).split()) for cell in row] for row in rows)]
+    cells = [list(header), *([defused(one_line(str(cell))) for cell in row] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for number, row in enumerate(cells):
         line = "  ".join(map(str.ljust, row, widths)).rstrip()

@@ -42,10 +42,7 @@ class Keeper:
         from ropewalk import ingest  # Callers with no archive never load the store.
 
         ingest.record(self.store, self.session, record.events())
-        try:
-            return self.store.session(self.session.id).id == self.session.id
-        except InputError:
-            return False
+        return bool(self.store.archived(self.session.id))
 
     def load(self) -> Any:
         return self.store.notes.get(_STATE, self._key)

@@ -6,7 +6,7 @@ from ropewalk import actions, facts, working
 from ropewalk.compression.record import TYPED, Entry, Record
 from ropewalk.compression.sections import HEADING, STATE
 from ropewalk.compression.wishes import Wishes
-from ropewalk.events import Event
+from ropewalk.events import WRITES, Event
 from ropewalk.facts.model import IMPORTANCES, KINDS, PERSON, Fact
 from ropewalk.facts.outright import CHOICE_MARKS, choice_in
 
@@ -17,7 +17,7 @@ _BINDING = ("decision", "constraint")
 _LEAST_RANK = (IMPORTANCES.index("medium"), False)
 _SHORT_TEXT, _LEAST_PROSE, _PROSE_PER_TOKEN = 600, 10_000, 4  # Characters.
 _MOST_COMMANDS = 40
-_LASTING = ("edit", "create", "delete", "todo")
+_LASTING = (*WRITES, "todo")
 
 
 def blocks(

@@ -10,7 +10,7 @@ from ropewalk import actions
 from ropewalk.compression.files import File, known_files, only_reads
 from ropewalk.compression.lines import GAP, PIECE, quotable
 from ropewalk.compression.record import DIGEST_TOOL, TYPED, Entry, Record
-from ropewalk.events import FRAME_CLOSE, FRAME_OPEN, Action, strings
+from ropewalk.events import FRAME_CLOSE, FRAME_OPEN, WRITES, Action, strings
 
 HEADING = "§ "
 STATE = "Working state"
@@ -81,7 +81,7 @@ def _only_ticks_off(entry: Entry) -> bool:
 def _of_call(entry: Entry) -> Section:
     event = entry.event
     commands = [action.command for action in entry.actions if action.verb == "shell"]
-    changes = [action for action in entry.actions if action.verb in ("edit", "create", "delete")]
+    changes = [action for action in entry.actions if action.verb in WRITES]
     output = "" if only_reads(event, entry.actions) else actions.printed(event.output or "")
     if commands:
         title, *given = _lines("$ " + "\n$ ".join(commands))

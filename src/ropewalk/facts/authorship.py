@@ -3,6 +3,7 @@
 import os
 from typing import TYPE_CHECKING, NamedTuple
 
+from ropewalk.display import one_line, shortened
 from ropewalk.errors import InputError
 from ropewalk.events import Event, Session
 from ropewalk.facts import prose
@@ -158,10 +159,10 @@ def _author(
     return Author(
         session.id,
         call.ref,
-        " … ".join([prose.shortened(prompt.text, _MAX_PROMPT), *urging]),
+        " … ".join([shortened(prompt.text, _MAX_PROMPT), *urging]),
         prompt.ref,
-        reason or prose.shortened(" ".join("".join(later).split()), _MAX_REASON),
-        prose.shortened(next(commits, ""), _MAX_REASON),
+        reason or one_line("".join(later), _MAX_REASON),
+        shortened(next(commits, ""), _MAX_REASON),
         call.time,
         session.title,
         session.client,

@@ -47,10 +47,10 @@ class Allowance:
         self._deadline -= events * _SECONDS_AN_EVENT / 5
 
 
-def of_session(store: "Store", session: Session, allowance: Allowance) -> tuple[list[Fact], str]:
-    """A session's facts, or in a hurry its best; and its version, if all of it has been read."""
-    version = store.version(session.id)
-    unread: dict[str, Any] = {"version": "", "cursor": None, "pending": [], "whole": True}
+def of_session(store: "Store", session: Session, allowance: Allowance) -> tuple[list[Fact], int]:
+    """A session's facts, or in a hurry its best; and its event count, or 0 if not all read."""
+    version = store.event_count(session.id)
+    unread: dict[str, Any] = {"version": 0, "cursor": None, "pending": [], "whole": True}
     kept = _read(store, "session-top", session.id, **unread)
     if not (kept["whole"] or allowance.hurried):
         kept = _read(store, "session-all", session.id, **unread)
@@ -77,7 +77,7 @@ def of_session(store: "Store", session: Session, allowance: Allowance) -> tuple[
         if not more or allowance.spent:
             break
     found = list(ledger.facts.values())
-    covered = "" if more else version
+    covered = 0 if more else version
     state = {"version": covered, "cursor": cursor, "pending": pending, "whole": kept["whole"]}
     best = found
     if len(found) > TOP:  # Only so long a session needs a second list.
@@ -108,7 +108,7 @@ def read_ahead(store: "Store", projects: list[str]) -> None:
     for project in projects:
         seen = _read(store, "project-top", project, seen={})["seen"]
         for session in store.sessions(project):
-            if unread := int(store.version(session.id)) - int(seen.get(session.id) or 0):
+            if unread := store.event_count(session.id) - seen.get(session.id, 0):
                 backlog[session.id] = unread
     if sum(backlog.values()) > _LONG_BACKLOG and os.access(store.home, os.W_OK):
         from ropewalk.ingest.helpers import sharing
@@ -127,7 +127,7 @@ def of_project(store: "Store", project: str, allowance: Allowance) -> list[Fact]
     for session in store.sessions(project):
         if allowance.spent:
             break
-        if seen.get(session.id) != store.version(session.id):
+        if seen.get(session.id) != store.event_count(session.id):
             news[session.id], seen[session.id] = of_session(store, session, allowance)
     if not news:
         return known

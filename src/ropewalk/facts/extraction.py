@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from ropewalk.display import one_line
 from ropewalk.events import Event
 from ropewalk.facts import prose, rules
 from ropewalk.facts.claims import Reading
@@ -67,7 +68,7 @@ def stated(
     for said in statements(events):
         quotes: Iterable[_Quote]
         if said.origin == "answer":
-            text = prose.shortened(" ".join(said.text.split()), MAX_CHARS)
+            text = one_line(said.text, MAX_CHARS)
             quotes = [_Quote(text, "decision", "high")]
         elif said.origin == "prompt":
             quotes = _of_person(said)

@@ -3,6 +3,7 @@
 from collections.abc import Container, Iterator
 from typing import NamedTuple
 
+from ropewalk.display import shortened
 from ropewalk.facts import prose
 from ropewalk.facts.cues import DISQUALIFYING, cues_of
 from ropewalk.facts.model import MAX_CHARS
@@ -72,7 +73,7 @@ def _runs(line: str, shape: str, heading: str, without: Container[str]) -> Itera
             if ("option" in cues and not number) or "hearsay" in cues:
                 return  # The rest describes that option, or is someone else's word.
         else:
-            text = f"{text} {prose.shortened(sentence, MAX_CHARS)}".lstrip()
+            text = f"{text} {shortened(sentence, MAX_CHARS)}".lstrip()
             seen |= cues
     if text:
         yield Passage(text, seen, shape, heading)

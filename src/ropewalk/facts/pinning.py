@@ -92,7 +92,5 @@ def is_ref(text: str) -> bool:
 
 
 def _project_of(store: "Store", session: str) -> str:
-    try:
-        return store.session(session).project_id
-    except InputError:  # A session can be given pins before any of it is archived.
-        return ""
+    found = store.archived(session)  # A session can be given pins before that.
+    return found.project_id if found else ""

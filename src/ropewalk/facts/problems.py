@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ropewalk import actions
-from ropewalk.events import Event, unframed
+from ropewalk.display import shortened
+from ropewalk.events import WRITES, Event, unframed
 from ropewalk.facts import prose
 from ropewalk.facts.cues import DISQUALIFYING, cues_of
 from ropewalk.facts.signatures import error_signature, failure_in, programs
@@ -64,7 +65,7 @@ def _step(event: Event) -> _Step:
     done = actions.of(event)
     if not done or event.output is None or actions.objection(event) is not None:
         return _Step(event)
-    files = [a.path for a in done if a.verb in ("edit", "create", "delete") and not a.failed]
+    files = [a.path for a in done if a.verb in WRITES and not a.failed]
     shell = [action for action in done if action.verb == "shell"]
     command = " && ".join(action.command for action in shell)
     run = programs(command)
@@ -209,7 +210,7 @@ def _explanation(replies: list[str], error: str) -> str:
         for _, line in prose.blocks(unframed(reply)[:4000]):
             said = [(sentence, cues_of(sentence)) for sentence in prose.sentences(line)]
             kept = [(text, cues) for text, cues in said if cues.isdisjoint(DISQUALIFYING)]
-            text = prose.shortened(" ".join(text for text, _ in kept), _MAX_WORDS)
+            text = shortened(" ".join(text for text, _ in kept), _MAX_WORDS)
             cues = {cue for _, cues in kept for cue in cues}
             shared = min(3, len(named.intersection(prose.words(text))))
             if shared < 2 and cues.isdisjoint(("diagnosis", "found", "repair", "fault", "cause")):

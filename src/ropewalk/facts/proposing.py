@@ -1,11 +1,12 @@
 """Further facts, proposed by the optional model. Only quotes that are really there are kept."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
 from ropewalk import codec
+from ropewalk.display import Progress
 from ropewalk.facts.editing import propose
 from ropewalk.facts.knowledge import facts
 from ropewalk.facts.model import KINDS, fact_id
@@ -39,7 +40,7 @@ class Proposed(NamedTuple):
     problem: str = ""  # The last call that failed.
 
 
-def catch_up(store: Store, progress: Callable[[float], None] | None = None) -> Proposed:
+def catch_up(store: Store, progress: Progress | None = None) -> Proposed:
     """Show the model what it has not read, newest sessions first, in `model.index_calls` calls."""
     settings = store.settings
     model = configured(settings, store)
@@ -49,7 +50,7 @@ def catch_up(store: Store, progress: Callable[[float], None] | None = None) -> P
     waiting = [
         session.id
         for session in store.sessions()
-        if read.get(session.id) != store.version(session.id)
+        if read.get(session.id) != store.event_count(session.id)
         and not (store.transcripts.is_withheld(session.id) or is_excluded(store, session.cwd))
     ]
     reader, finished = _Reader(store, model), 0
@@ -79,7 +80,7 @@ class _Reader:
     def read(self, session: str) -> Iterator[float]:
         """Yields the share of the session that is done, and 1 only once all of it is."""
         store = self._store
-        version = store.version(session)
+        version = store.event_count(session)
         seen = set((store.notes.get(_READ, session) or {}).get("seen", ()))
         unread = [passage for passage in self._passages(session) if fact_id(passage) not in seen]
         batches = list(_batches(unread, self._model.room))
@@ -88,7 +89,7 @@ class _Reader:
             if self.spent >= 1 or not self._ask(session, "\n\n".join(batch)):
                 return
             seen.update(map(fact_id, batch))
-            store.notes.put(_READ, session, {"version": "", "seen": sorted(seen)}, session)
+            store.notes.put(_READ, session, {"version": 0, "seen": sorted(seen)}, session)
         store.notes.put(_READ, session, {"version": version, "seen": sorted(seen)}, session)
         yield 1
 

@@ -112,11 +112,3 @@ def code_spans(text: str) -> list[str]:
 def without_code(text: str) -> str:
     """The text with each code span as the one word `CODE`."""
     return _CODE.sub("CODE", text) if "`" in text else text
-
-
-def shortened(text: str, size: int) -> str:
-    """At most `size` characters, cut between words."""
-    if len(text) <= size:
-        return text
-    cut = text.rfind(" ", size // 2, size)
-    return text[: cut if cut > 0 else size - 1] + "…"

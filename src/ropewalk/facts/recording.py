@@ -6,8 +6,8 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ropewalk import actions
-from ropewalk.events import Event, Session
-from ropewalk.facts import prose
+from ropewalk.display import one_line
+from ropewalk.events import WRITES, Event, Session
 from ropewalk.facts.caches import EXTRACTOR
 from ropewalk.facts.extraction import extract
 from ropewalk.facts.model import MAX_CHARS, Fact, Source, fact_id, restored
@@ -161,21 +161,21 @@ def _implementations(events: Sequence[Event]) -> list[Implementation]:
             action.path
             for event in rest
             for action in actions.of(event)
-            if action.verb in ("edit", "create", "delete") and action.path and not action.failed
+            if action.verb in WRITES and action.path and not action.failed
         ]
         if files:
             request = (actions.approved_plan(asked).partition("\n")[0].lstrip("# ")) or asked.text
             subjects = [text.partition("\n")[0] for e in rest for text in commit_messages(e)]
             last = next((event.text for event in reversed(rest) if event.kind == "reply"), "")
             summary = subjects or [passage.text for passage in passages(last[:4000])] or [""]
-            request = prose.shortened(" ".join(request.split()), MAX_CHARS // 2)
+            request = one_line(request, MAX_CHARS // 2)
             unique = list(dict.fromkeys(files))
             found.append(Implementation(request, summary[0], unique, asked.ref, asked.time))
     return found
 
 
 def _cached(store: "Store", session: Session) -> list[Fact]:
-    version = f"{EXTRACTOR} {store.version(session.id)}"
+    version = f"{EXTRACTOR} {store.event_count(session.id)}"
     kept = store.cache.get("record", session.id)
     if kept and kept["version"] == version:
         return [restored(row) for row in kept["facts"]]

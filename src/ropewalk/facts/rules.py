@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ropewalk.actions import approved_plan
+from ropewalk.display import shortened
 from ropewalk.events import Event, unframed
 from ropewalk.facts import orders, prose
 from ropewalk.facts.cues import cues_of
@@ -95,7 +96,7 @@ def classified(text: str, steering: bool = False) -> list[Instruction]:
     for line, place in _placed(text):
         corrected = False
         for sentence in prose.sentences(line):
-            sentence = prose.shortened(sentence, MAX_CHARS)
+            sentence = shortened(sentence, MAX_CHARS)
             correcting = bool(re.match(_CORRECTION, sentence.lower()))
             force = _force(sentence, correcting or corrected, steering, place in ("deep", "page"))
             for_one_task = force == "rule" and has_task and not orders.is_general(sentence)

@@ -11,9 +11,9 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from ropewalk import git
-from ropewalk.config import checkout_root
 from ropewalk.events import Event
 from ropewalk.facts.model import Fact
+from ropewalk.git import root_of
 
 if TYPE_CHECKING:
     from ropewalk.store import Store
@@ -34,7 +34,7 @@ def anchored(found: list[Fact], events: Sequence[Event], cwd: str) -> list[Fact]
 
     if not cwd or not any(fact.files or "`" in fact.text for fact in found):
         return found
-    root = resolved(checkout_root(cwd) or cwd) + "/"
+    root = resolved(root_of(cwd)) + "/"
     seen: dict[str, list[str]] = {}
     for event in events:
         for action in actions.of(event):
@@ -78,7 +78,7 @@ def checked(store: "Store", found: list[Fact], use_git: bool) -> list[Fact]:
 def _checkout(store: "Store", project: str) -> str | None:
     """The current folder's if it is that project's; else that of its last session."""
     for folder in (os.getcwd(), *(session.cwd for session in store.sessions(project, limit=3))):
-        root = checkout_root(folder) or folder
+        root = root_of(folder)
         if os.path.isdir(folder) and store.projects.identify(folder).project.id == project:
             return root
     return None

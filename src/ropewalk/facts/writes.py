@@ -6,8 +6,8 @@ from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
 from ropewalk import actions, git
-from ropewalk.config import checkout_root
 from ropewalk.events import Action, Event, Session
+from ropewalk.git import root_of
 
 if TYPE_CHECKING:
     from ropewalk.store import Store
@@ -33,7 +33,7 @@ def writes_of(store: "Store", path: str, lines: set[str]) -> list[Write]:
     a deleted file counts if most of its `lines` are the same.
     """
     folder = os.path.dirname(path)
-    root = checkout_root(folder) or folder
+    root = root_of(folder)
     project = store.projects.identify(root).project.id
     name = os.path.relpath(path, root).replace(os.sep, "/")
     # Each name, and the time until which it was this file's.

@@ -8,11 +8,11 @@ from itertools import filterfalse
 from typing import Any
 
 from ropewalk import config, log, working
+from ropewalk.codec import storable
 from ropewalk.events import framed, unframed
 from ropewalk.hooks import payloads
 from ropewalk.hooks.payloads import Payload
 from ropewalk.store import Store
-from ropewalk.store.database import storable
 from ropewalk.working.companion import Companion
 from ropewalk.working.reminders import fault_line
 

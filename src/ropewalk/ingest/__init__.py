@@ -2,9 +2,10 @@
 
 import os
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import NamedTuple
 
+from ropewalk.display import Progress
 from ropewalk.events import Event, Session
 from ropewalk.ingest.backlog import Changed, changed, files_at
 from ropewalk.ingest.exclusion import is_excluded
@@ -14,7 +15,6 @@ from ropewalk.store.database import PATIENCE
 __all__ = ["Report", "index", "is_excluded", "rebuild", "record", "refresh"]
 
 Paths = Iterable[str | os.PathLike[str]]
-Progress = Callable[[float], None]  # Called with the share that is done.
 
 _BULK_BYTES = 12_000_000  # From here on, a faster parser and more processes repay their start.
 _REFRESH_SECONDS = 0.15  # With the last piece and its commit, under 200 ms.
@@ -132,7 +132,7 @@ def _is_writable(store: Store) -> bool:
 
 
 def _catch_up(store: Store, deadline: float | None, progress: Progress | None) -> bool:
-    if store.indexer.progress() == store.transcripts.last_frame():
+    if not store.lag():
         return True  # The usual case, which needs no parser imported.
     from ropewalk.ingest.parsing import catch_up
 

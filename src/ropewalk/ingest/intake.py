@@ -111,7 +111,7 @@ class Intake:
             return
         transcripts, indexer = self._store.transcripts, self._store.indexer
         with self._store.database.writing():
-            index_is_current = indexer.progress() == transcripts.last_frame()
+            index_is_current = not self._store.lag()
             frames = []
             for path, before, after, addition in steps:
                 if path in self._overtaken or self._store.bookmarks.get(path) != before:

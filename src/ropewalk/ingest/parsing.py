@@ -1,9 +1,9 @@
 """From a transcript's redacted bytes to what the index holds, for new frames and stored ones."""
 
 import time
-from collections.abc import Callable
 
 from ropewalk import codec, readers
+from ropewalk.display import Progress
 from ropewalk.events import apart
 from ropewalk.store import Store
 from ropewalk.store.entries import entries_of
@@ -27,11 +27,9 @@ def parse(parser: readers.Parser, data: bytes, frame_text: bytes) -> Parsed:
     return Parsed(session, parser.agent, entries, parser.bad_lines, codec.dumps(parser.state()))
 
 
-def catch_up(
-    store: Store, deadline: float | None = None, progress: Callable[[float], None] | None = None
-) -> bool:
+def catch_up(store: Store, deadline: float | None = None, progress: Progress | None = None) -> bool:
     """Index the frames that a crash or a rebuild left out. Returns whether all now are in."""
-    while (lag := _lag(store)) and (deadline is None or time.monotonic() < deadline):
+    while (lag := store.lag()) and (deadline is None or time.monotonic() < deadline):
         if lag < 0:  # A power cut took the archive's last commit and left the index's.
             store.database.reset_index()
         else:
@@ -39,12 +37,6 @@ def catch_up(
         if progress:
             progress(store.indexer.progress() / max(store.transcripts.last_frame(), 1))
     return not lag
-
-
-def _lag(store: Store) -> int:
-    # The archive commits first, so in this order another writer can only make it look ahead.
-    progress = store.indexer.progress()
-    return store.transcripts.last_frame() - progress
 
 
 def _index_batch(store: Store, most_bytes: int) -> None:

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import time
 from collections.abc import Iterator
 from contextlib import closing
 from typing import Literal, NamedTuple
@@ -11,6 +10,7 @@ import apsw
 
 from ropewalk import ingest, log
 from ropewalk.codec import zstd
+from ropewalk.display import minute
 from ropewalk.errors import RopewalkError
 from ropewalk.ingest.backlog import changed
 from ropewalk.store import BusyError, Store
@@ -85,7 +85,7 @@ def _damage(path: str, packed: str) -> str:
 def _backlog(store: Store, fix: bool) -> Check:
     if fix:
         ingest.index(store)
-    if store.indexer.progress() != store.transcripts.last_frame():
+    if store.lag():
         return Check("backlog", "warn", "the index is behind the archive", _FIX)
     if count := len(changed(store, None)):
         return Check("backlog", "warn", f"transcripts with lines not yet archived: {count}", _FIX)
@@ -100,7 +100,7 @@ def _faults(home: str, fix: bool) -> Check:
     if not faults:
         return Check("faults", "ok", "none logged")
     last = faults[-1]
-    when = time.strftime("%Y-%m-%d %H:%M", time.localtime(last.time))
+    when = minute(last.time)
     detail = f"{len(faults)} logged; the last on {when} in {last.where}: {last.message}"
     if fix:
         log.clear(home)

@@ -8,8 +8,8 @@ from typing import Any
 from zlib import crc32
 
 from ropewalk import codec
+from ropewalk.codec import storable
 from ropewalk.errors import InputError
-from ropewalk.store.database import storable
 
 # The quantised weights are a quarter of the size, and quicker to load and to run.
 _WEIGHTS = ("onnx/model_quantized.onnx", "model_quantized.onnx", "onnx/model.onnx", "model.onnx")

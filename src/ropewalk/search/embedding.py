@@ -1,8 +1,9 @@
 """Embeds the prompts and facts that have no vector yet. It is slow, so only `index` does it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from zlib import crc32
 
+from ropewalk.display import Progress
 from ropewalk.events import Session, unframed
 from ropewalk.facts import caches
 from ropewalk.facts.model import LATENT, NOTES
@@ -16,7 +17,7 @@ _SHORTEST, _LONGEST = 12, 2000  # Characters. "Go on" means nothing, and the mod
 _BATCH = 32
 
 
-def catch_up(store: Store, progress: Callable[[float], None] | None = None) -> int:
+def catch_up(store: Store, progress: Progress | None = None) -> int:
     """Embed what is new, newest sessions first, and count it. Downloads the model if need be."""
     if not store.settings.semantic_model:
         return 0
@@ -49,7 +50,9 @@ def catch_up(store: Store, progress: Callable[[float], None] | None = None) -> i
 def _state(store: Store, session: str, model: int) -> str:
     """Changes when the session may have something new to embed."""
     extractor = caches.EXTRACTOR * store.settings.facts_enabled
-    return f"{model} {store.version(session)} {extractor} {len(store.notes.all(NOTES, session))}"
+    return (
+        f"{model} {store.event_count(session)} {extractor} {len(store.notes.all(NOTES, session))}"
+    )
 
 
 def _texts(store: Store, session: Session) -> Iterator[tuple[int, int, str]]:

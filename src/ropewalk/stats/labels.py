@@ -6,7 +6,8 @@ from collections.abc import Iterable, Sequence
 from itertools import islice
 
 from ropewalk import actions
-from ropewalk.events import Action, Event, Session, strings, unframed
+from ropewalk.display import one_line
+from ropewalk.events import WRITES, Action, Event, Session, strings, unframed
 
 _WIDTH = 200
 _LEADING_CD = re.compile(r"\Acd \S+ *(?:&&|;|\n)\s*")
@@ -18,7 +19,7 @@ _OF_EVENT = {
     "notice": "notices",
 }
 _OF_VERB = {
-    **dict.fromkeys(("edit", "create", "delete"), "edits"),
+    **dict.fromkeys(WRITES, "edits"),
     "read": "reads",
     "shell": "commands",
     "search": "searches",
@@ -44,8 +45,7 @@ def label_of(event: Event, done: Sequence[Action]) -> str:
     about = about or [todo.text for action in done for todo in action.todos if todo.text][:1]
     about = about or list(islice(strings(event.input), 2))
     text = ", ".join(dict.fromkeys(about)) or unframed(event.text)
-    line = " ".join(text[: 4 * _WIDTH].split())
-    return line if len(line) <= _WIDTH else f"{line[: _WIDTH - 1]}…"
+    return one_line(text[: 4 * _WIDTH], _WIDTH)
 
 
 def short_path(path: str, folder: str) -> str:

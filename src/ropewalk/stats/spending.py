@@ -6,12 +6,13 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, partial
 from typing import Any, NamedTuple
 
-from ropewalk import llm
+from ropewalk import display, llm
+from ropewalk.display import Progress
 from ropewalk.events import Session, Usage
 from ropewalk.stats import cuts, prices, savings
 from ropewalk.stats.labels import project_names
 from ropewalk.stats.prices import Model, summed
-from ropewalk.stats.tally import Progress, own_replies
+from ropewalk.stats.tally import own_replies
 from ropewalk.store import Store
 
 GROUPS = ("day", "project", "client", "model")
@@ -45,7 +46,9 @@ class _Scope(NamedTuple):
 
     def has_day(self, session: str, day: str, project: str) -> bool:
         midnight = time.mktime(time.strptime(day, "%Y-%m-%d"))
-        return self.has(session, self.since if day == _day(self.since) else midnight, project)
+        return self.has(
+            session, self.since if day == display.day(self.since) else midnight, project
+        )
 
 
 def stats(
@@ -97,7 +100,7 @@ def _transcript_uses(
     store: Store, scope: _Scope, priced: Callable[..., Model], progress: Progress | None
 ) -> Iterator[Use]:
     since, until = scope.since, scope.until or float("inf")
-    day_of = cache(lambda quarter: _day(quarter * _QUARTER_HOUR))
+    day_of = cache(lambda quarter: display.day(quarter * _QUARTER_HOUR))
     for session, replies in own_replies(store, scope.sessions, progress):
         found: dict[tuple[str, str, bool], list[Usage]] = defaultdict(list)
         for when, model, hour_cache, usage in replies:
@@ -124,7 +127,7 @@ def _own_uses(store: Store, scope: _Scope, priced: Callable[..., Model]) -> Iter
         call, session = note.value, scope.sessions.get(note.session)
         if scope.has(note.session, call["time"], note.project):
             usage, project = Usage(*call["usage"]), session.project_id if session else note.project
-            about = ("", _day(call["time"]), project, "ropewalk", call["model"])
+            about = ("", display.day(call["time"]), project, "ropewalk", call["model"])
             yield Use(*about, 1, usage, priced(call["model"]).cost(usage))
 
 
@@ -160,7 +163,3 @@ def _total(uses: Sequence[Use]) -> dict[str, Any]:
         "cost": sum(use.cost or 0.0 for use in uses),
         "unpriced": sum(use.replies for use in uses if use.cost is None),
     }
-
-
-def _day(seconds: float) -> str:
-    return time.strftime("%Y-%m-%d", time.localtime(seconds)) if seconds else ""

@@ -1,14 +1,14 @@
 """Which session paid for each reply. A resumed or forked session repeats its parent's."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 from ropewalk import codec
+from ropewalk.display import Progress
 from ropewalk.events import Session, Usage
 from ropewalk.stats.replies import replies
 from ropewalk.store import Store
 
-Progress = Callable[[float], None]
 Paid = tuple[float, str, bool, Usage]  # When, the model, whether to the one-hour cache, and what.
 
 _CACHE, _VERSION = "replies", 2
@@ -45,7 +45,7 @@ def _with_elders(store: Store, wanted: Collection[str]) -> list[Session]:
 
 
 def _rows(store: Store, session: Session) -> list[Any]:
-    version = f"{_VERSION} {store.version(session.id)}"
+    version = f"{_VERSION} {store.event_count(session.id)}"
     kept = store.cache.get(_CACHE, session.id)
     if not kept or kept["version"] != version:
         rows = [

@@ -6,12 +6,13 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from ropewalk import config
+from ropewalk.codec import storable
 from ropewalk.errors import InputError
-from ropewalk.events import REF_LENGTH, Event, Session, joined, ref_number
+from ropewalk.events import REF_LENGTH, WRITES, Event, Session, joined, ref_number
 from ropewalk.store.blocks import BlockReader
 from ropewalk.store.bookmarks import Bookmarks
-from ropewalk.store.database import PATIENCE, BusyError, Database, StoreError, storable
-from ropewalk.store.entries import CALLS, SESSION_SHIFT, WRITES, codes, id_range
+from ropewalk.store.database import PATIENCE, BusyError, Database, StoreError
+from ropewalk.store.entries import CALLS, SESSION_SHIFT, codes, id_range
 from ropewalk.store.indexer import Indexer
 from ropewalk.store.notes import Cache, Note, Notes
 from ropewalk.store.passages import SESSION_COLUMNS, Passages, Scope, path_condition
@@ -88,9 +89,19 @@ class Store:
                 raise InputError(f"more than one session starts with {typed}: {ids}")
         raise InputError(f"no session starts with {typed!r}; `ropewalk sessions` lists them")
 
-    def version(self, session_id: str) -> str:
-        """Changes when the session does."""
-        return str(self._db.value("SELECT events FROM sessions WHERE id=?", session_id) or 0)
+    def archived(self, session_id: str) -> Session | None:
+        """The session with exactly this id, if there is one."""
+        return next(iter(self._sessions("s.id=?", storable(session_id))), None)
+
+    def event_count(self, session_id: str) -> int:
+        """How many events were stored for a session. It grows with every change."""
+        return self._db.value("SELECT events FROM sessions WHERE id=?", session_id) or 0
+
+    def lag(self) -> int:
+        """How many frames the index is behind the archive. After a power cut it can be ahead."""
+        # The archive commits first, so in this order another writer can only add to the lag.
+        progress = self.indexer.progress()
+        return self.transcripts.last_frame() - progress
 
     def events(
         self, session_id: str, agent: str | None = None, *, in_full: bool = True
@@ -130,7 +141,7 @@ class Store:
     def last_events(self, session_id: str, count: int) -> list[Event]:
         """At least the last `count` events that were stored, joined."""
         first, _ = id_range(self._number(session_id))
-        return self.passages.around(first + int(self.version(session_id)), count, 0)
+        return self.passages.around(first + self.event_count(session_id), count, 0)
 
     def locate(self, ref: str) -> tuple[Session, Event]:
         """The event behind a ref, joined, with its session."""

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
-from ropewalk.store.database import Database, StoreError, storable
+from ropewalk.codec import storable
+from ropewalk.store.database import Database, StoreError
 
 _GONE = "gone"  # As a stamp.
 

@@ -224,8 +224,3 @@ class Database(threading.local):
         advice = "; see `ropewalk doctor`" if isinstance(error, _DAMAGED) else ""
         advice += "; is the disk full?" * isinstance(error, apsw.IOError)
         return StoreError(f"cannot use the store in {self.home}: {error}{advice}")
-
-
-def storable(text: str) -> str:
-    """SQLite takes no lone surrogates."""
-    return text if text.isascii() else text.encode("utf-8", "replace").decode()

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, get_args
 from zlib import crc32
 
 from ropewalk import words
-from ropewalk.events import Action, Event, ref_of
+from ropewalk.events import ON_FILES, WRITES, Action, Event, ref_of
 from ropewalk.store.blocks import LineWriter
 
 # What search tells apart: an event's kind, with calls and results divided further.
@@ -17,7 +17,6 @@ Facet = Literal[
 FACETS: tuple[Facet, ...] = get_args(Facet)
 CALLS: tuple[Facet, ...] = ("call", "command", "edit", "recall")
 RESULTS: tuple[Facet, ...] = ("output", "error")
-WRITES = ("edit", "create", "delete")
 
 # An event's id is its session's number, then its own place in that session.
 SESSION_SHIFT = 24
@@ -72,7 +71,7 @@ def _entry(session: str, event: Event, done: list[Action], line_of: LineWriter) 
         tool=event.tool if event.kind == "call" else None,
         line=line_of(event, ref, len(content)),
         passage=passage,
-        touches=[action for action in done if action.path and action.verb in ("read", *WRITES)],
+        touches=[action for action in done if action.path and action.verb in ON_FILES],
     )
 
 

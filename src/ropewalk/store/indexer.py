@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from ropewalk import codec
+from ropewalk.codec import storable
 from ropewalk.events import Session
 from ropewalk.store.blocks import packed
-from ropewalk.store.database import Database, storable
+from ropewalk.store.database import Database
 from ropewalk.store.entries import CALLS, FACETS, MOST_EVENTS, RESULTS, Entry, codes, id_range
 from ropewalk.store.transcripts import Transcript
 

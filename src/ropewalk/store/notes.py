@@ -5,7 +5,8 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from ropewalk import codec
-from ropewalk.store.database import Database, StoreError, storable
+from ropewalk.codec import storable
+from ropewalk.store.database import Database, StoreError
 
 _ROW_BYTES = 150  # A row's key and columns, and its index entry.
 

@@ -4,9 +4,10 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from ropewalk import codec, words
+from ropewalk.codec import storable
 from ropewalk.events import Event, Session, joined
 from ropewalk.store.blocks import BlockReader
-from ropewalk.store.database import Database, storable
+from ropewalk.store.database import Database
 from ropewalk.store.entries import SESSION_SHIFT, Facet, codes, id_range
 
 SESSION_COLUMNS = (

@@ -11,9 +11,10 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from ropewalk import git
-from ropewalk.config import checkout_root
+from ropewalk.codec import storable
 from ropewalk.errors import InputError
-from ropewalk.store.database import Database, StoreError, storable
+from ropewalk.git import checkout_root
+from ropewalk.store.database import Database, StoreError
 
 
 class Project(NamedTuple):
@@ -48,7 +49,7 @@ class Projects:
             return Identity(NO_PROJECT)
         if "worktrees" in folder and not os.path.isdir(folder):
             folder = re.split(_WORKTREES, folder)[0]  # Where agents keep theirs, until they end.
-        git_folder = _git_folder(folder) if os.path.isabs(folder) else None
+        git_folder = git.shared_folder(folder) if os.path.isabs(folder) else None
         if not git_folder and os.path.isabs(folder):
             folder = checkout_root(folder, _OTHER_ROOTS) or folder
         place = storable(normal_path(folder))
@@ -123,7 +124,7 @@ class Projects:
             return Identity(Project(known.id, name), (clone, place) if is_news else ())
         roots, url = _roots(git_folder), "".join(_git(git_folder, "config", "remote.origin.url"))
         marks = [*_remote_marks(url), clone]
-        if source := os.path.isabs(url) and os.path.isdir(url) and _git_folder(url):
+        if source := os.path.isabs(url) and os.path.isdir(url) and git.shared_folder(url):
             marks.append(_clone_mark(source))  # It was cloned from a folder on this machine.
         known = known or self._known(marks)
         rooted = self._known(roots)
@@ -192,18 +193,6 @@ def _id_of(mark: str) -> str:
     from hashlib import sha256
 
     return sha256(mark.encode()).hexdigest()[:16]
-
-
-def _git_folder(folder: str) -> str | None:
-    """The `.git` that all worktrees of this checkout share."""
-    root = checkout_root(folder)
-    if root is None:
-        return None
-    found = os.path.join(root, ".git")
-    for pointer, prefix in ((".git", "gitdir:"), ("commondir", "")):
-        with suppress(OSError, ValueError), open(os.path.join(root, pointer), "rb") as file:
-            found = root = os.path.join(root, os.fsdecode(file.read()).removeprefix(prefix).strip())
-    return os.path.realpath(found) if os.path.isdir(os.path.join(found, "objects")) else None
 
 
 def _clone_mark(git_folder: str) -> str:

@@ -1,10 +1,10 @@
 """A shared archive on PostgreSQL. Only projects that were opted in ever leave the machine."""
 
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 from ropewalk import codec, ingest
+from ropewalk.display import Progress
 from ropewalk.errors import InputError
 from ropewalk.events import Session
 from ropewalk.store import Project, Store
@@ -33,7 +33,7 @@ def push(
     store: Store,
     project: Project | None = None,
     dry_run: bool = False,
-    progress: Callable[[float], None] | None = None,
+    progress: Progress | None = None,
 ) -> Synced:
     """Opt a project in and send it; with none, send those that were opted in."""
     team = TeamArchive(store)
@@ -81,7 +81,7 @@ def pull(store: Store, project: str | None = None) -> Synced:
         store.database.scrub()
     team.require_grant()
     wanted = project and team.project(project).id
-    before = {session.id: store.version(session.id) for session in store.sessions()}
+    before = {session.id: store.event_count(session.id) for session in store.sessions()}
     quoted = _quoted(store)
     names, learned = [], 0
     for id, local in readable.items():
@@ -91,7 +91,7 @@ def pull(store: Store, project: str | None = None) -> Synced:
             names.append(local.name)
     if quoted - _quoted(store):  # A colleague may have forgotten it.
         store.database.scrub()
-    changed = [s for s in store.sessions() if before.get(s.id) != store.version(s.id)]
+    changed = [s for s in store.sessions() if before.get(s.id) != store.event_count(s.id)]
     return Synced(names, changed, learned, erased)
 
 

@@ -1,12 +1,13 @@
 """Sends sessions to the team archive, and erases them. A session is one transaction."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from typing import Any
 
 from ropewalk.codec import zstd
+from ropewalk.display import Progress
 from ropewalk.events import Session, apart
 from ropewalk.store import Project, Store
 from ropewalk.store.entries import Entry, entries_of, id_range
@@ -48,7 +49,7 @@ def send_sessions(
     store: Store,
     server: Server,
     sessions: list[tuple[Session, str]],
-    progress: Callable[[float], None] | None,
+    progress: Progress | None,
 ) -> None:
     """Send sessions, each to the project named beside it."""
     with ThreadPoolExecutor(_SENDERS) as senders:
@@ -118,7 +119,7 @@ def send_erasures(server: Server, gone: list[tuple[str, int, str]]) -> None:
 
 
 def _version(store: Store, session: Session) -> str:
-    return f"{store.version(session.id)} {session.ended} {store.transcripts.size(session.id)}"
+    return f"{store.event_count(session.id)} {session.ended} {store.transcripts.size(session.id)}"
 
 
 def _send_frames(store: Store, server: Server, session: Session, project: str, number: int) -> None:

@@ -178,7 +178,7 @@ class Api:
 
     def _counts(self, id: str) -> Json | None:
         """None for a session that only the team archive has."""
-        return self._store.counts(id)._asdict() if self._store.version(id) != "0" else None
+        return self._store.counts(id)._asdict() if self._store.archived(id) else None
 
     def _reading(self, id: str) -> Reading:
         return self._laid_out(*self._version(id))
@@ -189,7 +189,7 @@ class Api:
             id = self._store.session(id).id
         except InputError:  # It may be the team's, whose changes are not seen from here.
             return id, time.monotonic() // _TEAM_SECONDS
-        return id, (self._store.version(id), len(self._store.notes.all(cuts.TOPIC, session=id)))
+        return id, (self._store.event_count(id), len(self._store.notes.all(cuts.TOPIC, session=id)))
 
     def _inspect(self, id: str, _version: object) -> Json:
         return window.inspect(self._store, id).as_json()

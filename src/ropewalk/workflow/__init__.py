@@ -8,8 +8,8 @@ import os
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from ropewalk.config import checkout_root
 from ropewalk.errors import InputError
+from ropewalk.git import checkout_root
 
 if TYPE_CHECKING:
     from ropewalk.store import Store

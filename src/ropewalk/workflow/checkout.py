@@ -9,8 +9,8 @@ from threading import Thread
 from typing import NamedTuple
 
 from ropewalk import git
-from ropewalk.config import checkout_root
 from ropewalk.errors import InputError, RopewalkError
+from ropewalk.git import branch_of, checkout_root
 from ropewalk.workflow import FOLDER
 from ropewalk.workflow.folder import Folder, lineage
 
@@ -69,7 +69,7 @@ class Checkout(Folder):
     @cached_property
     def branch(self) -> str:
         """Empty when the head is detached."""
-        return self.git("symbolic-ref", "--short", "-q", "HEAD").strip()
+        return branch_of(self.root)
 
     @cached_property
     def files(self) -> dict[str, bool]:

@@ -4,11 +4,11 @@ import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
+from ropewalk.display import one_line
 from ropewalk.errors import InputError
 from ropewalk.redact import redact
 from ropewalk.workflow import dependencies, posts, ranking
 from ropewalk.workflow.github import GitHub, GitHubError, Json
-from ropewalk.workflow.markdown import one_line
 from ropewalk.workflow.workfile import FINISHED, OPEN
 from ropewalk.workflow.workspace import Workspace
 

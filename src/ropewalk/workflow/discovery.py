@@ -8,10 +8,11 @@ from itertools import chain, islice, takewhile, zip_longest
 from typing import NamedTuple
 
 from ropewalk import words, working
-from ropewalk.facts.prose import shortened, word_set
+from ropewalk.display import one_line
+from ropewalk.facts.prose import word_set
 from ropewalk.redact import redact
 from ropewalk.workflow.checkout import Checkout
-from ropewalk.workflow.markdown import Document, one_line
+from ropewalk.workflow.markdown import Document
 from ropewalk.workflow.workfile import FINISHED, OPEN, fingerprint
 from ropewalk.workflow.workspace import Workspace
 from ropewalk.working.presence import is_live
@@ -57,7 +58,7 @@ def proposals(space: Workspace) -> list[Proposal]:
 
 
 def _proposal(text: str, kind: str, source: str) -> Proposal:
-    title = shortened(one_line(redact(text)), _TITLE_CHARS)
+    title = one_line(redact(text), _TITLE_CHARS)
     return Proposal(_id(title), title, kind, one_line(source))
 
 

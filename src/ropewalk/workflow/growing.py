@@ -7,12 +7,13 @@ from contextlib import nullcontext
 from itertools import pairwise
 from typing import NamedTuple
 
+from ropewalk.display import one_line
 from ropewalk.errors import InputError
 from ropewalk.facts.claims import Reading
 from ropewalk.redact import redact
 from ropewalk.workflow import FOLDER, instructions, lasting, pruning
 from ropewalk.workflow.checkout import Checkout
-from ropewalk.workflow.markdown import Document, bullets, one_line
+from ropewalk.workflow.markdown import Document, bullets
 from ropewalk.workflow.workspace import Workspace
 
 _ROOT_CAP, _FOLDER_CAP, _CROWDED = 200, 150, 0.8

@@ -3,10 +3,10 @@
 import re
 import time
 
-from ropewalk.facts.prose import shortened
+from ropewalk.display import one_line, shortened
 from ropewalk.workflow import dates, posts
 from ropewalk.workflow.github import Json, labels_of
-from ropewalk.workflow.markdown import Document, Item, one_line, quoted, unquoted
+from ropewalk.workflow.markdown import Document, Item, quoted, unquoted
 from ropewalk.workflow.workfile import COMMENTS, FROM_ISSUE, GOAL, WorkFile, fingerprint
 
 _MOST_COMMENTS, _COMMENT_CHARS = 100, 8000

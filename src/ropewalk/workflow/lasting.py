@@ -9,12 +9,12 @@ from collections.abc import Iterator
 from functools import cache
 
 from ropewalk import facts, working
+from ropewalk.display import one_line
 from ropewalk.facts.cues import DISQUALIFYING, cues_of
 from ropewalk.facts.prose import sentences, without_code
 from ropewalk.redact import redact
 from ropewalk.workflow import instructions
 from ropewalk.workflow.folder import lineage
-from ropewalk.workflow.markdown import one_line
 from ropewalk.workflow.workfile import DECISIONS, LEARNINGS, commonest_folder, without_ref
 from ropewalk.workflow.workspace import Workspace
 

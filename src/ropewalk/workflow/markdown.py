@@ -7,10 +7,11 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from ropewalk.display import inert, one_line
+
 _MARKER = re.compile(r"(?:[-*+]|\d{1,3}[.)])\s+(?:\[([\sxX])\]\s+)?(?=\S)")
 _HEADING = re.compile(r"(#+)\s+(.*)")
 _AHEAD = ("next?", "left?", "do?", "done?")  # Questions that tasks answer.
-_CONTROLS = dict.fromkeys({*range(32), *range(127, 160)} - {9, 10})
 
 
 class Heading(NamedTuple):
@@ -149,11 +150,6 @@ class Document:
         return item.end == at and _indent(self.lines[at]) > _indent(self.lines[item.start])
 
 
-def one_line(text: str) -> str:
-    """Text that can start no heading, list or fence of its own."""
-    return " ".join((text if text.isprintable() else _plain(text)).split())
-
-
 def bullets(texts: Iterable[str]) -> list[str]:
     """A list."""
     return [f"- {one_line(text)}" for text in texts]
@@ -171,7 +167,7 @@ def unquoted(text: str) -> str:
 
 def _plain(text: str) -> str:
     """Text without control characters, with any kind of line end as a line feed."""
-    return "\n".join(text.splitlines()).translate(_CONTROLS)
+    return inert("\n".join(text.splitlines()))
 
 
 def _indent(line: str) -> int:

@@ -3,9 +3,9 @@
 import posixpath
 
 from ropewalk import facts, search, words
+from ropewalk.display import one_line
 from ropewalk.facts.claims import terms_of
 from ropewalk.workflow.intake import placeholder
-from ropewalk.workflow.markdown import one_line
 from ropewalk.workflow.workfile import DECISIONS, WorkFile, gist
 from ropewalk.workflow.workspace import Workspace
 

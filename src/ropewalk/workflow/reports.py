@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 from shlex import quote
 from typing import TYPE_CHECKING
 
-from ropewalk.facts.prose import shortened
-from ropewalk.workflow.markdown import one_line, quoted
+from ropewalk.display import one_line, shortened
+from ropewalk.workflow.markdown import quoted
 from ropewalk.workflow.workfile import label_of
 
 if TYPE_CHECKING:
@@ -111,7 +111,7 @@ def grown(result: "Grown") -> list[str]:
 
 def _part(heading: str, texts: Iterable[str], most: int = _ITEMS) -> list[str]:
     """A list of the first `most`, or of the last if that is negative."""
-    items = [f"- {shortened(one_line(text), _ITEM_CHARS)}" for text in texts]
+    items = [f"- {one_line(text, _ITEM_CHARS)}" for text in texts]
     shown = items[:most] if most > 0 else items[most:]
     if len(shown) < len(items):
         heading += f" (the {'first' if most > 0 else 'last'} {len(shown)} of {len(items)})"

@@ -6,11 +6,12 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from ropewalk.display import one_line
 from ropewalk.errors import InputError
 from ropewalk.redact import redact
 from ropewalk.workflow import dates, posts
 from ropewalk.workflow.github import GitHub
-from ropewalk.workflow.markdown import bullets, one_line
+from ropewalk.workflow.markdown import bullets
 from ropewalk.workflow.news import News
 from ropewalk.workflow.workfile import (
     DECISIONS,

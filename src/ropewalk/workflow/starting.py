@@ -5,12 +5,13 @@ import re
 import time
 from typing import NamedTuple
 
+from ropewalk.display import one_line
 from ropewalk.errors import InputError
 from ropewalk.facts.model import TRUNKS
 from ropewalk.redact import redact, redact_value
 from ropewalk.workflow import dates, instructions, intake, news, related, saving
 from ropewalk.workflow.github import GitHub, GitHubError, Json
-from ropewalk.workflow.markdown import one_line, quoted, unquoted
+from ropewalk.workflow.markdown import quoted, unquoted
 from ropewalk.workflow.workfile import (
     DECISIONS,
     GOAL,

@@ -7,9 +7,10 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from ropewalk.display import one_line
 from ropewalk.errors import InputError
 from ropewalk.workflow import FOLDER, dates
-from ropewalk.workflow.markdown import Document, Item, bullets, one_line
+from ropewalk.workflow.markdown import Document, Item, bullets
 
 OPEN, FINISHED = f"{FOLDER}/work", f"{FOLDER}/archive"
 GOAL, STEPS, PROGRESS, DECISIONS = "Goal", "Next steps", "Progress", "Decisions"

@@ -1,11 +1,10 @@
 """The brief: for a session that lost its context, for a new session, and for a sub-agent."""
 
 import os
-import time
 from typing import TYPE_CHECKING
 
 from ropewalk import facts
-from ropewalk.errors import InputError
+from ropewalk.display import minute
 from ropewalk.events import Session, framed
 from ropewalk.tokens import estimate
 from ropewalk.working import learned, presence, sections
@@ -43,7 +42,7 @@ def brief(
     Without `cwd`, the session must be archived, and the start of its id will do.
     About `seconds` go to reading what no earlier call has read.
     """
-    known = store.session(session) if session and not cwd else _archived(store, session)
+    known = store.session(session) if session and not cwd else store.archived(session or "")
     cwd = os.path.abspath(cwd) if cwd else (known and known.cwd) or os.getcwd()
     state = tracker(store, known.id, agent, seconds / 4) if known else Tracker()
     place = presence.place_of(cwd)
@@ -70,7 +69,7 @@ def primer(
     seconds: float = _SECONDS,
 ) -> str:
     """What a sub-agent of this session is told, by the `brief.subagent` setting."""
-    settings, known = store.settings, _archived(store, session)
+    settings, known = store.settings, store.archived(session or "")
     if settings.brief_subagent == "none":
         return ""
     state = tracker(store, known.id, seconds=seconds / 4) if known else Tracker()
@@ -156,10 +155,10 @@ def _last_work(
 
 
 def _handed_over(session: Session, state: Tracker) -> list[Section]:
-    day = time.strftime("%Y-%m-%d %H:%M", time.localtime(session.ended))
     asked, *context = sections.requests(state)
     ending = "was answered" if state.requests[-1].status == "answered" else "was left open"
-    title = f"The user's last request here {ending} ({session.client}, {day}, session {session.id})"
+    origin = f"{session.client}, {minute(session.ended)}, session {session.id}"
+    title = f"The user's last request here {ending} ({origin})"
     shown = _refs([asked, *context])
     earlier = (said for said in state.requests if said.ref not in shown and not said.leans)
     before = [Item(said.text, said.ref, may_cut=True) for said in earlier]
@@ -173,14 +172,6 @@ def _handed_over(session: Session, state: Tracker) -> list[Section]:
         sections.changes(state)._replace(share=0.15, most=0.2),
         sections.commands(state)._replace(share=0.08, most=0.1),
     ]
-
-
-def _archived(store: "Store", session: str | None) -> Session | None:
-    try:
-        found = store.session(session or "")
-    except InputError:
-        return None
-    return found if found.id == session else None
 
 
 def _rendered(

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from ropewalk import facts
+from ropewalk.display import day
 from ropewalk.events import Event, framed
 from ropewalk.tokens import estimate
 from ropewalk.working import changes, presence
@@ -96,7 +97,7 @@ class Companion:
         """A brief is due soon. Spend about this long on its slow part now."""
         from ropewalk.working.following import followed
 
-        if self._store.version(self._session) != "0":
+        if self._store.archived(self._session):
             followed(self._store, self._session, "", seconds / 2)
             facts.catch_up(self._store, self._session, seconds / 2)
 
@@ -165,11 +166,13 @@ class Companion:
 
 
 def _fix_section(fix: "facts.Fix") -> Section:
-    day = time.strftime("%Y-%m-%d", time.localtime(fix.time))
     items = [Item(f"then passed: `{command}`", place=2) for command in fix.commands[-1:]]
     items = [Item(fix.fix, fix.ref, may_cut=True), *items]
     if unnamed := [path for path in fix.files[:3] if path.rpartition("/")[2] not in fix.fix]:
         items.append(Item(f"changed: {', '.join(unnamed)}", place=1))
     return Section(
-        "fixes", f"This error was solved on {day}; a record, check that it applies", items, 1
+        "fixes",
+        f"This error was solved on {day(fix.time)}; a record, check that it applies",
+        items,
+        1,
     )

@@ -6,7 +6,6 @@ from zlib import crc32
 
 from ropewalk.events import FRAME_OPEN, Action
 
-VERBS = ("read", "edit", "create", "delete")
 _WRITTEN_CHARS, _SHORTEST_LINE = 3000, 9
 
 

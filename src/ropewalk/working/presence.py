@@ -2,12 +2,11 @@
 
 import os
 import time
-from contextlib import suppress
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from ropewalk import git
-from ropewalk.config import checkout_root
 from ropewalk.events import Session
+from ropewalk.git import root_of
 
 if TYPE_CHECKING:
     from ropewalk.store import Store
@@ -27,16 +26,8 @@ class Place(NamedTuple):
 
 def place_of(folder: str) -> Place:
     """Where work in this folder happens."""
-    root = os.path.realpath(checkout_root(folder) or folder)
-    own = os.path.join(root, ".git")
-    with suppress(OSError), open(own, "rb") as file:  # In a linked worktree, it is a pointer.
-        own = os.path.join(root, os.fsdecode(file.read()).removeprefix("gitdir:").strip())
-    with suppress(OSError), open(os.path.join(own, "HEAD"), "rb") as file:
-        branch = os.fsdecode(file.read()).partition("refs/heads/")[2].strip()
-        if branch == ".invalid":  # The refs are in a reftable, which only git can read.
-            branch = git.ask(root, "branch", "--show-current", seconds=1).strip()
-        return Place(root, branch)
-    return Place(root, "")
+    root = os.path.realpath(root_of(folder))
+    return Place(root, git.branch_of(root))
 
 
 def report(store: "Store", session: str, state: State, place: Place) -> None:

@@ -5,10 +5,10 @@ from typing import Any
 from zlib import crc32
 
 from ropewalk import actions
-from ropewalk.events import Action, Event, Todo, Usage, apart
+from ropewalk.events import ON_FILES, Action, Event, Todo, Usage, apart
 from ropewalk.working.commands import Command, command_of, left_of
 from ropewalk.working.dialogue import Dialogue, Said
-from ropewalk.working.files import VERBS, File, after_change, after_read
+from ropewalk.working.files import File, after_change, after_read
 from ropewalk.working.recency import put_newest
 
 _MOST_FILES, _MOST_COMMANDS, _MOST_PENDING, _MOST_RECENT = 1000, 60, 32, 500
@@ -167,7 +167,7 @@ class Tracker:
                 self._ran(action, call)
             elif action.verb == "todo" and not action.failed:
                 self._planned(action)
-            elif action.path and action.verb in VERBS:
+            elif action.path and action.verb in ON_FILES:
                 self._touched(action, call.ref, end)
             if action.verb in ("shell", "delegate", "other"):
                 put_newest(self.busy, str(self.calls), [call.time, end], _MOST_RECENT)

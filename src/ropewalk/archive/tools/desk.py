@@ -1,13 +1,13 @@
 """What each tool does. The first call imports what it needs, since a server must list them soon."""
 
 import os
-import time
 from typing import TYPE_CHECKING
 
-from ropewalk import config, facts, words
+from ropewalk import config, facts, git, words
 from ropewalk.archive import Archive
 from ropewalk.archive.reading import event_markdown
 from ropewalk.archive.tools import paging
+from ropewalk.display import day, dotted, one_line
 from ropewalk.errors import InputError
 from ropewalk.facts.model import AGENT, PERSON, Fact, fact_id
 from ropewalk.store import Store
@@ -30,7 +30,7 @@ class Desk:
         self._folder = os.path.join(cwd, "")  # So that it is never taken for a project's name.
         self._archive = Archive(store.home)
         self._archive.store = store
-        self._root = config.checkout_root(cwd) or cwd
+        self._root = git.root_of(cwd)
 
     def search(
         self, query: str, all_projects: bool = False, page: int = 1, team: bool = False
@@ -51,13 +51,13 @@ class Desk:
         else:
             said = (e for e in events if not e.agent and e.kind not in ("thinking", "notice"))
             text = "\n\n".join(event_markdown(e, False) for e in said if e.content.strip())
-        heading = _about(
+        heading = dotted(
             _line(session.title, _TITLE_CHARACTERS),
             session.project,
-            _day(session.started),
+            day(session.started),
             session.id,
         )
-        if self._store.version(session.id) == "0":
+        if not self._store.archived(session.id):
             heading += "\nFrom the team archive: its Person need not be your user."
         return f"{heading}\n{paging.of_text(text, page)}"
 
@@ -105,7 +105,7 @@ class Desk:
         self._need_memory()
         rows = []
         for author in facts.why(self._store, self._inside(path), line, _ROWS):
-            rows.append(f"[{author.ref}] {_about(author.client, author.branch, _day(author.time))}")
+            rows.append(f"[{author.ref}] {dotted(author.client, author.branch, day(author.time))}")
             said = {
                 f"asked [{author.prompt_ref}]": author.prompt,
                 "the agent said": author.reason,
@@ -123,12 +123,12 @@ class Desk:
         return curate.read(file, about, budget, self._store, self._session, self._root).text
 
     def _hit_row(self, hit: "Hit", with_project: bool) -> str:
-        about = _about(
+        about = dotted(
             _line(hit.title, _TITLE_CHARACTERS),
             f"by {hit.author}" if hit.author else "",
             hit.project if with_project else "",
             hit.client,
-            _day(hit.time),
+            day(hit.time),
             "this session" if hit.session == self._session else hit.session,
         )
         return f"{_cited(hit.ref)} {hit.kind}: {_line(hit.snippet)}\n  {about}".lstrip()
@@ -170,11 +170,11 @@ class Desk:
 
 def _fact_row(fact: Fact, is_shared: bool) -> str:
     speaker = "the person" if fact.speaker == PERSON else "an agent"
-    about = _about(
+    about = dotted(
         fact.kind,
         f"from {fact.speaker}'s work" if is_shared else speaker,
         "" if fact.status == "active" else fact.status,
-        _day(fact.time),
+        day(fact.time),
     )
     return f"- {_line(fact.text)} ({about}) {_cited(fact.ref)}".rstrip()
 
@@ -189,13 +189,4 @@ def _holds(folder: str, path: str) -> bool:
 
 
 def _line(text: str, most: int = _LINE_CHARACTERS) -> str:
-    flat = " ".join(text.split())
-    return flat if len(flat) <= most else f"{flat[:most]}…"
-
-
-def _about(*parts: str) -> str:
-    return " · ".join(filter(None, parts))
-
-
-def _day(seconds: float) -> str:
-    return time.strftime("%Y-%m-%d", time.localtime(seconds)) if seconds else ""
+    return one_line(text, most)

@@ -12,7 +12,8 @@ from argparse import ArgumentParser, Namespace
 
 from ropewalk import facts
 from ropewalk.cli.arguments import add_listing, add_project, add_team
-from ropewalk.cli.terminal import day, print_json, styled, warn
+from ropewalk.cli.terminal import print_json, styled, warn
+from ropewalk.display import minute
 from ropewalk.errors import InputError
 from ropewalk.store import Store
 
@@ -105,7 +106,7 @@ def _change(
 def _print(fact: facts.Fact, project: str = "") -> None:
     status = f"superseded by {fact.replaced_by}" if fact.replaced_by else fact.status
     sessions = len({source.session for source in fact.sources})
-    origin = [project, fact.speaker, day(fact.time), fact.branch, fact.ref and f"ref {fact.ref}"]
+    origin = [project, fact.speaker, minute(fact.time), fact.branch, fact.ref and f"ref {fact.ref}"]
     origin += [f"in {sessions} sessions"] * (sessions > 1)
     print(
         styled(fact.id, "yellow"),

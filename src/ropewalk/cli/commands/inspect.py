@@ -15,10 +15,12 @@ from typing import TYPE_CHECKING
 
 from ropewalk import config
 from ropewalk.cli.arguments import add_listing, positive
-from ropewalk.cli.figures import bar, heading, one_line, print_columns
+from ropewalk.cli.figures import bar, heading, print_columns
 from ropewalk.cli.opening import fresh_archive
 from ropewalk.cli.terminal import print_json, styled
+from ropewalk.display import one_line
 from ropewalk.errors import InputError
+from ropewalk.events import defused
 from ropewalk.stats.amounts import count
 
 if TYPE_CHECKING:
@@ -58,9 +60,9 @@ def run(args: Namespace) -> None:
 
 
 def _print_contents(found: "Inspection") -> None:
-    print(styled(_clipped(found.title or found.session), "bold"))
+    print(styled(defused(one_line(found.title or found.session, _LABEL)), "bold"))
     about = " · ".join(filter(None, (found.session, found.project, found.model)))
-    print(styled(one_line(about), "dim"))
+    print(styled(defused(one_line(about)), "dim"))
     size = f"{'about ' * (not found.measured)}{count(found.tokens, 'token')}"
     share = f", {found.tokens / found.window:.0%} of {found.window:,}" if found.window else ""
     heading(f"In the window: {size}{share}")
@@ -70,7 +72,12 @@ def _print_contents(found: "Inspection") -> None:
         print_columns(
             "><<<",
             (
-                (f"{one.tokens:,}", one.ref, (one.tool or one.kind)[:24], _clipped(one.label))
+                (
+                    f"{one.tokens:,}",
+                    one.ref,
+                    (one.tool or one.kind)[:24],
+                    one_line(one.label, _LABEL),
+                )
                 for one in found.largest
             ),
         )
@@ -103,14 +110,14 @@ def _print_outlook(found: "Inspection") -> None:
 def _print_state(found: "Inspection") -> None:
     state = found.state
     waiting = [todo["text"] for todo in state["todos"] if todo["status"] != "completed"]
-    rows = [("request", "", _clipped(state["request"]))] * bool(state["request"])
+    rows = [("request", "", one_line(state["request"], _LABEL))] * bool(state["request"])
     for name, listed in (
         ("rules", state["instructions"]),
         ("to do", waiting),
         *((name, state[name]) for name in ("read", "created", "modified", "deleted", "failing")),
     ):
         if listed:
-            rows.append((name, str(len(listed)), _clipped(", ".join(reversed(listed)))))
+            rows.append((name, str(len(listed)), one_line(", ".join(reversed(listed)), _LABEL)))
     if rows:
         heading("Working state")
         print_columns("<><", rows)
@@ -125,8 +132,3 @@ def _print_bars(sizes: dict[str, int]) -> None:
             for name, size in sizes.items()
         ),
     )
-
-
-def _clipped(text: str) -> str:
-    line = one_line(text)
-    return line if len(line) <= _LABEL else f"{line[: _LABEL - 1]}…"

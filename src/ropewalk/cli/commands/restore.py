@@ -7,7 +7,7 @@ example:
 from argparse import ArgumentParser, Namespace
 
 from ropewalk.cli.opening import fresh_archive
-from ropewalk.cli.terminal import inert
+from ropewalk.display import inert
 
 
 def add_arguments(parser: ArgumentParser) -> None:

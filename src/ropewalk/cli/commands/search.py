@@ -12,7 +12,8 @@ from argparse import ArgumentParser, Namespace
 
 from ropewalk.cli.arguments import add_listing, add_scope, add_team, scope_of
 from ropewalk.cli.opening import fresh_archive
-from ropewalk.cli.terminal import day, iso, print_json, styled, warn
+from ropewalk.cli.terminal import iso, print_json, styled, warn
+from ropewalk.display import dotted, minute
 from ropewalk.errors import InputError
 from ropewalk.search import KINDS, Hit
 
@@ -76,7 +77,7 @@ def _find_fixes(args: Namespace) -> None:
         )
         return
     for fix in fixes:
-        about = " · ".join(filter(None, (fix.session, fix.project, fix.client, day(fix.time))))
+        about = dotted(fix.session, fix.project, fix.client, minute(fix.time))
         print(f"{styled(fix.error, 'bold')}\n  {styled(about, 'dim')}")
         print(f"  {styled(f'[{fix.ref}] fix:', 'cyan')} {styled(fix.fix)}")
     if not fixes:
@@ -91,9 +92,7 @@ def described(hit: Hit) -> str:
         at = end
     ref = f"[{hit.ref}] " if hit.ref else ""
     pieces.append(styled(hit.snippet[at:]))
-    about = " · ".join(
-        filter(None, (hit.session, hit.author, hit.project, hit.client, day(hit.time)))
-    )
+    about = dotted(hit.session, hit.author, hit.project, hit.client, minute(hit.time))
     return (
         f"{styled(hit.title or '(no title)', 'bold')}\n  {styled(about, 'dim')}\n"
         f"  {styled(f'{ref}{hit.kind}:', 'cyan')} {''.join(pieces)}"

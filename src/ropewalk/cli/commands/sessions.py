@@ -8,7 +8,8 @@ from argparse import ArgumentParser, Namespace
 
 from ropewalk.cli.arguments import add_listing, add_scope, scope_of
 from ropewalk.cli.opening import fresh_archive
-from ropewalk.cli.terminal import day, iso, print_json, print_table, warn
+from ropewalk.cli.terminal import iso, print_json, print_table, warn
+from ropewalk.display import minute, one_line
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -32,7 +33,15 @@ def run(args: Namespace) -> None:
         print_table(
             ("session", "last active", "client", "project", "prompts", "calls", "title"),
             (
-                (s.id, day(s.ended), s.client, s.project, n.prompts, n.tool_calls, s.title[:70])
+                (
+                    s.id,
+                    minute(s.ended),
+                    s.client,
+                    s.project,
+                    n.prompts,
+                    n.tool_calls,
+                    one_line(s.title, 70),
+                )
                 for s, n in counted
             ),
         )

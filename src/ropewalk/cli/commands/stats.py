@@ -12,7 +12,8 @@ from ropewalk.archive import span
 from ropewalk.cli.arguments import add_listing, add_scope
 from ropewalk.cli.figures import bar, heading, print_columns
 from ropewalk.cli.opening import fresh_archive, progress_bar
-from ropewalk.cli.terminal import day, iso, print_json, styled, warn
+from ropewalk.cli.terminal import iso, print_json, styled, warn
+from ropewalk.display import minute
 from ropewalk.stats.amounts import count, dollars, short
 
 _ROWS = 10
@@ -110,7 +111,7 @@ def _print_savings(found: dict[str, Any], limit: int) -> None:
             "<<<>>>>",
             (
                 (
-                    *(day(cut["time"]), cut["session"][:8], cut["level"]),
+                    *(minute(cut["time"]), cut["session"][:8], cut["level"]),
                     *(f"{cut[name]:,}" for name in ("before", "after", "kept", "dropped")),
                 )
                 for cut in cuts

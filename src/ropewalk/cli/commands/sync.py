@@ -14,7 +14,8 @@ from ropewalk.archive import Archive
 from ropewalk.cli.arguments import add_json, add_project
 from ropewalk.cli.figures import print_columns
 from ropewalk.cli.opening import progress_bar
-from ropewalk.cli.terminal import inert, print_json, warn
+from ropewalk.cli.terminal import print_json, warn
+from ropewalk.display import inert
 from ropewalk.errors import InputError
 from ropewalk.stats.amounts import count
 

@@ -10,8 +10,8 @@ from argparse import ArgumentParser, Namespace
 
 from ropewalk import facts
 from ropewalk.cli.arguments import add_listing
-from ropewalk.cli.terminal import day, print_json, styled, warn
-from ropewalk.facts.prose import shortened
+from ropewalk.cli.terminal import print_json, styled, warn
+from ropewalk.display import minute, shortened
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -34,7 +34,7 @@ def run(args: Namespace) -> None:
     if not found:
         warn(f"no archived session wrote {args.place}")
     for author in found:
-        where = f"{day(author.time)}, {author.client}, ref {author.ref}"
+        where = f"{minute(author.time)}, {author.client}, ref {author.ref}"
         title = shortened(author.title, 60)
         print(styled(author.session[:8], "yellow"), styled(title, "bold"), styled(where, "dim"))
         for name in ("prompt", "reason", "commit"):

@@ -15,7 +15,8 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from ropewalk.cli.arguments import add_json, add_listing
-from ropewalk.cli.terminal import inert, print_json, warn
+from ropewalk.cli.terminal import print_json, warn
+from ropewalk.display import inert
 from ropewalk.events import framed
 
 if TYPE_CHECKING:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from ropewalk import codec, config
+from ropewalk import codec, git
 from ropewalk.proxy.clients import Launch, UnroutableError
 from ropewalk.proxy.upstream import Upstream
 from ropewalk.wire.dialect import Json, section
@@ -34,7 +34,7 @@ def route(launch: Launch) -> None:
 def _configured(launch: Launch) -> Json:
     """The `env` blocks of the state file and the settings files, merged."""
     moved, here = launch.environment.get("CLAUDE_CONFIG_DIR"), Path.cwd()
-    root = Path(config.checkout_root(str(here)) or here)
+    root = Path(git.root_of(str(here)))
     state = _read(Path(moved or Path.home(), ".claude.json"))
     own = Path(moved or Path.home() / ".claude", "settings.json")
     files = [

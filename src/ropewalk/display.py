@@ -1,0 +1,45 @@
+"""Text and times as people and agents are shown them."""
+
+import time
+from collections.abc import Callable
+
+Progress = Callable[[float], None]  # Called with the share of some work that is done.
+
+# Old output can hold escape sequences, which must not steer a terminal.
+_CONTROLS = dict.fromkeys({*range(32), *range(127, 160)} - {9, 10})
+
+
+def inert(text: str) -> str:
+    """The text without control characters, but for tabs and newlines."""
+    return text.translate(_CONTROLS)
+
+
+def shortened(text: str, size: int) -> str:
+    """At most `size` characters, cut between words."""
+    if len(text) <= size:
+        return text
+    cut = text.rfind(" ", size // 2, size)
+    return text[: cut if cut > 0 else size - 1] + "…"
+
+
+def one_line(text: str, size: int | None = None) -> str:
+    """The text on one inert line, shortened if a `size` is given."""
+    line = " ".join(text.split())
+    if not line.isprintable():
+        line = " ".join(inert(line).split())
+    return shortened(line, size) if size else line
+
+
+def dotted(*parts: str) -> str:
+    """Those of the parts that are not empty, with dots between."""
+    return " · ".join(filter(None, parts))
+
+
+def day(seconds: float) -> str:
+    """The local date; empty for an unknown time."""
+    return minute(seconds)[:10]
+
+
+def minute(seconds: float) -> str:
+    """The local date and time; empty for an unknown one."""
+    return time.strftime("%Y-%m-%d %H:%M", time.localtime(seconds)) if seconds else ""
