@@ -152,8 +152,7 @@ class History:
         texts = (
             one if isinstance(one, str) else one.get("text") or as_json(unmarked(one))
             for one in (field if isinstance(field, list) else [field])
-            # A deferred tool is not in the prompt until the model looks it up.
-            if isinstance(one, str) or (isinstance(one, dict) and not one.get("defer_loading"))
+            if isinstance(one, str | dict)
         )
         return MESSAGE_TOKENS + sum(map(self.count, texts))
 

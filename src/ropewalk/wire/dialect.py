@@ -116,8 +116,14 @@ class Dialect(ABC):
         return turns
 
     def fixed(self, request: Json) -> list[Any]:
-        """The instructions and tools that sit outside the conversation."""
-        return [request[key] for key in _FIXED_FIELDS if request.get(key)]
+        """The instructions and tools that sit outside the conversation, and are in the prompt."""
+        fields = {key: request.get(key) for key in _FIXED_FIELDS}
+        if isinstance(tools := fields["tools"], list):
+            # A deferred tool is not in the prompt until the model looks it up.
+            fields["tools"] = [
+                tool for tool in tools if not (isinstance(tool, dict) and tool.get("defer_loading"))
+            ]
+        return list(filter(None, fields.values()))
 
     def reply_tokens(self, request: Json) -> int:
         """How long a reply the request allows; 0 if it does not say."""
