@@ -44,7 +44,7 @@ def use(shop):
 
     def call(name, session=None, **arguments):
         archive.index()
-        tool = next(tool for tool in tools(archive.store, shop, session) if tool.name == name)
+        tool = next(tool for tool in tools(archive, shop, session) if tool.name == name)
         reply = tool(**arguments)
         assert reply.startswith(FRAME_OPEN) and reply.endswith(FRAME_CLOSE)
         assert reply.count(FRAME_CLOSE) == 1
@@ -176,7 +176,7 @@ def test_files_outside_the_project_are_refused(tool, use, shop, home):
         with pytest.raises(InputError, match="not one of the project's files"):
             use(tool, path=str(path))
     with pytest.raises(InputError, match="not a project's folder"):
-        {it.name: it for it in tools(Archive().store, home)}[tool](path="notes.txt")
+        {it.name: it for it in tools(Archive(), home)}[tool](path="notes.txt")
 
 
 @pytest.mark.parametrize(
@@ -193,12 +193,12 @@ def test_files_outside_the_project_are_refused(tool, use, shop, home):
 )
 def test_bad_arguments_are_explained(arguments, message):
     with pytest.raises(InputError, match=message):
-        tools(Archive().store)[0](**arguments)
+        tools(Archive())[0](**arguments)
 
 
 def test_the_definitions_stay_small():
     """The benchmark counts them with a real tokenizer, in recorded requests."""
-    definitions = [tool.anthropic() for tool in tools(Archive().store)]
+    definitions = [tool.anthropic() for tool in tools(Archive())]
     assert tokens.estimate(json.dumps(definitions, separators=(",", ":"))) <= 430
 
 

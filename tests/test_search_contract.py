@@ -256,3 +256,13 @@ def test_words_from_several_messages_beat_their_chance_meeting_in_a_dump(history
     Transcript(history, "dump").prompt("List it.").call("Bash", dump, command="ls")
     Transcript(history, "other").prompt("A banana.")
     assert found(indexed(), query) == ["meant", "dump"]
+
+
+def test_a_version_is_found_with_or_without_its_v(archived):
+    archive = archived("Release v1.2.3 today.", "Pin it to 4.5.6.")
+    assert (found(archive, "1.2.3"), found(archive, "v4.5.6")) == (["s0"], ["s1"])
+
+
+def test_the_snippet_shows_a_match_by_stem(archived):
+    (hit,) = archived("Some words. " * 50 + "The worker stops.").search("stopping")
+    assert [hit.snippet[start:end] for start, end in hit.highlights] == ["stops"]

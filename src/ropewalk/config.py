@@ -88,13 +88,17 @@ def explain(home: str | None = None, cwd: str | None = None) -> dict[str, Value]
     folder = os.path.abspath(cwd or ".")
     project_file = os.path.join(root_of(folder), ".ropewalk", "config.toml")
     user_file = os.path.join(home or default_home(), "config.toml")
-    values.update(_from_file(user_file))
-    if project_file != user_file:
-        values.update(
-            (name, found)
-            for name, found in _from_file(project_file)
-            if name.startswith(_PROJECT_SECTIONS) or name in _PROJECT_NAMES
-        )
+    for name, given in _in_file(user_file):
+        if name not in _DEFAULTS:
+            raise InputError(f"{user_file}: no setting is named {dotted(name)}")
+        values[name] = _checked(name, given, user_file)
+    for name, given in _in_file(project_file) if project_file != user_file else ():
+        if name not in _DEFAULTS:  # A colleague may have a newer ropewalk.
+            print(
+                f"ropewalk: {project_file}: no setting is named {dotted(name)!r}", file=sys.stderr
+            )
+        elif name.startswith(_PROJECT_SECTIONS) or name in _PROJECT_NAMES:
+            values[name] = _checked(name, given, project_file)
     for name in _DEFAULTS:
         variable = f"ROPEWALK_{name.upper()}"
         if text := os.environ.get(variable):
@@ -107,12 +111,17 @@ def switched_on(variable: str) -> bool:
     return _BOOLEANS.get(os.environ.get(variable, "").strip().lower() or "off", True)
 
 
+def team_url() -> str:
+    """Where the team archive is; empty if there is none. Its password keeps it out of files."""
+    return os.environ.get("ROPEWALK_TEAM_URL", "").strip()
+
+
 def dotted(name: str) -> str:
     """A setting's name as the config file spells it."""
     return name.replace("_", ".", 1)
 
 
-def _from_file(path: str) -> Iterator[tuple[str, Value]]:
+def _in_file(path: str) -> Iterator[tuple[str, Any]]:
     if not os.path.isfile(path):
         return
     import tomllib
@@ -124,10 +133,7 @@ def _from_file(path: str) -> Iterator[tuple[str, Value]]:
         raise InputError(f"{path} is not valid UTF-8 TOML: {error}") from None
     for section, table in document.items():
         for key, value in table.items() if isinstance(table, dict) else [("", table)]:
-            name = f"{section}_{key}".rstrip("_").lower().replace("-", "_")
-            if name not in _DEFAULTS:
-                raise InputError(f"{path}: no setting is named {dotted(name)}")
-            yield name, _checked(name, value, path)
+            yield f"{section}_{key}".rstrip("_").lower().replace("-", "_"), value
 
 
 def _checked(name: str, given: Any, origin: str) -> Value:

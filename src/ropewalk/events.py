@@ -23,6 +23,8 @@ Kind = Literal[
 Verb = Literal["read", "edit", "create", "delete", "shell", "search", "todo", "delegate", "other"]
 WRITES: tuple[Verb, ...] = ("edit", "create", "delete")
 ON_FILES: tuple[Verb, ...] = ("read", *WRITES)
+CLIENTS = ("claude-code", "codex", "gemini", "opencode")  # Those that ropewalk can work inside.
+_ALIASES = {"claude": "claude-code", "gemini-cli": "gemini"}
 
 # Everything that ropewalk gives an agent sits between these tags, so it is never archived as new.
 FRAME_OPEN, FRAME_CLOSE = "<ropewalk-record>", "</ropewalk-record>"
@@ -110,6 +112,12 @@ class Action(NamedTuple):
     via_shell: bool = False  # A file action inferred from a command line.
 
 
+def client_named(typed: str) -> str:
+    """A client's name as sessions have it, from that or from the name of its command."""
+    name = typed.strip().lower()
+    return _ALIASES.get(name, name)
+
+
 def strings(value: object) -> Iterator[str]:
     """Every string inside a JSON value, keys aside."""
     if isinstance(value, str):
@@ -169,6 +177,8 @@ def framed(text: str) -> str:
 
 def defused(text: str) -> str:
     """The text with no tag that could open or close a frame, ropewalk's or a client's."""
+    if "<" not in text:
+        return text
     return re.sub(r"<(?=[\s/]*(?:ropewalk|system-reminder|hook_context))", "‹", text, flags=re.I)
 
 

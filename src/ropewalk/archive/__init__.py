@@ -7,10 +7,12 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from ropewalk import ingest
+from ropewalk.config import team_url
 from ropewalk.display import Progress
 from ropewalk.errors import InputError
-from ropewalk.events import Event, Session, ref_number
+from ropewalk.events import Event, Session, client_named, ref_number
 from ropewalk.store import Store
+from ropewalk.store.database import PATIENCE
 
 if TYPE_CHECKING:
     from ropewalk.archive.tools import Tool
@@ -26,10 +28,13 @@ Moment = float | str | None  # Unix seconds, or a date as typed: "2026-03-14", "
 
 
 class Archive:
-    """Every session that was archived in one store: `home`, or else `ROPEWALK_HOME`."""
+    """Every session that was archived in one store: `home`, or else `ROPEWALK_HOME`.
 
-    def __init__(self, home: Where | None = None) -> None:
-        self.store = Store(home)
+    `patience` is how many seconds to wait for another writer.
+    """
+
+    def __init__(self, home: Where | None = None, *, patience: float = PATIENCE) -> None:
+        self.store = Store(home, patience)
 
     def __enter__(self) -> Self:
         return self
@@ -104,14 +109,18 @@ class Archive:
         """
         from ropewalk.search import search
 
-        kinds = [kinds] if isinstance(kinds, str) else list(kinds)
+        kinds = [kind.strip().lower() for kind in ([kinds] if isinstance(kinds, str) else kinds)]
         source = self._source(team)
         project_id = self.project_id(project, team)
-        if kinds == ["fact"] and not team:
+        client = client and client_named(client)
+        start, end = span(since, until)
+        narrowed = any((team, branch, client, start, end, file, exact))
+        if "fact" in kinds:
             from ropewalk.archive.fact_hits import only_facts
 
+            if narrowed or len(kinds) > 1:
+                raise InputError("a search for the kind `fact` takes no filter but the project")
             return only_facts(self.store, query, project_id, limit)
-        start, end = span(since, until)
         hits = search(
             *(source, query, limit),
             project=project_id,
@@ -123,7 +132,7 @@ class Archive:
             file=file,
             exact=exact,
         )
-        if facts and not any((team, branch, client, start, end, kinds, file, exact)):
+        if facts and not (narrowed or kinds):
             from ropewalk.archive.fact_hits import with_facts
 
             return with_facts(self.store, query, project_id, hits, limit)
@@ -143,6 +152,7 @@ class Archive:
         """Sessions, newest first."""
         start, end = span(since, until)
         project_id = self.project_id(project, team)
+        client = client and client_named(client)
         return self._source(team).sessions(project_id, client, branch, start, end, limit)
 
     def find(self, session_or_ref: str) -> tuple[Session, list[Event]]:
@@ -153,7 +163,7 @@ class Archive:
         try:
             return _found(self.store, session_or_ref)
         except InputError:
-            if not has_team():
+            if not team_url():
                 raise
         return _found(self.team, session_or_ref)
 
@@ -183,20 +193,9 @@ class Archive:
 
     def forget(self, *sessions: str, project: Where | None = None) -> Sequence[str]:
         """Erase sessions, or all of a project, for good. Returns the sessions' ids."""
-        withheld = self.store.transcripts.is_withheld  # Asking again finishes an interrupted run.
-        ids = [name if withheld(name) else self.store.session(name).id for name in sessions]
-        project_id = self.project_id(project)
-        if project_id:
-            ids += [session.id for session in self.store.sessions(project_id)]
-        self.store.forget(ids, project_id)
-        if has_team():
-            from ropewalk import team
+        from ropewalk.archive.forgetting import forget
 
-            try:
-                team.erase(self.store)
-            except team.TeamError as error:
-                raise team.TeamError(f"{error}; erased here, and there at the next sync") from None
-        return ids
+        return forget(self.store, sessions, self.project_id(project))
 
     def facts(
         self,
@@ -221,25 +220,38 @@ class Archive:
         return remember(self.store, text, kind, self.store.project(project).id)
 
     def pin(
-        self, text_or_ref: str, reason: str = "", session: str = "", project: Where | None = None
+        self,
+        text_or_ref: str,
+        reason: str = "",
+        session: str = "",
+        project: Where | None = None,
+        *,
+        everywhere: bool = False,
     ) -> "Pin":
-        """Keep this in every brief and compression of a session, or else of a project."""
-        from ropewalk.facts import pin
+        """Keep this in every brief and compression of a session, or else of a project.
 
-        project_id = self.project_id(project or (None if session else "."))
-        return pin(self.store, text_or_ref, reason, session, project_id or "")
+        That is the current folder's by default, and for a ref the one that it comes from.
+        """
+        from ropewalk.facts import is_ref, pin
+
+        if everywhere and (session or project):
+            raise InputError("a pin for all projects cannot also be for one session or project")
+        if not (session or project or everywhere or is_ref(text_or_ref)):
+            project = "."
+        session = self._whole_id(session)
+        return pin(self.store, text_or_ref, reason, session, self.project_id(project) or "")
 
     def pins(self, session: str | None = None, project: Where | None = None) -> list["Pin"]:
         """The pins that apply to a session or a project, or all of them."""
         from ropewalk.facts import pins
 
-        return pins(self.store, session, self.project_id(project))
+        return pins(self.store, session and self._whole_id(session), self.project_id(project))
 
-    def unpin(self, pin: str) -> list["Pin"]:
-        """Remove a pin, given its id, ref or text."""
+    def unpin(self, pin: str, project: Where = ".") -> list["Pin"]:
+        """Remove a pin, given its id, ref or text. If `project` has it, others keep theirs."""
         from ropewalk.facts import unpin
 
-        return unpin(self.store, pin)
+        return unpin(self.store, pin, self.project_id(project))
 
     def why(self, file: Where, line: int | None = None) -> list["Author"]:
         """The sessions and prompts that wrote a file, or one line of it."""
@@ -254,12 +266,24 @@ class Archive:
         return fixes(self.store, error, self.project_id(project), limit)
 
     def brief(
-        self, session: str | None = None, budget: int | None = None, cwd: Where | None = None
+        self,
+        session: str | None = None,
+        budget: int | None = None,
+        cwd: Where | None = None,
+        agent: str = "",
     ) -> str:
         """A session's working state, or what a new session in `cwd` should know."""
-        from ropewalk.working import brief
+        from copy import copy
 
-        return brief(self.store, session, os.fspath(cwd) if cwd else None, budget)
+        from ropewalk import workflow, working
+
+        folder = os.fspath(cwd) if cwd else None
+        known = self.store.archived(self._whole_id(session)) if session else None
+        store, place = copy(self.store), known.cwd if known else os.path.abspath(folder or ".")
+        if os.path.isdir(place):
+            store.use_settings(place)
+            workflow.tell_brief(store, place)
+        return working.brief(store, known.id if known else session, folder, budget, agent)
 
     def read(
         self,
@@ -292,7 +316,7 @@ class Archive:
         """Search, recall and the rest, as callables with schemas, for your own agent."""
         from ropewalk.archive.tools import tools
 
-        return tools(self.store, os.fspath(cwd) if cwd else None, session)
+        return tools(self, os.fspath(cwd) if cwd else None, session)
 
     def sync(
         self,
@@ -324,15 +348,17 @@ class Archive:
             return None
         return (self.team if team else self.store).project(os.fspath(project)).id
 
+    def _whole_id(self, session: str) -> str:
+        """Complete the start of a UUID. Any other id may be that of a session yet to come."""
+        if len(session) >= 6 and not session.strip("0123456789abcdef-") and not session.isdigit():
+            with suppress(InputError):
+                return self.store.session(session).id
+        return session
+
     def _source(self, team: bool) -> "Store | TeamArchive":
         if team:
             self.team.require_grant()
         return self.team if team else self.store
-
-
-def has_team() -> bool:
-    """Whether a team archive is set."""
-    return bool(os.environ.get("ROPEWALK_TEAM_URL"))
 
 
 def _found(source: "Store | TeamArchive", wanted: str) -> tuple[Session, list[Event]]:

@@ -6,6 +6,8 @@ from functools import partial
 from types import ModuleType
 from typing import Any
 
+from ropewalk.events import client_named
+
 
 def parser_for(name: str, module: ModuleType) -> ArgumentParser:
     """A command's parser, with its docstring as the help."""
@@ -59,7 +61,7 @@ def add_scope(parser: ArgumentParser) -> None:
     """Add the filters that choose sessions."""
     add_project(parser)
     parser.add_argument("--branch", help="a git branch")
-    parser.add_argument("--client", type=str.lower, help="such as claude-code or codex")
+    parser.add_argument("--client", type=client_named, help="such as claude-code or codex")
     parser.add_argument("--since", metavar="DATE", help="2026-03-14, yesterday, 3d, 2w...")
     parser.add_argument("--until", metavar="DATE", help="up to and including this date")
 

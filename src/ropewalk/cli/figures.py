@@ -4,7 +4,6 @@ from collections.abc import Iterable, Sequence
 
 from ropewalk.cli.terminal import styled
 from ropewalk.display import one_line
-from ropewalk.events import defused
 
 _BAR_CELLS = 30
 _EIGHTHS = " ▏▎▍▌▋▊▉█"
@@ -23,7 +22,7 @@ def bar(value: float, most: float, cells: int = _BAR_CELLS) -> str:
 
 def print_columns(sides: str, rows: Iterable[Sequence[str]], header: Sequence[str] = ()) -> None:
     """Print indented columns, each aligned as its `<` or `>` says. Empty ones are left out."""
-    cells = [[defused(one_line(cell)) for cell in row] for row in (header, *rows) if row]
+    cells = [list(map(one_line, row)) for row in (header, *rows) if row]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for number, row in enumerate(cells):
         is_header = bool(header) and not number

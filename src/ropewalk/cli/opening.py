@@ -4,10 +4,11 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from time import monotonic
+from typing import Any
 
 from ropewalk import ingest
 from ropewalk.archive import Archive
-from ropewalk.cli.terminal import warn
+from ropewalk.cli.terminal import timed, warn
 from ropewalk.display import Progress
 
 _QUIET_SECONDS, _WIDTH = 0.3, 30
@@ -21,6 +22,12 @@ def fresh_archive() -> Archive:
     if backlog:
         warn(f"{backlog} changed file{'s' * (backlog > 1)} not read yet; run `ropewalk index`")
     return archive
+
+
+def as_row(archive: Archive, fields: dict[str, Any]) -> Any:
+    """A fact or a pin for `--json`, with its project's name, as other lists have it."""
+    name = archive.store.projects.name(fields["project"])
+    return timed(fields | {"project": name, "project_id": fields["project"]})
 
 
 @contextmanager

@@ -10,6 +10,7 @@ from ropewalk import codec
 from ropewalk.display import inert, one_line
 from ropewalk.events import defused
 
+_TIMES = ("time", "started", "ended", "first", "last")
 _STYLES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "blue": 34, "cyan": 36}
 
 
@@ -30,19 +31,33 @@ def warn(message: str) -> None:
 
 def styled(text: str, *styles: str) -> str:
     """Inert text, in colour if stdout is a terminal."""
+    text = defused(inert(text))  # What reads a pipe may be an agent.
     if not styles or not sys.stdout.isatty() or os.environ.get("NO_COLOR"):
-        return inert(text)
-    return f"\x1b[{';'.join(str(_STYLES[style]) for style in styles)}m{inert(text)}\x1b[0m"
+        return text
+    return f"\x1b[{';'.join(str(_STYLES[style]) for style in styles)}m{text}\x1b[0m"
 
 
-def iso(seconds: float) -> str | None:
-    """A time as JSON output spells it."""
+def timed(value: Any) -> Any:
+    """A JSON value with its times in ISO 8601. A tool call's `input` is not ours to change."""
+    if isinstance(value, list):
+        return list(map(timed, value))
+    if not isinstance(value, dict):
+        return value
+    return {
+        key: _iso(one) if key in _TIMES else one if key == "input" else timed(one)
+        for key, one in value.items()
+    }
+
+
+def _iso(seconds: Any) -> Any:
+    if not isinstance(seconds, int | float):
+        return seconds
     return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds)) if seconds else None
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Print aligned columns. The last one may be of any width."""
-    cells = [list(header), *([defused(one_line(str(cell))) for cell in row] for row in rows)]
+    cells = [list(header), *([one_line(str(cell)) for cell in row] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for number, row in enumerate(cells):
         line = "  ".join(map(str.ljust, row, widths)).rstrip()

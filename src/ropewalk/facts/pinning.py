@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from ropewalk.store import Store
 
 MAX_PIN_CHARS = 100_000
+NOTED = "The agent noted: "  # Starts the text of a pin that is not the person's.
 _TOPIC = "pin"
 
 

@@ -3,10 +3,10 @@
 from typing import Any
 
 from ropewalk import __version__, ingest, log
-from ropewalk.archive.tools import Tool, tools
+from ropewalk.archive import Archive
+from ropewalk.archive.tools import Tool
 from ropewalk.errors import InputError, RopewalkError
 from ropewalk.events import framed
-from ropewalk.store import Store
 
 IDENTITY = {"name": "ropewalk", "version": __version__}
 # Claude Code and Codex show only this and the tools' names, until the model looks a tool up.
@@ -18,7 +18,8 @@ class Service:
     """The tools for one folder. Unless `offered`, there are none."""
 
     def __init__(self, cwd: str, offered: bool = True) -> None:
-        self._store, self._cwd, self._offered = Store(patience=_PATIENCE), cwd, offered
+        self._archive = Archive(patience=_PATIENCE)
+        self._store, self._cwd, self._offered = self._archive.store, cwd, offered
         self.instructions = _INSTRUCTIONS if offered else None
 
     def definitions(self) -> list[dict[str, Any]]:
@@ -35,6 +36,7 @@ class Service:
         try:
             if name not in offered:
                 raise InputError(f"no tool is named {name[:40]!r}; there are {', '.join(offered)}")
+            self._store.use_settings(self._cwd)
             backlog = self._pick_up()
             note = framed(f"Changed transcripts not read yet: {backlog}.") if backlog else ""
             return f"{offered[name](**arguments)}\n{note}".strip(), False
@@ -46,7 +48,9 @@ class Service:
             return framed(f"ropewalk failed: {cause}. `ropewalk doctor` may tell why."), True
 
     def _tools(self, session: str | None) -> dict[str, Tool]:
-        return {tool.name: tool for tool in tools(self._store, self._cwd, session) if self._offered}
+        return {
+            tool.name: tool for tool in self._archive.tools(self._cwd, session) if self._offered
+        }
 
     def _pick_up(self) -> int:
         """A first index can take minutes, which an agent should not wait for."""

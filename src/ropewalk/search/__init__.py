@@ -1,8 +1,10 @@
 """Finds sessions by any text that was in them."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple, Protocol
 
+from ropewalk import log
 from ropewalk.errors import InputError
 from ropewalk.search import ranking, snippets
 from ropewalk.search.index import Index
@@ -61,29 +63,23 @@ def search(
     client: str | None = None,
     since: float = 0,
     until: float = 0,
-    kinds: Iterable[str] = (),
+    kinds: Sequence[str] = (),
     file: str | None = None,
     exact: bool = False,
 ) -> list[Hit]:
     """The best sessions first. `project` is an id; `exact` looks for the very text."""
     scope = Scope(project, client, branch, since, until, _facets_of(kinds), file)
-    return _hits(store, query, scope, limit, exact)
-
-
-def _hits(
-    store: Searchable, typed: str, scope: Scope, limit: int, exact: bool = False
-) -> list[Hit]:
-    """Search one index."""
-    passages, query = store.passages, Query.of(typed)
+    passages, parsed = store.passages, Query.of(query)
     if limit < 1:
         raise InputError(f"the limit must be at least 1, not {limit}")
     if exact:
-        found, terms = ranking.literally(passages, typed, scope, limit)
+        found, terms = ranking.literally(passages, query, scope, limit)
     else:
         found, terms = ranking.rank(
-            passages, query, scope, limit, lambda scored: _with_meaning(store, query, scope, scored)
+            passages, parsed, scope, limit, partial(_with_meaning, store, parsed, scope)
         )
-    wanted = snippets.needles(typed if exact else query.text, terms)
+    log.debug(f"search: {len(found)} sessions, by the terms {terms}")
+    wanted = snippets.needles(query if exact else parsed.text, terms)
     results = []
     for score, at, facet, event in found:
         session, files = passages.session(at >> SESSION_SHIFT)
@@ -116,10 +112,9 @@ def _with_meaning(
     return fused(store, query.text, scope, by_words)
 
 
-def _facets_of(kinds: Iterable[str]) -> tuple[Facet, ...]:
+def _facets_of(kinds: Sequence[str]) -> tuple[Facet, ...]:
     """What the index calls these kinds."""
-    names = [kind.strip().lower() for kind in ([kinds] if isinstance(kinds, str) else kinds)]
-    for name in names:
+    for name in kinds:
         if name not in KINDS:
             raise InputError(f"no kind is named {name!r}; choose from {', '.join(KINDS)}")
-    return tuple(facet for name in names for facet in KINDS[name])
+    return tuple(facet for name in kinds for facet in KINDS[name])

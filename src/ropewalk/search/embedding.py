@@ -8,8 +8,8 @@ from ropewalk.events import Session, unframed
 from ropewalk.facts import caches
 from ropewalk.facts.model import LATENT, NOTES
 from ropewalk.search import embedder
-from ropewalk.search.vectors import PRECISION, Vectors
 from ropewalk.store import Store
+from ropewalk.store.vectors import PRECISION, Vectors
 
 # Losing this cache only costs a second look at each session, since the vectors are not in it.
 _TOPIC = "embedded"
@@ -22,7 +22,7 @@ def catch_up(store: Store, progress: Progress | None = None) -> int:
     if not store.settings.semantic_model:
         return 0
     embed = embedder.load(store.settings.semantic_model, store.home, download=True)
-    vectors = Vectors(store)
+    vectors = Vectors(store.database)
     vectors.prepare(embed.fingerprint)
     known = {note.key: note.value for note in store.cache.all(_TOPIC)}
     states = {session: _state(store, session.id, embed.fingerprint) for session in store.sessions()}

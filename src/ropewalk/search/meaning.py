@@ -11,9 +11,9 @@ from ropewalk.errors import InputError
 from ropewalk.search import embedder
 from ropewalk.search.dates import period_in
 from ropewalk.search.ranking import Scored
-from ropewalk.search.vectors import PRECISION, Vectors
 from ropewalk.store import Scope, Store
 from ropewalk.store.entries import SESSION_SHIFT
+from ropewalk.store.vectors import PRECISION, Vectors
 
 _MEANING_SHARE = 0.35
 _RUNNER_UP_SHARE = 1 / 3  # Of a session's similarity; the rest is its nearest text's.
@@ -55,7 +55,7 @@ def fused(store: Store, query: str, scope: Scope, by_words: list[Scored]) -> lis
 
 def _by_meaning(store: Store, query: str, scope: Scope) -> list[_Near]:
     """Each embedded session's nearest text. Nothing is embedded or downloaded for a search."""
-    vectors = Vectors(store)
+    vectors = Vectors(store.database)
     if not vectors.exist():
         log.debug("search: nothing is embedded yet; run `ropewalk index`")
         return []

@@ -32,9 +32,13 @@ class Word(NamedTuple):
 
     @property
     def term(self) -> Term:
-        """`GitHub` is also spelled `github`."""
-        humped = len(self.parts) > 1 and self.typed.isascii() and self.typed.isalpha()
-        return (self.phrase, self.typed.lower()) if humped else (self.phrase,)
+        """`GitHub` is also spelled `github`, and `1.2` also `v1.2`."""
+        if len(self.parts) > 1 and self.typed.isascii():
+            if self.typed.isalpha():
+                return self.phrase, self.typed.lower()
+            if (number := self.phrase.removeprefix("v"))[:1].isdigit() and "." in self.typed:
+                return number, f"v{number}"
+        return (self.phrase,)
 
     @property
     def is_stop_word(self) -> bool:

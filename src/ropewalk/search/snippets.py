@@ -1,8 +1,10 @@
 """The part of a passage that shows why it was found."""
 
 from collections.abc import Iterable
+from os.path import commonprefix
 
 from ropewalk.store.passages import Term
+from ropewalk.store.stems import stems
 
 Span = tuple[int, int]
 
@@ -10,15 +12,14 @@ _WIDTH, _LEAD = 200, 50
 _MOST_PLACES = 12
 _ALPHABET = "abcdefghijklmnopqrstuvwxyz"
 _LETTERS = frozenset(_ALPHABET)
-_ENDINGS = ("ation", "ing", "ies", "ied", "ed", "es", "ly", "s", "e", "y")
 
 
 def needles(typed: str, terms: Iterable[Term]) -> list[str]:
     """What to look for in a passage: the whole query, its pieces, and the stems of its words."""
     parts = (part for term in terms for phrase in term for part in phrase.rstrip("*").split())
-    stems = (_stem(part) for part in parts if len(part) > 1 or not part.isascii())
+    roots = (_root(part) for part in parts if len(part) > 1 or not part.isascii())
     pieces = (piece for piece in typed.lower().split() if not piece.isalpha() or len(piece) > 5)
-    return list(dict.fromkeys(filter(None, (typed.lower(), *pieces, *stems))))
+    return list(dict.fromkeys(filter(None, (typed.lower(), *pieces, *roots))))
 
 
 def snippet(content: str, wanted: list[str]) -> tuple[str, list[Span]]:
@@ -77,9 +78,7 @@ def _merged(spans: Iterable[Span]) -> list[Span]:
     return merged
 
 
-def _stem(word: str) -> str:
-    if word.endswith(_ENDINGS):
-        for ending in _ENDINGS:
-            if word.endswith(ending) and len(word) - len(ending) >= 3:
-                return word[: -len(ending)]
-    return word
+def _root(word: str) -> str:
+    """What a word shares with all that the index takes for its forms."""
+    root = commonprefix([word, *stems(word)]) if word.isascii() else word
+    return root if len(root) >= 3 else word

@@ -47,14 +47,18 @@ class Store:
         self.indexer = Indexer(self._db)
         self.passages = Passages(self._db)
         self.projects = Projects(self._db)
-        self.notes = Notes(self._db)
-        self.cache = Cache(self._db)
+        self.notes = Notes(self._db, self.transcripts.is_withheld)
+        self.cache = Cache(self._db, self.transcripts.is_withheld)
         self._follower = BlockReader(self._db)  # Small steps mostly stay in the frame that it has.
 
     @cached_property
     def settings(self) -> config.Settings:
         """The settings for this store and the current folder."""
         return config.load(self.home)
+
+    def use_settings(self, cwd: str | None = None) -> None:
+        """Read the settings again, for work in `cwd`. A process that lives long must do so."""
+        self.settings = config.load(self.home, cwd)
 
     def project(self, name_or_path: str | os.PathLike[str]) -> Project:
         """The project with that name or id, or at that path."""

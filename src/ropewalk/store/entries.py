@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, get_args
 from zlib import crc32
 
 from ropewalk import words
-from ropewalk.events import ON_FILES, WRITES, Action, Event, ref_of
+from ropewalk.events import ON_FILES, WRITES, Action, Event, ref_of, strings
 from ropewalk.store.blocks import LineWriter
 
 # What search tells apart: an event's kind, with calls and results divided further.
@@ -17,6 +17,10 @@ Facet = Literal[
 FACETS: tuple[Facet, ...] = get_args(Facet)
 CALLS: tuple[Facet, ...] = ("call", "command", "edit", "recall")
 RESULTS: tuple[Facet, ...] = ("output", "error")
+_LOOK_UP = (
+    r"(cd \S+ && )?(uv run |uvx |pipx run |\S*python[\d.]* -m |\S*/)?"
+    r"ropewalk (search|show|facts|why|brief|pins|sessions)\b"
+)
 
 # An event's id is its session's number, then its own place in that session.
 SESSION_SHIFT = 24
@@ -91,7 +95,7 @@ def _facet(event: Event, done: list[Action]) -> Facet:
             return "error" if event.failed else "output"
         case "command":
             return "typed"
-        case "call" if "ropewalk" in event.tool or any(map(_asks_ropewalk, done)):
+        case "call" if _asks_ropewalk(event, done):
             return "recall"
         case "call" if any(action.verb in WRITES and not action.via_shell for action in done):
             return "edit"
@@ -101,9 +105,14 @@ def _facet(event: Event, done: list[Action]) -> Facet:
             return kind
 
 
-def _asks_ropewalk(action: Action) -> bool:
-    asks = r"(cd \S+ && )?(\S*/)?ropewalk (search|show|facts|why|brief|pins|sessions)\b"
-    return "ropewalk " in action.command and bool(re.match(asks, action.command))
+def _asks_ropewalk(call: Event, done: list[Action]) -> bool:
+    """Through its tool, a command, or a script that does nothing else."""
+    if "ropewalk" in call.tool:
+        return True
+    if all(action.verb == "other" for action in done):
+        return any("tools.mcp__ropewalk__" in text for text in strings(call.input))
+    commands = (action.command for action in done if "ropewalk " in action.command)
+    return any(re.match(_LOOK_UP, command) for command in commands)
 
 
 def _checksum(text: str) -> int:

@@ -1,6 +1,7 @@
 """Small JSON values by topic and key: the user's own in the archive, derived ones in the index."""
 
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -26,8 +27,9 @@ class Notes:
 
     _table = "notes"
 
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, is_withheld: Callable[[str], bool]) -> None:
         self._db = database
+        self._is_withheld = is_withheld
 
     def put(self, topic: str, key: str, value: Any, session: str = "", project: str = "") -> None:
         """Store a value, redacted. A forgotten or private session gets none."""
@@ -57,7 +59,9 @@ class Notes:
         self._db.rows(f"DELETE FROM {self._table} WHERE topic=? AND key=?", topic, storable(key))
 
     def _write(self, topic: str, key: str, data: bytes, session: str, project: str) -> None:
-        self._db.rows(
+        if session and self._is_withheld(session):
+            return
+        self._db.rows(  # It may be forgotten this very moment.
             f"INSERT OR REPLACE INTO {self._table} SELECT ?1, ?2, ?3, ?4, ?5, ?6"
             " WHERE NOT EXISTS (SELECT 1 FROM withheld WHERE session=?3)",
             *(topic, storable(key), session, project, time.time(), data),

@@ -1,4 +1,4 @@
-"""The two databases. docs/storage.md explains them."""
+"""The two databases, but for the optional table in `vectors`. docs/storage.md explains them."""
 
 # The archive is the truth. Never edit a step that was released: append another.
 ARCHIVE_MIGRATIONS = (

@@ -10,6 +10,7 @@ from ropewalk.store.database import Database, StoreError
 from ropewalk.store.frames import Frame, filled_in
 from ropewalk.store.packing import unpack
 
+_MARKER = "private-"
 _WITHHOLD = "INSERT OR IGNORE INTO withheld VALUES (?, ?)"
 
 
@@ -128,7 +129,11 @@ class Transcripts:
 
     def withheld(self) -> list[str]:
         """Every session that was forgotten, or is private."""
-        return [session for (session,) in self._db.rows("SELECT session FROM withheld")]
+        listed = [session for (session,) in self._db.rows("SELECT session FROM withheld")]
+        marked = (name for name in os.listdir(self._db.home) if name.startswith(_MARKER))
+        return listed + [
+            bytes.fromhex(n[len(_MARKER) :]).decode("utf-8", "replace") for n in marked
+        ]
 
     def erase(self, sessions: Sequence[str]) -> None:
         """Delete sessions' transcripts and notes, and withhold them."""
@@ -145,7 +150,7 @@ class Transcripts:
 
     def _marker(self, session: str) -> str:
         name = session.encode("utf-8", "replace")[-100:].hex()
-        return os.path.join(self._db.home, f"private-{name}")
+        return os.path.join(self._db.home, _MARKER + name)
 
     def _where(self, condition: str, *values: Any) -> list[Transcript]:
         rows = self._db.rows(f"SELECT * FROM transcripts WHERE {condition}", *values)

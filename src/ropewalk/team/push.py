@@ -11,6 +11,7 @@ from ropewalk.display import Progress
 from ropewalk.events import Session, apart
 from ropewalk.store import Project, Store
 from ropewalk.store.entries import Entry, entries_of, id_range
+from ropewalk.store.stems import stems as stems_of
 from ropewalk.team import stems
 from ropewalk.team.frames import links
 from ropewalk.team.server import Server, storable
@@ -138,6 +139,6 @@ def _send_frames(store: Store, server: Server, session: Session, project: str, n
 def _rows(news: list[Entry], first: int, entries: list[Entry]) -> Iterator[tuple[Any, ...]]:
     echoes = {entry.ref for entry in entries if entry.is_recall}
     for id, entry in enumerate(news, first):
-        words = [] if entry.ref in echoes else stems.stems(entry.passage)
+        words = [] if entry.ref in echoes else stems_of(entry.passage)
         text = (stems.vector(words, entry.time), f" {' '.join(words)} ", entry.line.decode())
         yield id, entry.ref, entry.digest, entry.facet, entry.size, entry.time, *text

@@ -1,12 +1,12 @@
 """The connection to the team's PostgreSQL, and its schema."""
 
-import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.resources import files
 from typing import Any
 
+from ropewalk import config
 from ropewalk.errors import InputError, RopewalkError
 
 try:
@@ -15,7 +15,6 @@ try:
 except ImportError:
     raise RopewalkError("the team archive needs ropewalk's `team` extra to be installed") from None
 
-VARIABLE = "ROPEWALK_TEAM_URL"
 # A server that is not there is given up in seconds, and one that vanishes in about a minute.
 _DEFAULTS = {"connect_timeout": 5, "keepalives_idle": 30, "tcp_user_timeout": 60_000}
 _MIGRATION_LOCK = 0x726F7065
@@ -29,15 +28,15 @@ class Server(threading.local):
     """One connection a thread, opened on first use. No message of its holds the password."""
 
     def __init__(self) -> None:
-        url = os.environ.get(VARIABLE, "").strip()
+        url = config.team_url()
         if not url:
             raise InputError(
-                f"set {VARIABLE} to the team's PostgreSQL, as postgresql://user@host/db"
+                "set ROPEWALK_TEAM_URL to the team's PostgreSQL, as postgresql://user@host/db"
             )
         try:
             self._options: dict[str, Any] = conninfo_to_dict(url)
         except psycopg.Error:
-            raise InputError(f"{VARIABLE} is not a valid PostgreSQL URL") from None
+            raise InputError("ROPEWALK_TEAM_URL is not a valid PostgreSQL URL") from None
         given = (self._options.get(key) or "" for key in ("host", "port", "dbname"))
         # An `@` left unescaped in a password ends up in the host.
         self.name = "{}:{}/{}".format(*given).rpartition("@")[2].replace(":/", "/")

@@ -5,26 +5,15 @@ they stand side by side is slow. So each two neighbours are also indexed, as one
 hashes, and so is the passage's month. Such marks begin with `_`, as no stem does.
 """
 
-from functools import cache
 from zlib import crc32
 
-import apsw
-
-from ropewalk.store.schema import TOKENIZER
+from ropewalk.store.stems import stems
 
 _LONGEST = 200  # A tsvector takes no word of 2,047 bytes, and no megabyte of words.
 _MOST_BYTES = 850_000
 _PAIR_MARKS = [f"_{number:x}" for number in range(8192)]
 _MOST_ASKED = 12  # Words of one phrase. So many leave few passages to check for the rest.
 _MONTH = 30 * 86_400
-
-
-def stems(passage: bytes) -> list[str]:
-    """The stems of prepared text, in order."""
-    found: list[str] = _tokenizer()(  # type: ignore[assignment]
-        passage, apsw.FTS5_TOKENIZE_DOCUMENT, None, include_offsets=False, include_colocated=False
-    )
-    return found
 
 
 def vector(words: list[str], time: float) -> str:
@@ -38,7 +27,7 @@ def vector(words: list[str], time: float) -> str:
 
 def query(phrase: str) -> str:
     """A tsquery for the passages that hold a phrase, and for a few that only have its words."""
-    every = stems(phrase.encode()) or ["__"]  # That is in none.
+    every = stems(phrase) or ["__"]  # That is in none.
     words = every[:_MOST_ASKED]
     begins = phrase.endswith("*") and words == every
     wanted = [*_pairs(words[:-1] if begins else words), *(word[:_LONGEST] for word in words)]
@@ -47,7 +36,7 @@ def query(phrase: str) -> str:
 
 def run(phrase: str) -> str:
     """The phrase as it stands in a passage's `stems`."""
-    return f" {' '.join(stems(phrase.encode()))}{' ' * (not phrase.endswith('*'))}"
+    return f" {' '.join(stems(phrase))}{' ' * (not phrase.endswith('*'))}"
 
 
 def recent(time: float) -> str:
@@ -63,9 +52,3 @@ def _pairs(words: list[str]) -> list[str]:
     spelt = " ".join(words).encode().split()
     checksums, count = set(map(crc32, spelt[1:], map(crc32, spelt))), len(_PAIR_MARKS)
     return [_PAIR_MARKS[checksum % count] for checksum in checksums]
-
-
-@cache
-def _tokenizer() -> apsw.FTS5Tokenizer:
-    name, *arguments = TOKENIZER.split()
-    return apsw.Connection(":memory:").fts5_tokenizer(name, arguments)

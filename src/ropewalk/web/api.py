@@ -7,7 +7,8 @@ from itertools import pairwise
 from typing import Any
 
 from ropewalk import facts, ingest, search
-from ropewalk.archive import Archive, has_team, span
+from ropewalk.archive import Archive, span
+from ropewalk.config import team_url
 from ropewalk.errors import InputError
 from ropewalk.events import FRAME_CLOSE, FRAME_OPEN
 from ropewalk.stats import cuts, spending, window
@@ -38,6 +39,7 @@ class Api:
     def overview(self) -> Json:
         """What the filters offer. Every page asks for it, so this picks up what is new."""
         if self._live and time.monotonic() >= self._next_refresh:
+            self._store.use_settings()
             self._backlog = ingest.refresh(self._store)
             self._next_refresh = time.monotonic() + _REFRESH_SECONDS
         sessions = self._store.sessions()
@@ -50,7 +52,7 @@ class Api:
             "importances": facts.IMPORTANCES,
             "backlog": self._backlog,
             "demo": not self._live,
-            "team": self._live and has_team(),
+            "team": self._live and bool(team_url()),
         }
 
     def sessions(self, project: str = "", start: str = "0", **filters: str) -> Json:

@@ -8,8 +8,10 @@ import os
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from ropewalk.archive import has_team
+from ropewalk.archive import Archive
 from ropewalk.archive.tools.desk import MAX_TEXT, Desk
+from ropewalk.codec import storable
+from ropewalk.config import team_url
 from ropewalk.errors import InputError
 from ropewalk.events import framed
 from ropewalk.store import Store
@@ -52,11 +54,11 @@ class Tool(NamedTuple):
 
 
 def tools(
-    store: Store, cwd: str | os.PathLike[str] | None = None, session: str | None = None
+    archive: Archive, cwd: str | os.PathLike[str] | None = None, session: str | None = None
 ) -> list[Tool]:
     """The tools of an agent that works in `cwd`, and in `session` if that is known."""
-    desk = Desk(store, os.path.abspath(cwd or "."), session)
-    paged: dict[str, Any] = {"page": int} | ({"team": bool} if has_team() else {})
+    desk = Desk(archive, os.path.abspath(cwd or "."), session)
+    paged: dict[str, Any] = {"page": int} | ({"team": bool} if team_url() else {})
     return [
         _tool(desk.search, "Search past sessions", query=str, all_projects=bool, **paged),
         _tool(desk.recall, "Full text of a [ref] or session", ref=str, page=int),
@@ -89,7 +91,7 @@ def _typed(name: str, value: Any, wanted: str) -> Any:
     if wanted == "string" and (text or value == ""):
         if len(text) > MAX_TEXT or "\0" in text:
             raise InputError(f"{name} must be text of at most {MAX_TEXT:,} characters")
-        return text.encode("utf-8", "replace").decode()
+        return storable(text)
     if wanted == "boolean" and text.lower() in ("true", "false"):
         return text.lower() == "true"
     most = _MAX_PAGE if name == "page" else _MAX_NUMBER

@@ -10,7 +10,7 @@ from ropewalk.archive.tools import paging
 from ropewalk.display import day, dotted, one_line
 from ropewalk.errors import InputError
 from ropewalk.facts.model import AGENT, PERSON, Fact, fact_id
-from ropewalk.store import Store
+from ropewalk.facts.pinning import NOTED
 
 if TYPE_CHECKING:
     from ropewalk.search import Hit
@@ -25,11 +25,9 @@ _FACT_SECONDS = 1.5
 class Desk:
     """The tools of one folder and session. Each returns its reply, not yet framed."""
 
-    def __init__(self, store: Store, cwd: str, session: str | None) -> None:
-        self._store, self._cwd, self._session = store, cwd, session
+    def __init__(self, archive: Archive, cwd: str, session: str | None) -> None:
+        self._archive, self._store, self._cwd, self._session = archive, archive.store, cwd, session
         self._folder = os.path.join(cwd, "")  # So that it is never taken for a project's name.
-        self._archive = Archive(store.home)
-        self._archive.store = store
         self._root = git.root_of(cwd)
 
     def search(
@@ -141,7 +139,7 @@ class Desk:
         if len(event.content if event else text) > MAX_TEXT:
             raise InputError(f"pin at most {MAX_TEXT:,} characters: quote the part that matters")
         if not event:
-            facts.pin(self._store, f"The agent noted: {text}", project=project)
+            facts.pin(self._store, NOTED + text, project=project)
         elif event.ref not in (pin.ref for pin in facts.pins(self._store, project=project)):
             facts.pin(self._store, text, "pinned by the agent", project=project)
         return "Pinned for this project, until the person runs `ropewalk unpin`."

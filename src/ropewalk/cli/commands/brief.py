@@ -5,10 +5,8 @@ example:
   ropewalk brief --session 3f2a91c4 --budget 3k   # what that one is told after a compaction
 """
 
-import os
 from argparse import ArgumentParser, Namespace
 
-from ropewalk import config, workflow, working
 from ropewalk.cli.arguments import add_json, positive
 from ropewalk.cli.opening import fresh_archive
 from ropewalk.cli.terminal import print_document, print_json
@@ -22,13 +20,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    store = fresh_archive().store
-    session = None if args.session is None else store.session(args.session)
-    if session and os.path.isdir(session.cwd):
-        store.settings = config.load(store.home, session.cwd)
-    workflow.tell_brief(store, session.cwd if session else os.getcwd())
-    text = working.brief(store, session.id if session else None, None, args.budget, args.agent)
+    archive = fresh_archive()
+    session = None if args.session is None else archive.store.session(args.session).id
+    text = archive.brief(session, args.budget, agent=args.agent)
     if args.json:
-        print_json({"session": session and session.id, "text": text})
+        print_json({"session": session, "text": text})
     elif text:
         print_document(f"{text}\n")

@@ -12,6 +12,7 @@ from argparse import ArgumentParser, Namespace
 
 from ropewalk import facts
 from ropewalk.cli.arguments import add_listing, add_project, add_team
+from ropewalk.cli.opening import as_row, fresh_archive
 from ropewalk.cli.terminal import print_json, styled, warn
 from ropewalk.display import minute
 from ropewalk.errors import InputError
@@ -47,8 +48,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    from ropewalk.cli.opening import fresh_archive
-
     if args.team and args.change:
         raise InputError("change a fact in your own archive; the next sync takes it to the team")
     archive = fresh_archive()
@@ -60,7 +59,7 @@ def run(args: Namespace) -> None:
         if args.session:
             project = store.session(args.session).project_id
         fact = _change(store, project, args.change, "".join(kinds[-1:]), args.importance or "")
-        print_json(fact.as_json()) if args.json else _print(fact)
+        print_json(as_row(archive, fact.as_json())) if args.json else _print(fact)
         return
     if args.team:
         listed = archive.facts(project, args.session, kinds, team=True)
@@ -76,7 +75,7 @@ def run(args: Namespace) -> None:
     if not store.settings.facts_enabled:
         warn("facts.enabled is off, so only added facts are listed")
     if args.json:
-        print_json([fact.as_json() for fact in found])
+        print_json([as_row(archive, fact.as_json()) for fact in found])
         return
     names = {id: store.projects.name(id) for id in {fact.project for fact in found}}
     for fact in found:

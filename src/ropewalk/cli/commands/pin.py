@@ -7,10 +7,9 @@ example:
 
 from argparse import ArgumentParser, Namespace
 
-from ropewalk import facts
 from ropewalk.cli.arguments import add_json, add_project
+from ropewalk.cli.opening import as_row, fresh_archive
 from ropewalk.cli.terminal import print_json
-from ropewalk.errors import InputError
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -23,15 +22,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    from ropewalk.cli.opening import fresh_archive
-
-    if args.everywhere and (args.session or args.project):
-        raise InputError("a --global pin cannot also be for one session or project")
-    store = fresh_archive().store
+    archive = fresh_archive()
+    session = archive.store.session(args.session).id if args.session else ""
     text = " ".join(args.text)
-    session = store.session(args.session).id if args.session else ""
-    # A ref is pinned in the project that it comes from.
-    elsewhere = session or args.everywhere or (facts.is_ref(text) and not args.project)
-    project = "" if elsewhere else store.project(args.project or ".").id
-    pin = facts.pin(store, text, args.reason, session, project)
-    print_json(pin._asdict()) if args.json else print(f"pinned {pin.id}")
+    pin = archive.pin(text, args.reason, session, args.project, everywhere=args.everywhere)
+    if args.json:
+        print_json(as_row(archive, pin._asdict()))
+    else:
+        print(f"pinned {pin.id}")

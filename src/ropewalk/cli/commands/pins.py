@@ -8,7 +8,9 @@ from argparse import ArgumentParser, Namespace
 
 from ropewalk import facts
 from ropewalk.cli.arguments import add_listing, add_project
+from ropewalk.cli.opening import as_row, fresh_archive
 from ropewalk.cli.terminal import print_json, print_table, warn
+from ropewalk.display import one_line
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -18,22 +20,19 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    from ropewalk.cli.opening import fresh_archive
-
-    store = fresh_archive().store
-    session = store.session(args.session).id if args.session else None
-    project = store.project(args.project).id if args.project else None
-    found = facts.pins(store, session, project)[: args.limit]
+    archive = fresh_archive()
+    session = archive.store.session(args.session).id if args.session else None
+    found = archive.pins(session, args.project)[: args.limit]
     if args.json:
-        print_json([pin._asdict() for pin in found])
+        print_json([as_row(archive, pin._asdict()) for pin in found])
     elif not found:
         warn("nothing is pinned")
     else:
         rows = [
             (
                 pin.id,
-                _scope(pin, store.projects.name(pin.project)),
-                pin.text[:200] + f" ({pin.reason})" * bool(pin.reason),
+                _scope(pin, archive.store.projects.name(pin.project)),
+                one_line(pin.text, 200) + f" ({pin.reason})" * bool(pin.reason),
             )
             for pin in found
         ]

@@ -12,7 +12,7 @@ from argparse import ArgumentParser, Namespace
 
 from ropewalk.cli.arguments import add_listing, add_scope, add_team, scope_of
 from ropewalk.cli.opening import fresh_archive
-from ropewalk.cli.terminal import iso, print_json, styled, warn
+from ropewalk.cli.terminal import print_json, styled, timed, warn
 from ropewalk.display import dotted, minute
 from ropewalk.errors import InputError
 from ropewalk.search import KINDS, Hit
@@ -50,10 +50,10 @@ def run(args: Namespace) -> None:
         **scope_of(args),
     )
     if args.json:
-        print_json([hit._asdict() | {"time": iso(hit.time)} for hit in hits])
+        print_json(timed([hit._asdict() for hit in hits]))
     elif hits:
         print("\n\n".join(map(described, hits)))
-    elif args.team or archive.sessions(limit=1):
+    elif args.team or archive.store.bookmarks.exist() or archive.sessions(limit=1):
         warn("nothing found")
     else:
         warn("no agent history was found; try `ropewalk demo`, or `ropewalk index PATH`")
@@ -69,12 +69,7 @@ def _find_fixes(args: Namespace) -> None:
         error = sys.stdin.buffer.read().decode("utf-8", "replace")
     fixes = fresh_archive().fixes(error, args.project, args.limit)
     if args.json:
-        print_json(
-            [
-                fix._asdict() | {"time": iso(fix.time), "kind": "fix", "snippet": fix.fix}
-                for fix in fixes
-            ]
-        )
+        print_json([timed(fix._asdict()) | {"kind": "fix", "snippet": fix.fix} for fix in fixes])
         return
     for fix in fixes:
         about = dotted(fix.session, fix.project, fix.client, minute(fix.time))

@@ -8,7 +8,7 @@ from argparse import ArgumentParser, Namespace
 
 from ropewalk.cli.arguments import add_listing, add_scope, scope_of
 from ropewalk.cli.opening import fresh_archive
-from ropewalk.cli.terminal import iso, print_json, print_table, warn
+from ropewalk.cli.terminal import print_json, print_table, timed, warn
 from ropewalk.display import minute, one_line
 
 
@@ -22,13 +22,8 @@ def run(args: Namespace) -> None:
     sessions = archive.sessions(limit=args.limit, **scope_of(args))
     counted = [(session, archive.store.counts(session.id)) for session in sessions]
     if args.json:
-        print_json(
-            [
-                {"session": session.id, **session._asdict(), **counts._asdict()}
-                | {"started": iso(session.started), "ended": iso(session.ended)}
-                for session, counts in counted
-            ]
-        )
+        rows = [{"session": s.id, **s._asdict(), **counts._asdict()} for s, counts in counted]
+        print_json(timed(rows))
     elif sessions:
         print_table(
             ("session", "last active", "client", "project", "prompts", "calls", "title"),

@@ -10,7 +10,8 @@ from argparse import ArgumentParser, Namespace
 from ropewalk import facts
 from ropewalk.cli.arguments import add_json
 from ropewalk.cli.opening import fresh_archive
-from ropewalk.cli.terminal import iso, print_document, print_json
+from ropewalk.cli.terminal import print_document, print_json, timed
+from ropewalk.events import defused
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -22,12 +23,12 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> None:
     archive = fresh_archive()
     if not args.json:
-        print_document(archive.show(args.what, args.full))
+        print_document(defused(archive.show(args.what, args.full)))
         return
     session, events = archive.find(args.what)
     listed = [
-        event._asdict() | {"time": iso(event.time), "usage": event.usage and event.usage._asdict()}
-        for event in events
+        event._asdict() | {"usage": event.usage and event.usage._asdict()} for event in events
     ]
     record = facts.record(events).as_json()
-    print_json({"session": session.id, "title": session.title, "events": listed, "record": record})
+    whole = {"session": session.id, "title": session.title, "events": listed, "record": record}
+    print_json(timed(whole))

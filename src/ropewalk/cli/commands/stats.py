@@ -12,7 +12,7 @@ from ropewalk.archive import span
 from ropewalk.cli.arguments import add_listing, add_scope
 from ropewalk.cli.figures import bar, heading, print_columns
 from ropewalk.cli.opening import fresh_archive, progress_bar
-from ropewalk.cli.terminal import iso, print_json, styled, warn
+from ropewalk.cli.terminal import print_json, styled, timed, warn
 from ropewalk.display import minute
 from ropewalk.stats.amounts import count, dollars, short
 
@@ -42,7 +42,7 @@ def run(args: Namespace) -> None:
             progress=progress,
         )
     if args.json:
-        cuts = [cut | {"time": iso(cut["time"])} for cut in found["compressions"]]
+        cuts = timed(found["compressions"])
         found["compressions"] = cuts
         print_json({name: _limited(name, value, args.limit) for name, value in found.items()})
     elif found["total"]["replies"] or found["compressions"]:

@@ -6,8 +6,9 @@ example:
 
 from argparse import ArgumentParser, Namespace
 
-from ropewalk import facts
+from ropewalk.archive import Archive
 from ropewalk.cli.arguments import add_json, add_project
+from ropewalk.cli.opening import as_row
 from ropewalk.cli.terminal import print_json
 
 
@@ -18,11 +19,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    from ropewalk.store import Store
-
-    store = Store()
-    removed = facts.unpin(store, " ".join(args.pin), store.project(args.project or ".").id)
+    archive = Archive()
+    removed = archive.unpin(" ".join(args.pin), args.project or ".")
     if args.json:
-        print_json([pin._asdict() for pin in removed])
+        print_json([as_row(archive, pin._asdict()) for pin in removed])
     else:
         print("unpinned", *(pin.id for pin in removed))

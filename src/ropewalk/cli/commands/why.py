@@ -10,8 +10,9 @@ from argparse import ArgumentParser, Namespace
 
 from ropewalk import facts
 from ropewalk.cli.arguments import add_listing
-from ropewalk.cli.terminal import print_json, styled, warn
-from ropewalk.display import minute, shortened
+from ropewalk.cli.opening import fresh_archive
+from ropewalk.cli.terminal import print_json, styled, timed, warn
+from ropewalk.display import minute, one_line, shortened
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -20,8 +21,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    from ropewalk.cli.opening import fresh_archive
-
     path, line = args.place, None
     # Compilers add a column, and editors a range.
     place = re.fullmatch(r"(.+?)(?::|#L)(\d{1,9})(?:[:-]L?\d+)?:?", path)
@@ -29,7 +28,7 @@ def run(args: Namespace) -> None:
         path, line = place[1], int(place[2])
     found = facts.why(fresh_archive().store, path, line, args.limit)
     if args.json:
-        print_json([author._asdict() for author in found])
+        print_json(timed([author._asdict() for author in found]))
         return
     if not found:
         warn(f"no archived session wrote {args.place}")
@@ -38,5 +37,5 @@ def run(args: Namespace) -> None:
         title = shortened(author.title, 60)
         print(styled(author.session[:8], "yellow"), styled(title, "bold"), styled(where, "dim"))
         for name in ("prompt", "reason", "commit"):
-            if text := " ".join(getattr(author, name).split()):
-                print(f"  {styled(name + ':', 'dim')} {styled(shortened(text, 400))}")
+            if text := one_line(getattr(author, name), 400):
+                print(f"  {styled(name + ':', 'dim')} {styled(text)}")

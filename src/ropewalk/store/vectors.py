@@ -3,8 +3,9 @@
 from collections.abc import Iterable
 from typing import Any
 
-from ropewalk.store import Scope, Store
+from ropewalk.store.database import Database
 from ropewalk.store.entries import id_range
+from ropewalk.store.passages import Scope
 
 # A vector goes with its event, so `forget` erases one session's and leaves the others.
 _SCHEMA = """
@@ -21,8 +22,8 @@ PRECISION = "<f2"
 class Vectors:
     """Each belongs to an event, and `digest` tells which of the event's texts it stands for."""
 
-    def __init__(self, store: Store) -> None:
-        self._db = store.database
+    def __init__(self, database: Database) -> None:
+        self._db = database
 
     def exist(self) -> bool:
         """Whether anything was embedded since the index was made."""
