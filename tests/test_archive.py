@@ -159,7 +159,7 @@ def test_forget_leaves_no_trace_and_lasts(history, store, cli):
     Transcript(history, "gone", agent="1").prompt("find the wombat")
     Transcript(history, "kept").prompt("other plans")
     archive = indexed()
-    archive.store.notes.put("pin", "1", "wombat", session="gone")
+    archive.pin("wombat", session="gone")
     archive.store.cache.put("facts", "all", "wombat")
     (store / "faults.log").write_text("wombat")
     cli("forget", "gon")

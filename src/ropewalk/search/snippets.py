@@ -80,5 +80,5 @@ def _merged(spans: Iterable[Span]) -> list[Span]:
 
 def _root(word: str) -> str:
     """What a word shares with all that the index takes for its forms."""
-    root = commonprefix([word, *stems(word)]) if word.isascii() else word
+    root = commonprefix([word, *stems(word)]) if word.isascii() else word  # noqa: RUF071
     return root if len(root) >= 3 else word

@@ -14,7 +14,6 @@ from ropewalk.codec import storable
 from ropewalk.config import team_url
 from ropewalk.errors import InputError
 from ropewalk.events import framed
-from ropewalk.store import Store
 
 READ_ONLY = ("search", "recall", "facts", "why", "read")
 
