@@ -43,6 +43,12 @@ def home(tmp_path, monkeypatch):
     return tmp_path / "home"
 
 
+@pytest.fixture
+def history(home):
+    """Where Claude Code keeps the transcripts of a project."""
+    return home / ".claude" / "projects" / "-shop"
+
+
 @pytest.fixture(scope="session")
 def given():
     """Look up a variable that the test run was started with, and skip the test without it."""

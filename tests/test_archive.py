@@ -1,3 +1,5 @@
+"""Nothing that was archived is lost or doubled."""
+
 import base64
 import csv
 import json
@@ -12,45 +14,17 @@ from pathlib import Path
 import apsw
 import pytest
 from made_up import Transcript
+from store_rig import indexed, texts
 
-from ropewalk import Archive, InputError, RopewalkError, Session, ingest
-from ropewalk.codec import zstd
+from ropewalk import Archive, RopewalkError, ingest
 from ropewalk.events import Event, Usage
 
-KEY = "sk-ant-api03-" + "Zq7xW2" * 15 + "AA"
-PASSWORD = "hunter2" + "Xk93bq"
 ROLES = ("user", "assistant")
-
-
-@pytest.fixture
-def history(home):
-    return home / ".claude" / "projects" / "-shop"
 
 
 @pytest.fixture
 def store():
     return Path(os.environ["ROPEWALK_HOME"])
-
-
-def indexed():
-    archive = Archive()
-    archive.index()
-    return archive
-
-
-def texts(archive, session):
-    return [event.text or event.output for event in archive.find(session)[1]]
-
-
-def all_bytes(store):
-    """Every file of the store as it lies on disk, and every value in it unpacked."""
-    found = [path.read_bytes() for path in store.rglob("*") if path.is_file()]
-    for name, tables in (("archive.db", ("frames", "blobs")), ("index.db", ("blocks",))):
-        database = apsw.Connection(str(store / name))
-        for table in tables:
-            found += [zstd.decompress(d) for (d,) in database.execute(f"SELECT data FROM {table}")]
-        database.close()
-    return b"".join(found).lower()
 
 
 def test_a_file_that_grew_adds_only_its_new_bytes(history, store):
@@ -141,56 +115,6 @@ def test_repeated_history_and_images_are_stored_once(tmp_path, store):
     assert peak < path.stat().st_size * 0.6
 
 
-def test_secrets_reach_no_file_and_no_output(history, store, cli):
-    """R25"""
-    said = f"staging fails with {KEY} at postgres://app:{PASSWORD}@db.internal/shop"
-    Transcript(history, "s").prompt(said).reply(said).call("Bash", said, command=f"echo {said}")
-    Archive().record(Session("own", "library", title=said), [{"role": "user", "content": said}])
-    printed = cli("search", "staging fails").stdout + cli("export", "s").stdout
-    assert printed.count("staging fails") > 3
-    for secret in (KEY[13:], PASSWORD):
-        assert secret not in printed
-        assert secret.lower().encode() not in all_bytes(store)
-
-
-def test_forget_leaves_no_trace_and_lasts(history, store, cli):
-    gone = Transcript(history, "gone", cwd="/quokka").prompt("wombat plans")
-    gone.call("Write", "wombat " * 900, file_path="/quokka/wombat.md", content="wombat")
-    Transcript(history, "gone", agent="1").prompt("find the wombat")
-    Transcript(history, "kept").prompt("other plans")
-    archive = indexed()
-    archive.pin("wombat", session="gone")
-    archive.store.cache.put("facts", "all", "wombat")
-    (store / "faults.log").write_text("wombat")
-    cli("forget", "gon")
-    gone.prompt("more on the wombat")
-    for words in (["index"], ["index", "--rebuild"], ["index", gone.path]):
-        cli(*words)
-        assert b"wombat" not in all_bytes(store)
-        assert b"quokka" not in all_bytes(store)
-        assert [hit["session"] for hit in cli("search", "plans", "--json")] == ["kept"]
-
-
-def test_excluded_projects_stay_out_until_they_are_let_in(history, store, repository):
-    secret = repository("clients/bank")
-    worktree = secret.parent.parent / "elsewhere"
-    subprocess.run(["git", "worktree", "add", "-q", worktree], cwd=secret, check=True)
-    folders = {"a": secret, "b": worktree, "c": "/tmp/diary/notes", "d": "/shop"}
-    for name, folder in folders.items():
-        Transcript(history, name, cwd=folder).prompt("open" if name == "d" else "wombat")
-    outputs = Transcript(history, cwd=secret).prompt("wombat").path.with_suffix("") / "tool-results"
-    outputs.mkdir(parents=True)
-    (outputs / "long.txt").write_text("wombat")
-    early = {"type": "queue-operation", "operation": "enqueue", "content": "wombat"}
-    (history / "e.jsonl").write_text(json.dumps(early) + "\n")
-    store.mkdir()
-    (store / "config.toml").write_text(f"[archive]\nexclude = ['{secret}', 'Diary']\n")
-    assert [session.id for session in indexed().sessions()] == ["d"]
-    assert b"wombat" not in all_bytes(store)
-    (store / "config.toml").unlink()
-    assert len(indexed().sessions()) == 6
-
-
 def test_restore_puts_back_what_is_missing_and_never_overwrites(history):
     main = Transcript(history, "s").prompt("one").reply("two")
     agent = Transcript(history, "s", agent="1").prompt("task")
@@ -225,44 +149,6 @@ def test_an_event_on_the_wire_and_in_a_transcript_is_there_once(history):
     assert texts(archive, "s") == ["one", "two", "three"]
     assert [event.ref for event in archive.find("s")[1]][:2] == refs
     assert archive.store.counts("s")[:2] == (2, 1)
-
-
-def test_a_project_is_a_repository(history, repository, tmp_path):
-    """R27"""
-    shop, blog = repository("shop/api"), repository("blog/api")
-    (shop / "web").mkdir()
-    subprocess.run(["git", "worktree", "add", "-q", tmp_path / "tree"], cwd=shop, check=True)
-    subprocess.run(["git", "clone", "-q", shop, tmp_path / "copy"], check=True)
-    folders = [shop, shop / "web", tmp_path / "tree", tmp_path / "copy", shop / "deleted", blog]
-    for number, folder in enumerate(folders):
-        Transcript(history, f"s{number}", cwd=folder).prompt("hello")
-    archive = indexed()
-    assert {s.id for s in archive.sessions(shop / "web")} == {"s0", "s1", "s2", "s3", "s4"}
-    assert [s.id for s in archive.sessions(blog)] == ["s5"]
-
-
-@pytest.mark.parametrize("remotes", [False, True])
-def test_the_same_first_commit_by_chance_is_not_the_same_project(
-    history, tmp_path, monkeypatch, remotes
-):
-    """R27"""
-    for name in ("AUTHOR", "COMMITTER"):
-        monkeypatch.setenv(f"GIT_{name}_DATE", "2026-01-01T00:00:00Z")
-    for name in ("shop", "blog"):
-        subprocess.run(["git", "init", "-q", tmp_path / name], check=True)
-        steps = [
-            ["commit", "-qm", "init", "--allow-empty"],
-            ["clone", "-q", ".", f"../{name}-clone"],
-        ]
-        steps += [["remote", "add", "origin", f"https://example.com/{name}.git"]] * remotes
-        for words in steps:
-            subprocess.run(["git", *words], cwd=tmp_path / name, check=True)
-    shutil.copytree(tmp_path / "shop", tmp_path / "shop-copy")
-    for name in ("shop", "blog", "blog-clone", "shop-clone", "shop-copy"):
-        Transcript(history, name, cwd=tmp_path / name).prompt("hello")
-        archive = indexed()
-    assert {s.id for s in archive.sessions(tmp_path / "blog")} == {"blog", "blog-clone"}
-    assert len(archive.sessions(tmp_path / "shop")) == 3
 
 
 def test_other_words_under_the_same_id_hide_nothing(history):
@@ -307,30 +193,6 @@ def test_bare_transcripts_lose_no_prompt(tmp_path, records, said):
     archive = Archive()
     archive.index(path)
     assert [event.text for event in archive.find("s")[1] if event.kind == "prompt"] == said
-
-
-@pytest.mark.parametrize("committed", [True, False])
-def test_a_renamed_repository_keeps_its_sessions(history, repository, tmp_path, cli, committed):
-    """R28"""
-    draft = repository("draft") if committed else tmp_path / "draft"
-    subprocess.run(["git", "init", "-q", draft], check=True)
-    Transcript(history, "s", cwd=draft).prompt("hello")
-    cli("index")
-    shop = draft.rename(tmp_path / "shop")
-    (hit,) = cli("search", "hello", "--project", ".", "--json", cwd=shop)
-    assert (hit["session"], hit["project"]) == ("s", "shop")
-
-
-def test_windows_folders_ignore_case_and_posix_folders_do_not(history):
-    """R34"""
-    folders = ["D:\\Code\\Shop", "d:\\code\\shop", "D:/Code/Shop/", "/code/Shop", "/code/shop"]
-    for number, folder in enumerate(folders):
-        Transcript(history, f"s{number}", cwd=folder).prompt("hello")
-    archive = indexed()
-    assert {s.id for s in archive.sessions("d:\\CODE\\shop")} == {"s0", "s1", "s2"}
-    assert [s.id for s in archive.sessions("/code/Shop")] == ["s3"]
-    with pytest.raises(InputError, match="several projects"):
-        archive.sessions("shop")
 
 
 def test_many_writers_lose_and_double_nothing(history):
@@ -423,15 +285,6 @@ def test_a_command_answers_in_full_after_the_index_was_lost(history, store, cli,
     assert len(archive.search("zebrafish", 50)) == 30
 
 
-def test_a_forgotten_sessions_path_goes_with_its_file(home, store, cli):
-    session = Transcript(home / ".claude" / "projects" / "-takeover", "s", cwd="/takeover")
-    session.prompt("one")
-    cli("index")
-    session.path.unlink()
-    cli("forget", "s")
-    assert b"takeover" not in all_bytes(store)
-
-
 def test_a_file_that_was_away_is_read_on_from_where_it_was(tmp_path, cli):
     session = Transcript(tmp_path / "disk", "s").prompt("one")
     cli("index", session.path)
@@ -442,35 +295,6 @@ def test_a_file_that_was_away_is_read_on_from_where_it_was(tmp_path, cli):
     archive = indexed()
     assert texts(archive, "s") == ["one", "two"]
     assert len(archive.store.transcripts.of_session("s")) == 1
-
-
-@pytest.mark.parametrize("marker", [".hg", ".jj", ".svn"])
-def test_a_repository_of_another_kind_is_one_project(history, tmp_path, marker):
-    for folder in (marker, "web"):
-        (tmp_path / "shop" / folder).mkdir(parents=True)
-    Transcript(history, "top", cwd=tmp_path / "shop").prompt("one")
-    Transcript(history, "below", cwd=tmp_path / "shop" / "web").prompt("two")
-    assert len(indexed().sessions(tmp_path / "shop" / "web")) == 2
-
-
-def test_forget_takes_all_that_was_made_from_the_session(history, store, cli, repository):
-    shop = repository("shop")
-    Transcript(history, "other", cwd=shop).prompt("Always run the linter.")
-    Transcript(history, "s", cwd=shop).prompt("Never mention zebrafish in the docs.").reply("Ok.")
-    (fact,) = cli("facts", "--session", "s", "--json")
-    cli("pin", fact["ref"], cwd=shop)
-    for words in (["brief"], ["inspect", "s"], ["stats"], ["compress", "s", "--budget", 500]):
-        cli(*words, cwd=shop)
-    cli("forget", "s")
-    assert b"zebrafish" not in all_bytes(store)
-
-
-def test_a_pin_in_a_plain_folder_stays_when_that_becomes_a_repository(tmp_path):
-    (shop := tmp_path / "shop").mkdir()
-    Archive().pin("Deploy on weekdays only.", project=shop)
-    for words in (["init", "-q"], ["commit", "-q", "--allow-empty", "-m", "first"]):
-        subprocess.run(["git", *words], cwd=shop, check=True)
-    assert [pin.text for pin in Archive().pins(project=shop)] == ["Deploy on weekdays only."]
 
 
 def test_a_store_that_cannot_be_made_is_named(tmp_path):

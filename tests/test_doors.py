@@ -10,11 +10,6 @@ from ropewalk import Archive, InputError
 from ropewalk.mcp.service import Service
 
 
-@pytest.fixture
-def history(home):
-    return home / ".claude" / "projects" / "shop"
-
-
 def test_a_running_server_heeds_a_new_exclusion(history, repository):
     Transcript(history, "first", cwd=repository("shop")).prompt("Fix the cart.")
     service = Service(os.getcwd())

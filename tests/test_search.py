@@ -2,15 +2,9 @@ import json
 import subprocess
 import sys
 
-import pytest
 from made_up import Transcript
 
 from ropewalk import Archive
-
-
-@pytest.fixture
-def history(home):
-    return home / ".claude" / "projects" / "shop"
 
 
 def test_sub_agents_belong_to_their_parent(history, cli):

@@ -12,11 +12,6 @@ from ropewalk import Archive, InputError
 DAY = 86_400
 
 
-@pytest.fixture
-def history(home):
-    return home / ".claude" / "projects" / "shop"
-
-
 @pytest.fixture(params=["local", pytest.param("team", marks=pytest.mark.integration)])
 def indexed(request, tmp_path):
     """Index the history. For the team, send it there and search it from an empty machine."""

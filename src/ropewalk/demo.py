@@ -13,6 +13,7 @@ from ropewalk.compression.documents import compress_session
 from ropewalk.config import Settings
 from ropewalk.events import Event, Kind, Session, Usage
 from ropewalk.wire.transcript import request_of
+from ropewalk.working import issues
 
 LONG_SESSION = "c41d7e02-checkout"
 _FOLDER = "/home/dev/shop"
@@ -175,9 +176,9 @@ def fill(archive: Archive) -> None:
         script = _Script(archive, session, days_ago)
         play(script)
         archive.record(session, script.events)
-    work: dict[str, Any] = {"issue": 12, "title": "Coupons", "file": ".ropewalk/work/12.md"}
-    work["next_steps"] = ["Add a unique index on the coupon and the customer"]
-    archive.store.notes.put("work", _FOLDER, work, project=archive.sessions()[0].project_id)
+    steps = ["Add a unique index on the coupon and the customer"]
+    work = issues.Work(12, "Coupons", ".ropewalk/work/12.md", steps)
+    issues.set_active(archive.store, _FOLDER, archive.sessions()[0].project_id, work)
 
 
 @contextmanager

@@ -7,9 +7,9 @@ from hashlib import sha256
 from ropewalk import __version__, codec
 from ropewalk.curate.layout import Choice
 from ropewalk.store import Store, StoreError
+from ropewalk.store.notes import ROW_BYTES
 
 _TOPIC, _SIZE_TOPIC = "curate", "curate-size"
-_ROW_BYTES = 150  # A row's key and columns, and its index entry.
 _ROOM_LEFT = 0.1  # Eviction reads every row, so it makes room for many more.
 
 
@@ -28,7 +28,7 @@ def through(
     with suppress(StoreError):
         store.cache.put(_TOPIC, key, choice)  # Writing a row again makes it the newest.
         if not known:
-            _keep_to_cap(store, len(codec.dumps(choice)) + _ROW_BYTES)
+            _keep_to_cap(store, len(codec.dumps(choice)) + ROW_BYTES)
     return choice, bool(known)
 
 

@@ -38,7 +38,8 @@ def rank(
     respelt = (_together(passages, attempt, scope, limit) for attempt in attempts)
     closer = next((one for one in respelt if one.found), Ranking([], []))
     enough = 1 if query.is_sentence else len(pairs) if filling else len(pairs) / 2
-    best = sorted(rescore([one.scored for one in sessions if one.met >= enough]), reverse=True)
+    scored = [one.scored for one in sessions if one.met >= enough]
+    best = sorted(scored if filling and not query.is_sentence else rescore(scored), reverse=True)
     found = [Found(*one, passages.events([one.id])[0]) for one in best[:limit]]
     return closer.followed_by(Ranking(found, pairs), limit)
 

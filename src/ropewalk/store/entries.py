@@ -1,11 +1,10 @@
 """An event as the index holds it. Making one needs no lock, so it is done before taking one."""
 
-import re
 from collections.abc import Iterable
 from typing import Literal, NamedTuple, get_args
 from zlib import crc32
 
-from ropewalk import words
+from ropewalk import actions, words
 from ropewalk.events import ON_FILES, WRITES, Action, Event, ref_of, strings
 from ropewalk.store.blocks import LineWriter
 
@@ -17,10 +16,6 @@ Facet = Literal[
 FACETS: tuple[Facet, ...] = get_args(Facet)
 CALLS: tuple[Facet, ...] = ("call", "command", "edit", "recall")
 RESULTS: tuple[Facet, ...] = ("output", "error")
-_LOOK_UP = (
-    r"(cd \S+ && )?(uv run |uvx |pipx run |\S*python[\d.]* -m |\S*/)?"
-    r"ropewalk (search|show|facts|why|brief|pins|sessions)\b"
-)
 
 # An event's id is its session's number, then its own place in that session.
 SESSION_SHIFT = 24
@@ -49,13 +44,8 @@ class Entry(NamedTuple):
 
 def entries_of(session: str, events: Iterable[Event], frame: bytes = b"") -> list[Entry]:
     """Prepare redacted events, which were read from the frame that has this text."""
-    from ropewalk import actions
-
     line_of = LineWriter(frame)
-    return [
-        _entry(session, event, actions.of(event) if event.kind == "call" else [], line_of)
-        for event in events
-    ]
+    return [_entry(session, event, actions.of(event), line_of) for event in events]
 
 
 def _entry(session: str, event: Event, done: list[Action], line_of: LineWriter) -> Entry:
@@ -111,8 +101,7 @@ def _asks_ropewalk(call: Event, done: list[Action]) -> bool:
         return True
     if all(action.verb == "other" for action in done):
         return any("tools.mcp__ropewalk__" in text for text in strings(call.input))
-    commands = (action.command for action in done if "ropewalk " in action.command)
-    return any(re.match(_LOOK_UP, command) for command in commands)
+    return any(actions.asks_ropewalk(action.command) for action in done)
 
 
 def _checksum(text: str) -> int:

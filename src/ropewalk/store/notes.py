@@ -9,7 +9,8 @@ from ropewalk import codec
 from ropewalk.codec import storable
 from ropewalk.store.database import Database, StoreError
 
-_ROW_BYTES = 150  # A row's key and columns, and its index entry.
+COMPRESSIONS = "compression"  # The topic of each compression's report.
+ROW_BYTES = 150  # A row's key and columns, and its index entry.
 
 
 class Note(NamedTuple):
@@ -90,5 +91,5 @@ class Cache(Notes):
                 "DELETE FROM cache WHERE rowid IN (SELECT id FROM (SELECT rowid AS id,"
                 " sum(length(value) + ?) OVER (ORDER BY rowid DESC) AS newer"
                 " FROM cache WHERE topic=?) WHERE newer > ?)",
-                *(_ROW_BYTES, topic, most_bytes),
+                *(ROW_BYTES, topic, most_bytes),
             )

@@ -11,10 +11,12 @@ from ropewalk.archive import Archive, span
 from ropewalk.config import team_url
 from ropewalk.errors import InputError
 from ropewalk.events import FRAME_CLOSE, FRAME_OPEN
-from ropewalk.stats import cuts, spending, window
+from ropewalk.stats import spending, window
 from ropewalk.stats.labels import project_names
+from ropewalk.store.notes import COMPRESSIONS
 from ropewalk.tokens import estimate
 from ropewalk.web.reading import Json, Reading
+from ropewalk.working import issues
 
 READS = (
     *("overview", "sessions", "search", "session", "rows", "body", "cut", "inspect"),
@@ -131,19 +133,7 @@ class Api:
         """The brief of a session, by default the newest, and of a new one beside it; the work."""
         id = self._archive.project_id(project or None)
         chosen = [self._store.session(session)] if session else self._store.sessions(id, limit=1)
-        tied = self._store.notes.all("work-session")
-        work = [
-            note.value
-            | {"root": note.key, "project": note.project}
-            | {
-                "sessions": [
-                    one.session
-                    for one in tied
-                    if (one.project, one.value["issue"]) == (note.project, note.value["issue"])
-                ]
-            }
-            for note in self._store.notes.all("work", project=id)
-        ]
+        work = issues.overview(self._store, id)
         if not chosen:
             return {"work": work, "session": None}
         return {
@@ -191,7 +181,10 @@ class Api:
             id = self._store.session(id).id
         except InputError:  # It may be the team's, whose changes are not seen from here.
             return id, time.monotonic() // _TEAM_SECONDS
-        return id, (self._store.event_count(id), len(self._store.notes.all(cuts.TOPIC, session=id)))
+        return id, (
+            self._store.event_count(id),
+            len(self._store.notes.all(COMPRESSIONS, session=id)),
+        )
 
     def _inspect(self, id: str, _version: object) -> Json:
         return window.inspect(self._store, id).as_json()

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ropewalk import actions, codec
 from ropewalk.events import Action, Event
-from ropewalk.stats.labels import done_by, short_path
+from ropewalk.stats.labels import short_path
 from ropewalk.web import markup
 
 PROSE = ("prompt", "task", "reply", "thinking", "summary")
@@ -26,7 +26,7 @@ def body(event: Event, whole: bool = False) -> Body:
     """Unless `whole`, each long text is cut."""
     writer = _Writer(whole)
     if event.kind == "call":
-        html = "".join(writer.call(event, done_by(event)))
+        html = "".join(writer.call(event, actions.of(event)))
     else:
         html = (markup.markdown if event.kind in PROSE else markup.code)(writer.cut(event.text))
     return Body(html, writer.more, writer.added, writer.removed)

@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
+from ropewalk import actions
 from ropewalk.errors import InputError
 from ropewalk.events import Event, Session
 from ropewalk.stats import cuts
-from ropewalk.stats.labels import done_by, kind_of, label_of
+from ropewalk.stats.labels import kind_of, label_of
 from ropewalk.store import Store
 from ropewalk.tokens import estimate
 from ropewalk.web import markup
@@ -116,7 +117,7 @@ class Reading:
             asked = {
                 action.text.strip(): at
                 for at, event in enumerate(events)
-                for action in done_by(event)
+                for action in actions.of(event)
                 if action.verb == "delegate" and action.text
             }
             rows += [
@@ -152,7 +153,7 @@ class Reading:
 
 
 def _heading(event: Event, at: int) -> Json:
-    done = done_by(event)
+    done = actions.of(event)
     about = {key: getattr(event, key) for key in ("kind", "agent", "ref", "time", "tool", "failed")}
     labels = {"group": kind_of(event, done), "label": label_of(event, done)}
     return about | labels | {"at": at, "tokens": estimate(event.content)}

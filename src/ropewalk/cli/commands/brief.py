@@ -9,7 +9,7 @@ from argparse import ArgumentParser, Namespace
 
 from ropewalk.cli.arguments import add_json, positive
 from ropewalk.cli.opening import fresh_archive
-from ropewalk.cli.terminal import print_document, print_json
+from ropewalk.cli.terminal import print_document, print_json, warn
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -27,3 +27,5 @@ def run(args: Namespace) -> None:
         print_json({"session": session, "text": text})
     elif text:
         print_document(f"{text}\n")
+    elif args.budget and archive.brief(session, agent=args.agent):
+        warn(f"no line of the brief fits in {args.budget} tokens; try --budget 150")
