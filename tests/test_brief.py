@@ -162,6 +162,100 @@ def test_words_typed_during_a_tool_call_are_an_instruction(history):
     assert "Upgrade the schema." in text
 
 
+def test_a_prompt_that_a_headless_client_queues_first_is_like_any_other(history):
+    """R01. The brief is also made between the two records, as a hook may."""
+    texts = []
+    for is_headless in (False, True):
+        transcript = Transcript(history, cwd=f"/shop{is_headless}")
+        for words in ("Totals are off.", "CSV export for the accountant.", "carry on", "thanks!"):
+            if is_headless:
+                brief_of(transcript.record("queue-operation", operation="enqueue", content=words))
+            transcript.prompt(words).reply(f"Done with {len(words)}.")
+        texts.append(re.sub(r" \[\w+\]", "", brief_of(transcript)))
+    assert texts[0] == texts[1] and "CSV export" in section(texts[1], "Latest request")
+
+
+@pytest.mark.parametrize(
+    "words",
+    ["Now use Redis for the cache", "Make sure that the README has the flags", "Same for signup"],
+)
+def test_a_task_may_be_worded_like_a_rule(history, words):
+    transcript = Transcript(history).prompt("Create a login screen").reply("The screen is done.")
+    transcript.prompt(words).call("Write", file_path="/shop/new.js", content="x")
+    assert words in section(brief_of(transcript), "Open request")
+
+
+def test_a_remark_between_two_calls_leaves_the_task_open(history):
+    transcript = Transcript(history).prompt("Migrate billing.").call("Bash", command="make one")
+    text = brief_of(transcript.prompt("By the way use port 9099").call("Bash", command="make two"))
+    assert "Migrate billing." in section(text, "Open request") and "finished" not in text
+    assert "9099" in section(text, "Then the user added")
+
+
+def test_a_short_wish_outlasts_many_tasks_and_empty_words_do_not(history):
+    """R02"""
+    transcript = Transcript(history)
+    for words in ("Build it.", "no emojis", "yes, apply that", "Finished in 179.5ms", "no worries"):
+        transcript.prompt(words).reply("Fine.")
+    transcript.prompt("[Request interrupted by user]").prompt("lets do this instead").reply("Fine.")
+    for number in range(120):
+        transcript.prompt(f"add column c{number} to the report").reply("Added.")
+    text = brief_of(transcript)
+    assert "no emojis" in text and not re.search("apply|179|worries|instead", text)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "1 failed, 8 passed in 0.31s",
+        "==== 8 passed, 2 errors in 1.20s ====",
+        "test result: FAILED. 1 passed; 1 failed; 0 ignored",
+        "Tests:       1 failed, 9 passed, 10 total",
+        "Tests  1 failed | 9 passed (10)",
+        "\x1b[31m  2 failing\x1b[0m",
+        "12 examples, 1 failure",
+        "[INFO] BUILD FAILURE",
+        "make: *** [Makefile:4: lint] Error 1",
+        "curl: (7) Failed to connect to localhost port 3000",
+        "Found 2 errors in 1 file (checked 9 source files)",
+        "✖ 3 problems (1 error, 2 warnings)",
+        "FAIL",
+    ],
+)
+def test_a_pipe_does_not_hide_a_failure(history, line):
+    """R03"""
+    transcript = Transcript(history).prompt("Get it green.")
+    text = brief_of(transcript.call("Bash", line, command="./check 2>&1 | tail -1"))
+    assert "output: " in section(text, "Failed when last run") and "worked" not in text
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "8 passed, 1 xfailed in 0.31s",
+        "test result: ok. 2 passed; 0 failed; 0 ignored",
+        "12 examples, 0 failures",
+        "Tests run: 4, Failures: 0, Errors: 0",
+        "Found 2 errors (2 fixed, 0 remaining).",
+        "✖ 2 problems (0 errors, 2 warnings)",
+        "3 failed logins are refused ... ok",
+    ],
+)
+def test_a_run_that_passed_may_speak_of_failures(history, line):
+    transcript = Transcript(history).prompt("Get it green.")
+    assert "worked" in brief_of(transcript.call("Bash", line, command="./check 2>&1 | tail -1"))
+
+
+def test_every_failure_is_listed_with_a_line_or_counted(history):
+    transcript = Transcript(history).prompt("Get it green.")
+    for number in range(12):
+        transcript.call(
+            "Bash", "Exit code 1\n  f()\nAssertionError\n", True, command=f"./t{number}"
+        )
+    assert brief_of(transcript).count("output: AssertionError") == 12
+    assert "Left out: failing (" in brief_of(transcript, budget=300)
+
+
 def test_a_refuted_guess_is_in_no_brief(history):
     """R12"""
     transcript = Transcript(history).prompt("Why is it slow?").reply("the cache is probably broken")
@@ -285,6 +379,7 @@ def test_the_command_takes_a_prefix_and_mentions_faults(history, cli):
     log.fault(Store().home, "hook", "the disk\nis full")
     text = cli("brief", "--session", transcript.session[:8]).stdout
     assert "Add refunds." in text and "The last: the disk is full\n" in text
+    assert "fits in 30" in cli("brief", "--session", transcript.session, "--budget", "30").stderr
     assert "no session" in cli("brief", "--session", "nothing", code=2).stderr
 
 

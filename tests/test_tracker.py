@@ -54,7 +54,7 @@ def test_files_todos_commands_and_tokens_are_tracked(tmp_path):
     assert state.active.text == "Page"
     assert [command.line for command in state.worked] == ["make build"]
     assert [command.error for command in state.failing] == ["KeyError: 'sku'"]
-    assert (state.usage, state.context) == (Usage(10, 5, 90), 100)
+    assert state.usage == Usage(10, 5, 90)
 
 
 def test_any_split_through_json_gives_the_same_state(tmp_path):

@@ -14,7 +14,8 @@ _TELLING = (
     r"|^\S+\.\w{1,4}:\d+:\d+: (?!warning|note)|command not found"
     r"|\bE(?:NOENT|ACCES|ADDRINUSE|CONNREFUSED|RESOLVE|PERM)\b|\blint/\w+/\w+",
     r"(?i)(?:^|\W)(?:error|fatal|err!)(?::| -| \w+:)|no such file|permission denied|cannot find"
-    r"|not found|undefined|refused|no matches found|segmentation fault|^[×✖✗] ",
+    r"|not found|undefined|refused|no matches found|segmentation fault|^[×✖✗] "
+    r"|no rule to make",
     r"(?i)\b(?:cannot|can't|could not|couldn't|unable to|failed to|invalid|unknown|unexpected"
     r"|denied|timed out|missing|rejected|conflict)\b"
     r"|^\s*(?:--- FAIL|FAILED|\(fail\))|_test\.go:\d+: ",
@@ -24,10 +25,20 @@ _TELLING = (
 _OUTCOME = (
     r"(?i)^\W*(?:error:? )?(?:exit (?:code|status)|script \S+ exited|process completed"
     r"|command failed|task failed|build failed|\d+ (?:fail|error|pass)|found \d+ error|fail\b)"
-    r"|^(?:g?make\S*: \*|npm err\S* (?:code|a comp))"
+    r"|^(?:g?make\S*: \*+ (?:\[|waiting)|npm err\S* (?:code|a comp))"
     r"|failed to push some refs|^\$ |^\{\"|^>? ?\d* ?[│|] "
 )
-_FAILED_TEST = r"(?m)^[ -]{0,12}(?:FAIL|FAILED|\(fail\))[: \t]"
+# How test runners, build tools and linters say that they failed.
+_VERDICT = (
+    r"^[ -]{0,12}(?:FAIL|FAILED|\(fail\))(?:[: \t]|$)|^not ok \d|^test result: FAILED|^Failed! "
+    r"|\bBUILD FAIL(?:URE|ED)\b|^Build FAILED|^g?make\S*: \*\*\* |^ninja: build stopped"
+    r"|^npm (?:ERR!|error) |ELIFECYCLE|^(?:curl: \(\d+\)|[#ℹ] fail [1-9])"
+    r"|^(?:Found|✖) [1-9]\d* (?:errors?\b(?! \(\d+ fixed, 0)|problems? \([1-9])"
+    r"|^(?:[= ]*|Tests?(?: Suites| Files)?:? +)(?:\d+ \w+(?:,| \|) )*"
+    r"[1-9]\d* (?:fail(?:ed|ing|ures?)?|errors?)(?:$|[,.]| [|(=]| in \d| generated)"
+    r"|^(?:\[\w+\] )?Tests(?: run)?: \d.*\b(?:Failures|Errors): [1-9]"
+)
+_TRACEBACK = "Traceback (most recent call last)"
 _ALL_PASSED = r"\b0 fail|\b\d+ passed in "  # Tests that pass may log errors.
 _VARYING = (
     (r"\b[a-z]{2,10}://\S+|\bgit@\S+", "<url>"),
@@ -50,7 +61,6 @@ _TRIVIAL = prose.word_set(
     "then else fi while diff touch rm cp mv date xargs"
 )
 _TRIVIAL_GIT = prose.word_set("status diff log show branch add rev-parse ls-files remote grep")
-_WRAPPERS = ("sudo", "time", "env", "nice", "command", "do", "then")
 
 
 def error_line(text: str, certain: bool = False) -> str:
@@ -60,12 +70,8 @@ def error_line(text: str, certain: bool = False) -> str:
     """
     if (verdict := text.find("\n(fail) ")) > 0:  # Tests that pass may log errors too.
         text = text[max(0, verdict - _BEFORE_VERDICT) : verdict + _MAX_LINE]
-    if len(text) > _HEAD + _TAIL:
-        text = f"{text[:_HEAD]}\n{text[-_TAIL:]}"
-    if "\x1b" in text:
-        text = re.sub(r"\x1b\[[\d;?]*[A-Za-z]|\x1b\][^\x07\x1b]*(?:\x07|\x1b\\)", "", text)
-    lines = [line.strip(" \t━")[:_MAX_LINE] for line in text.lstrip("\ufeff").splitlines()]
-    if verdict > 0 or "Traceback (most recent call last)" in text:
+    lines = _lines(text)
+    if verdict > 0 or _TRACEBACK in text:
         lines.reverse()  # The cause comes last.
     for pattern in _TELLING[: 1 if certain else None]:
         for line in filter(re.compile(pattern).search, lines):
@@ -74,16 +80,23 @@ def error_line(text: str, certain: bool = False) -> str:
     return ""
 
 
+def last_line(text: str) -> str:
+    """What to quote of a failure that has no `error_line`."""
+    said = (line for line in reversed(_lines(text)) if any(map(str.isalpha, line)))
+    return next((line for line in said if not line.lower().startswith("exit code")), "")
+
+
 def failure_in(command: str, output: str, exited_badly: bool) -> str | None:
     """The `error_line` of a command that failed, even if a pipe hid that; None if it did not."""
     if exited_badly:
         return error_line(output)
     if "|" not in command and ";" not in command:
         return None
-    if re.search(_FAILED_TEST, output):
-        return error_line(output)
+    if verdict := next(filter(re.compile(_VERDICT).search, reversed(_lines(output))), ""):
+        return error_line(output) or verdict
     line = error_line(output, certain=True)
-    return line if line and not re.search(_ALL_PASSED, output) else None
+    is_failure = line or _TRACEBACK in output
+    return line if is_failure and not re.search(_ALL_PASSED, output) else None
 
 
 def error_signature(text: str) -> str:
@@ -113,17 +126,20 @@ def programs(line: str) -> list[list[str]]:
 
     found = []
     for first, *_ in pipelines(line):
-        words = first.words
-        while words and (words[0] in _WRAPPERS or re.match(r"\w+=", words[0])):
-            words = words[1:]
-        if words[:1] == ["timeout"]:
-            words = words[2:]
-        if words[:2] == ["git", "-C"]:
-            words = ["git", *words[3:]]
+        words = first.program()
         looks = words[:1] == ["git"] and _TRIVIAL_GIT.issuperset(words[1:2])
         if words and words[0] not in _TRIVIAL and not looks:
-            found.append([words[0].rpartition("/")[2], *words[1:]])
+            found.append(words)
     return found
+
+
+def _lines(text: str) -> list[str]:
+    """Those at both ends of an output, without colours."""
+    if len(text) > _HEAD + _TAIL:
+        text = f"{text[:_HEAD]}\n{text[-_TAIL:]}"
+    if "\x1b" in text:
+        text = re.sub(r"\x1b\[[\d;?]*[A-Za-z]|\x1b\][^\x07\x1b]*(?:\x07|\x1b\\)", "", text)
+    return [line.strip(" \t━")[:_MAX_LINE] for line in text.lstrip("\ufeff").splitlines()]
 
 
 def _normal_word(word: str) -> str:

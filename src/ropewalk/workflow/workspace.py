@@ -1,7 +1,6 @@
 """Where a worktree is in its work: which piece is active, and which sessions belong to that."""
 
 import os
-import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
@@ -15,9 +14,9 @@ from ropewalk.workflow import LOCAL
 from ropewalk.workflow.checkout import Checkout
 from ropewalk.workflow.shelf import STATE, Shelf
 from ropewalk.workflow.workfile import OPEN, STEPS, WorkFile
+from ropewalk.working import issues
 from ropewalk.working.presence import place_of
 
-_ACTIVE, _TIES = "work", "work-session"  # Topics of notes that the brief and hooks share.
 _PLACE = f"{LOCAL}/place.json"
 _CLAUDE_KEEP = (".claude/state.md", ".claude/work", ".claude/archive")
 
@@ -112,9 +111,9 @@ class Workspace:
 
     def elsewhere(self) -> dict[str, str]:
         """The work that is active in the project's other worktrees, with their roots."""
-        notes = self.store.notes.all(_ACTIVE, project=self.project)
-        others = (note for note in notes if note.key != self.checkout.root)
-        return {str(note.value["issue"]): note.key for note in others if os.path.isdir(note.key)}
+        roots = {one["root"]: one["issue"] for one in issues.overview(self.store, self.project)}
+        roots.pop(self.checkout.root, None)
+        return {str(issue): root for root, issue in roots.items() if os.path.isdir(root)}
 
     def sessions(self, work: WorkFile, since: float) -> list[Session]:
         """The sessions that have gone on in this worktree since then, oldest first."""
@@ -128,27 +127,22 @@ class Workspace:
 
     def tied(self, work: WorkFile) -> list[str]:
         """The ids of the sessions that ran while this work was active, oldest first."""
-        notes = self.store.notes.all(_TIES, project=self.project)
-        return [note.session for note in notes if note.value["issue"] == work.issue]
+        return issues.tied(self.store, self.project, work.issue)
 
     def tie(self, work: WorkFile, sessions: list[Session]) -> None:
         """Tie sessions to work, as hooks do where they are installed."""
-        value = {"issue": work.issue, "time": time.time()}
         with suppress(StoreError):
             for id in {session.id for session in sessions}.difference(self.tied(work)):
-                self.store.notes.put(_TIES, f"{id}:{work.name}", value, id, self.project)
+                issues.tie(self.store, self.project, work.issue, id)
 
     def tell_brief(self) -> None:
         """Put the active work in the note that the brief opens with."""
-        notes, root, work = self.store.notes, self.checkout.root, self.active()
-        told = notes.get(_ACTIVE, root)
-        if work:
-            value = {"issue": work.issue, "title": work.title, "file": work.path}
-            if told != (note := value | {"next_steps": work.current(STEPS)}):
+        root, work = self.checkout.root, self.active()
+        note = issues.Work(work.issue, work.title, work.path, work.current(STEPS)) if work else None
+        if note != issues.active(self.store, root):
+            if note:
                 self._check_place()
-                notes.put(_ACTIVE, root, note, project=self.project)
-        elif told:
-            notes.delete(_ACTIVE, root)
+            issues.set_active(self.store, root, self.project, note)
 
     @contextmanager
     def _locked(self) -> Iterator[None]:

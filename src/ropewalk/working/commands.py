@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ropewalk import actions
 from ropewalk.events import Action, Event, unframed
-from ropewalk.facts.signatures import failure_in, programs
+from ropewalk.facts.signatures import failure_in, last_line, programs
 
 _MOST_CHARS = 500
 _IDLE_WORDS = frozenset(("--verbose", "--quiet", ".", "./..."))
@@ -33,7 +33,9 @@ def command_of(shell: Action, call: Event) -> Command | None:
     output = unframed(actions.printed(call.output or ""))
     error = failure_in(line, output, shell.failed)
     parts = [" ".join(filter(_matters, words)) for words in run]
-    return Command(line, call.ref, error is not None, error or "", parts)
+    if error is None:
+        return Command(line, call.ref, parts=parts)
+    return Command(line, call.ref, True, error or last_line(output), parts)
 
 
 def left_of(failure: Command, success: Command) -> list[str]:

@@ -8,7 +8,7 @@ from ropewalk import facts
 from ropewalk.display import day
 from ropewalk.events import Event, framed
 from ropewalk.tokens import estimate
-from ropewalk.working import changes, presence
+from ropewalk.working import changes, issues, presence
 from ropewalk.working.files import hash_of
 from ropewalk.working.layout import Item, Section, fitted
 from ropewalk.working.reminders import faults_told, issue_section, pin_section, wanted
@@ -124,8 +124,7 @@ class Companion:
             if self._faults_told:
                 faults_told(store, self._faults_told)
             if issue := changed.get("issue"):
-                tie = {"issue": issue, "time": time.time()}
-                store.notes.put("work-session", f"{session}:{issue}", tie, session, self._project())
+                issues.tie(store, self._project(), issue, session)
         self._stored, self._state = dict(self.memory), None
 
     def _look(self, at_rest: bool) -> dict[str, str]:
@@ -159,7 +158,8 @@ class Companion:
         return pin_section([pin for pin in every if pin.id not in told])
 
     def _new_issue(self) -> Section:
-        issue = (self._store.notes.get("work", self._place.root) or {}).get("issue")
+        work = issues.active(self._store, self._place.root)
+        issue = work.issue if work else None
         section = issue_section(self._store, self._place)
         told, self.memory["issue"] = self.memory.get("issue"), issue
         return section._replace(items=[]) if issue == told else section

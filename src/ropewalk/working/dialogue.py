@@ -1,5 +1,6 @@
 """What was asked of one agent, what it was told to keep to, and what it last said."""
 
+from itertools import filterfalse
 from typing import Any, NamedTuple
 
 from ropewalk import actions, facts
@@ -26,7 +27,7 @@ class Dialogue:
     def __init__(self) -> None:
         self.requests: list[Said] = []
         self.instructions: dict[str, Said] = {}
-        self.prompts: dict[str, Said] = {}  # The short ones, whatever they say.
+        self.prompts: dict[str, Said] = {}  # The short ones that may say how to work.
         self.reply: Said | None = None  # The last thing that the agent said.
         self.proposal: Said | None = None  # What it had said when the last request came.
         self.plan: Said | None = None  # One that the person approved.
@@ -36,6 +37,7 @@ class Dialogue:
         self._interrupted = False
         self._last_kind = ""
         self._was_working = False  # When it last spoke.
+        self._may_be_task = False  # The last prompt reads as a rule, and followed finished work.
 
     @classmethod
     def restored(cls, state: dict[str, Any]) -> "Dialogue":
@@ -75,12 +77,14 @@ class Dialogue:
             self._ask(said._replace(text=_cut(before + found)), mid_turn=False)
             self.approve(plan, event.ref)
         elif said.text:
-            self._prompted(event, said)
+            self._prompted(event, said, is_unanswered=previous == "call")
 
     def works(self) -> None:
         """The agent calls a tool, so its last reply did not end the turn."""
         self._mark("open")
         self._last_kind = "call"
+        if self._may_be_task:
+            self.requests[-1] = self.requests[-1]._replace(leans=False)
 
     def approve(self, plan: str, ref: str) -> None:
         """The person has approved a plan."""
@@ -92,9 +96,11 @@ class Dialogue:
         if objection:
             self._heed(Event("prompt", call.id, objection, ref=call.ref))
 
-    def _prompted(self, prompt: Event, said: Said) -> None:
+    def _prompted(self, prompt: Event, said: Said, is_unanswered: bool) -> None:
         from ropewalk.working import phrasing
 
+        if is_unanswered and phrasing.is_remark(said.text):  # Most formats do not mark these.
+            prompt = prompt._replace(queued=True)
         mid_turn = prompt.queued or self._interrupted
         asked_back = self.reply and self.reply.text.endswith("?")
         if not (mid_turn or asked_back) and phrasing.only_thanks(said.text):
@@ -102,14 +108,19 @@ class Dialogue:
             return
         self._heed(prompt)
         if len(said.text) <= _SHORT_PROMPT:
-            put_newest(self.prompts, said.text, said, _MOST_PROMPTS)
+            if phrasing.wishes(said.text):
+                put_newest(self.prompts, said.text, said, _MOST_PROMPTS)
             statuses = {text: one.status for text, one in self.instructions.items()}
-            said = said._replace(leans=phrasing.leans(said.text, statuses))
+            moves_on = not (mid_turn or asked_back) and phrasing.moves_on(said.text)
+            said = said._replace(leans=not moves_on and phrasing.leans(said.text, statuses))
         if said.leans and not mid_turn and phrasing.resumes(said.text):
             # It is the work that goes on, and not a question that came in between.
             while len(self.requests) > 1 and phrasing.is_question(self.requests[-1].text):
                 self.requests.pop()
+        answer = self.reply
         self._ask(said, mid_turn)
+        if said.leans and answer and not mid_turn:
+            self._may_be_task = phrasing.stands_apart(said.text, answer.text)
 
     def _ask(self, said: Said, mid_turn: bool) -> None:
         """A prompt that was queued comes again once it is sent, and is then taken afresh."""
@@ -131,6 +142,7 @@ class Dialogue:
                 del self.instructions[old.text]
         self.proposal = self.reply or self.proposal
         self.reply = self._slash_command = None
+        self._may_be_task = False
 
     def _mark(self, status: str) -> None:
         """Set the last request's status. A slash command is a request only if it starts work."""
@@ -141,10 +153,16 @@ class Dialogue:
             self.requests[-1] = self.requests[-1]._replace(status=status)
 
     def _heed(self, prompt: Event) -> None:
+        from ropewalk.working import phrasing
+
         standing = facts.instructions(prompt._replace(queued=False))
         steering = self._interrupted or prompt.queued
         self._interrupted = False
-        for text in facts.instructions(prompt, True) if steering else standing:
+        for old in list(self.instructions.values()):  # It may have been heard while it was queued.
+            if old.status == "passing" and old.text in prompt.text:
+                del self.instructions[old.text]
+        heard = facts.instructions(prompt, True) if steering else standing
+        for text in filterfalse(phrasing.says_nothing, heard):
             status = "standing" if text in standing else "passing"
             self.instructions.pop(text, None)
             self.instructions[text] = Said(text, prompt.ref, status)

@@ -11,7 +11,7 @@ from ropewalk.working.tracking import Tracker
 if TYPE_CHECKING:
     from ropewalk.store import Store
 
-_VERSION = 6  # Raise it with any change to what is tracked.
+_VERSION = 7  # Raise it with any change to what is tracked.
 _STEP_EVENTS = 1500
 _SKIMMED_EVENTS, _SKIMMED_PROMPTS = 1000, 200
 

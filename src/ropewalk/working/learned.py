@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from ropewalk import facts
 from ropewalk.events import Session
-from ropewalk.facts import Fact
+from ropewalk.facts.model import PERSON, Fact
 from ropewalk.working import presence
 from ropewalk.working.dialogue import Dialogue, Said
 from ropewalk.working.layout import Item, Section
@@ -32,7 +32,7 @@ def reconciled(store: "Store", session: Session, dialogue: Dialogue, seconds: fl
             dialogue.requests = [_struck(said, fact, _STRUCK) for said in dialogue.requests]
             dialogue.reply = dialogue.reply and _struck(dialogue.reply, fact, _STRUCK)
             dialogue.proposal = dialogue.proposal and _struck(dialogue.proposal, fact, _STRUCK)
-        if fact.speaker == "user":
+        if fact.speaker == PERSON:
             dialogue.prompts = {
                 key: _struck(said, fact, "") for key, said in dialogue.prompts.items()
             }
@@ -73,7 +73,7 @@ def decisions(own: Sequence[Fact], dialogue: Dialogue) -> Section:
         for fact in own
         if fact.status == "active" and fact.text not in shown and fact.ref not in quoted
     ]
-    current.sort(key=lambda fact: fact.speaker != "user")
+    current.sort(key=lambda fact: fact.speaker != PERSON)
     items = [_item(fact) for fact in current[:_MOST_FACTS]]
     return Section("facts", "Decided and learned, oldest first", items, 0.15, 0.2)
 
@@ -105,7 +105,7 @@ def colleagues(store: "Store", project: str) -> Section:
 
 
 def _is_rule(fact: Fact) -> bool:
-    return fact.kind == "constraint" and fact.speaker == "user"
+    return fact.kind == "constraint" and fact.speaker == PERSON
 
 
 def _is_general(fact: Fact) -> bool:

@@ -1,5 +1,6 @@
 """What the wording of a prompt says about its place in the conversation."""
 
+import re
 from collections.abc import Mapping
 
 from ropewalk import facts
@@ -9,7 +10,8 @@ from ropewalk.facts.cues import cues_of
 _FRAGMENT_WORDS, _SHORT_WORDS = 7, 20
 _LEAD_INS = prose.word_set(
     "ok okay oh ah yes yeah yep no nope sure sorry thanks great good cool fine please pls now "
-    "next then and so also just first actually double can could would you let's lets we go ahead"
+    "next then and so also just first actually double can could would you let's lets we go ahead "
+    "btw"
 )
 _MAKING = prose.word_set("add build create implement fix update refactor rewrite")
 _ONE_OFF = prose.word_set(
@@ -25,7 +27,7 @@ _WORK = _MAKING | _ONE_OFF | _OTHER_WORK
 _ASKING = prose.word_set("why what what's how how's where which who when is are does do did")
 # How the rest of an earlier request begins, and how a bare correction ends.
 _CONTINUING = prose.word_set(
-    "in on at for with without from to under into via as not only but except same it it's "
+    "in on at for with without from to under into via as not only but except it it's "
     "that that's this they still again the other rather"
 )
 _CORRECTING = prose.word_set("instead though again only")
@@ -36,6 +38,11 @@ _AGREEING = ("はい", "いいえ", "続けて", "お願いします", "好的",
 _MANNER = prose.word_set(
     "and but only all every each any when whenever before after without using messages"
 )
+_EMPTY = _POINTING | _CORRECTING | prose.word_set("do apply use try the other way like too well")
+_IDIOMS = prose.word_set("problem worries idea luck change need wait dice difference rush")
+_OPENING = prose.word_set("ok okay great good thanks perfect nice cool and")
+# A line that a tool printed, such as "Finished in 179.5ms".
+_REPORT = r"(?i)\W*(?:\w+[^\We]ed|ran|built|done|took|found)\b.*\d"
 _THANKING = prose.word_set("thanks thank you great good perfect nice cool ok okay looks lgtm")
 _FINISHED = prose.word_set("done finished complete completed added implemented fixed ready")
 
@@ -47,6 +54,30 @@ def leans(prompt: str, statuses: Mapping[str, str]) -> bool:
     """
     said = _sentences(prompt)
     return bool(said) and all(_only_steers(one, statuses.get(one, "")) for one in said)
+
+
+def moves_on(prompt: str) -> bool:
+    """Whether a prompt announces the next piece of work, as "now use Redis" does."""
+    said = [word for word in prose.words(prompt) if word not in _OPENING]
+    is_announced = said[:1] in (["now"], ["next"]) and said[1:2] != ["time"]
+    return is_announced and not says_nothing(prompt) and not _is_fragment(prompt)
+
+
+def stands_apart(prompt: str, reply: str) -> bool:
+    """Whether work on a prompt that `leans` is a new task, since the reply closed the old one."""
+    return not says_nothing(prompt) and not reopens(prompt, reply)
+
+
+def is_remark(prompt: str) -> bool:
+    """Whether a prompt is a sentence or two that order no work of their own."""
+    said = _sentences(prompt)
+    return len(said) <= 2 and not (moves_on(prompt) or any(map(_orders_work, said)))
+
+
+def says_nothing(sentence: str) -> bool:
+    """Whether it only urges or points, as "yes, apply that" and "let's do this instead" do."""
+    gist = _gist(sentence)
+    return rules.is_nudge(sentence) or (bool(gist) and _EMPTY.issuperset(gist))
 
 
 def needs_context(prompt: str) -> bool:
@@ -116,14 +147,18 @@ def _gist(sentence: str) -> list[str]:
 
 
 def _only_steers(sentence: str, status: str) -> bool:
-    if rules.is_nudge(sentence) or sentence.strip("。.!！ ") in _AGREEING:
+    if says_nothing(sentence) or sentence.strip("。.!！ ") in _AGREEING:
         return True
     if status == "standing":  # "Run the tests with -x" is a rule, and no order to run them.
         return not rules.task_verb(sentence)
     if status == "passing":
-        clauses = map(_gist, sentence.split(","))
-        return not any(gist and gist[0] in _WORK and gist[1:2] != ["it"] for gist in clauses)
+        return not _orders_work(sentence)
     return _is_fragment(sentence)
+
+
+def _orders_work(sentence: str) -> bool:
+    clauses = map(_gist, sentence.split(","))
+    return any(gist and gist[0] in _WORK and gist[1:2] != ["it"] for gist in clauses)
 
 
 def _is_fragment(sentence: str) -> bool:
@@ -142,8 +177,10 @@ def _is_fragment(sentence: str) -> bool:
 
 def _may_bind(sentence: str) -> bool:
     gist, cues = _gist(sentence), cues_of(sentence)
-    if len(gist) < 2 or rules.is_nudge(sentence) or "hedge" in cues:
+    if not gist or says_nothing(sentence) or "hedge" in cues or re.match(_REPORT, sentence):
         return False
+    if len(gist) == 1:  # "No emojis" is a rule, and "no, Redis" an answer.
+        return f"no {gist[0]}" in sentence.lower() and gist[0] not in _IDIOMS
     is_polite = prose.words(sentence)[:2] in (["can", "you"], ["could", "you"], ["would", "you"])
     if sentence.endswith(("?", "？")) and not is_polite:
         return False

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from ropewalk import log
 from ropewalk.errors import InputError
+from ropewalk.working import issues
 from ropewalk.working.layout import Item, Section
 from ropewalk.working.presence import Place
 
@@ -40,10 +41,10 @@ def pin_section(pins: Sequence["Pin"]) -> Section:
 def issue_section(store: "Store", place: Place) -> Section:
     """The issue that is being worked on in this worktree."""
     items = []
-    if work := store.notes.get("work", place.root):
-        name = f"#{work['issue']}" if isinstance(work["issue"], int) else work["issue"]
-        items = [Item(f"{name} {work['title']} (notes: {work['file']})", may_cut=True)]
-        items += [Item(f"next: {step}") for step in work["next_steps"]]
+    if work := issues.active(store, place.root):
+        name = f"#{work.issue}" if isinstance(work.issue, int) else work.issue
+        items = [Item(f"{name} {work.title} (notes: {work.file})", may_cut=True)]
+        items += [Item(f"next: {step}") for step in work.next_steps]
     return Section("issue", "Active issue", items, 0.15, 0.2)
 
 

@@ -19,7 +19,7 @@ _NOT_TO_REPEAT = (
     r"\b(?:p?kill(?:all)? |git (?:reset|clean|restore|rebase|stash|commit)\b|git push .*-f)"
 )
 _RECENT_CALLS = 50  # A failure that was left alone for longer is not the one being worked on.
-_MOST_FAILING, _MOST_CHORES = 3, 2
+_MOST_CHORES = 2
 _ERROR_CHARS = 200
 
 
@@ -120,7 +120,7 @@ def plan(state: Tracker, quoted: Collection[str]) -> list[Section]:
 
 
 def failing(state: Tracker) -> Section:
-    """The newest failures that still stand: of a check, or of anything in this turn."""
+    """The failures that still stand, newest first: of a check, or of anything in this turn."""
     items = []
     for command in reversed(state.failing):
         is_check = any(word in part for part in command.parts for word in _CHECKS)
@@ -133,7 +133,7 @@ def failing(state: Tracker) -> Section:
             if command.error:
                 text += f"\noutput: {command.error[:_ERROR_CHARS]}"
             items.append(Item(text, command.ref))
-    return Section("failing", "Failed when last run", items[:_MOST_FAILING], 0.12)
+    return Section("failing", "Failed when last run", items, 0.12, 0.2)
 
 
 def commands(state: Tracker) -> Section:

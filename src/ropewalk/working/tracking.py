@@ -29,7 +29,6 @@ class Tracker:
         self.calls = 0
         self.skimmed = False  # Whether it was fed only the end of a long session.
         self.last_change = 0  # The number of calls at the last change to a file.
-        self.context = 0  # The size of the last request, in tokens.
         self.time = 0.0
         self.busy: dict[str, list[float]] = {}  # When its commands and its sub-agents ran.
         self._tools = tools
@@ -37,6 +36,7 @@ class Tracker:
         self._turns: dict[str, list[int]] = {}
         self._pending: dict[str, Event] = {}
         self._seen: dict[str, int] = {}
+        self._before_queued: dict[str, dict[str, Any]] = {}  # The dialogue, by that prompt's id.
 
     @property
     def requests(self) -> list[Said]:
@@ -109,7 +109,7 @@ class Tracker:
             elif event.kind == "result":
                 self._result(event)
             elif event.kind not in ("thinking", "notice", "usage") and self._is_new(event):
-                self.dialogue.hear(event)
+                self._hear(event)
         for file in self.changed[:-_FILES_WITH_TEXT]:
             self.files[file.path] = file._replace(written="")
         return self
@@ -129,6 +129,15 @@ class Tracker:
         self.todos = [Todo(*row) for row in state["todos"]]
         return self
 
+    def _hear(self, event: Event) -> None:
+        """Headless Claude Code queues every prompt. One that is sent at once broke into nothing."""
+        before, self._before_queued = self._before_queued.get(event.id), {}
+        if event.queued:
+            self._before_queued[event.id] = vars(Dialogue.restored(vars(self.dialogue)))
+        elif before and event.kind == "prompt":
+            self.dialogue = Dialogue.restored(before)
+        self.dialogue.hear(event)
+
     def _is_new(self, event: Event) -> bool:
         version = crc32(f"{event.queued}{event.text}".encode("utf-8", "replace"))
         key = _key(event)
@@ -143,11 +152,11 @@ class Tracker:
             spent + new - old for spent, new, old in zip(self._spent, now, before, strict=True)
         ]
         put_newest(self._turns, turn, now, _MOST_PENDING)
-        self.context = Usage(*now).prompt or self.context
 
     def _call(self, call: Event) -> None:
         if _key(call) not in self._seen:
             self.dialogue.works()
+            self._before_queued = {}
             put_newest(self._pending, call.id, call._replace(usage=None), _MOST_PENDING)
 
     def _result(self, result: Event) -> None:
