@@ -29,6 +29,9 @@ def ranked(*issues, recent=()):
         ("## Blocked by\r\n\r\n- [ ] #2 the schema\r\n- [x] #9\r\n* #3\r\n\r\nSee #5", {2, 3}),
         (f"DEPENDS ON {URL}/2 and other/repo#3", {2}),
         ("Not blocked by #2, no longer depends on #3, ~~blocked by #4~~, unblocked by #5", set()),
+        ("Can't start until #2 is done. Do it after #3 lands; needs #4 first", {2, 3, 4}),
+        ("Prerequisite: #2. Wait for #3. Once #4 is merged, go", {2, 3, 4}),
+        ("Broken after #2. Pin the version until #3 is fixed. It needs #4's approach", set()),
         ("It depends on the weather, as in #2. Blocked by #1", set()),
     ],
 )

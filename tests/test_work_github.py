@@ -180,7 +180,8 @@ def test_done_changes_nothing_on_github_without_its_flags(project, hub, started)
     hub.set(fail={"read": "limited"})
     assert not project.work("done", "--close")["closed"]  # A pull request may be open.
     hub.set(fail={})
-    assert project.work("done", "--close")["closed"]
+    finished = project.work("done", "--close")
+    assert finished["closed"] and finished["advice"] == "No pull request was found. Closed #7."
 
 
 def test_every_page_of_issues_is_ranked(project, hub):

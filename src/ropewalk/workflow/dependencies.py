@@ -6,11 +6,15 @@ from functools import cache
 
 from ropewalk.workflow.github import Json, repository_of
 
+_IS_DONE = r"(?:lands|merges|ships|closes|is (?:done|in|merged|closed|fixed|finished|resolved))\b"
 _WAITS = (
     r"(?:blocked[ -](?:by|on)|depend(?:s|ent|ing)?[ -](?:up)?on|dependenc(?:y|ies)|requires"
-    r"|blockers?|waiting (?:on|for)|(?P<reversed>blocks|blocking))\b"
+    r"|blockers?|wait(?:s|ing)? (?:on|for)|needs(?= \S{2,99} first)|prerequisites?(?! for)|until"
+    rf"|(?:after|once)(?= \S{{2,99}} {_IS_DONE})|(?P<reversed>blocks|blocking|prerequisite for))\b"
 )
-_WAIT_WORDS = ("block", "depend", "requires", "waiting")
+_WAIT_WORDS = ("block", "depend", "requires", "wait", "needs", "prereq", "until", "after", "once")
+# Without such words, what lasts "until #12" is a stopgap, which does not wait.
+_HELD = r"(?:n['’]t|not|wait|hold|blocked|postpone|defer|park)[^.\n]{0,50}$"
 _DENIALS = ("not ", "n't ", "no longer ", "was ", "un", "non-", "~~", "[x] ")
 _NEXT_REFERENCE = (
     r"(?:[ \t:*_,&+(\[\]-]|and\b|issues?\b|pr\b){0,30}+"
@@ -50,7 +54,9 @@ def _phrases(text: str) -> Iterator[re.Match[str]]:
     for word in _WAIT_WORDS:
         at = text.find(word)
         while at >= 0:
-            if (phrase := _pattern(_WAITS).match(text, at)) and not text.endswith(_DENIALS, 0, at):
+            phrase = _pattern(_WAITS).match(text, at)
+            is_stopgap = word == "until" and not _pattern(_HELD).search(text, max(0, at - 60), at)
+            if phrase and not is_stopgap and not text.endswith(_DENIALS, 0, at):
                 yield phrase
             at = text.find(word, at + 1)
 

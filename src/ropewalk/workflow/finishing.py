@@ -58,15 +58,17 @@ def done(
     with space.changing():
         work = _named(space, name)
         _archive(space, work, remarks)
-        pull, advice, closable = _standing(space, github, work)
+        pull, is_open = _standing(space, github, work)
         if pull:
             work.set_field("Pull request", f"{pull.url} ({pull.state})")
             space.shelf.write(work)
         posted = posts.sync(space, github, work) if sync else []
+    closable = bool(is_open) and not (pull and pull.pending)
     closed = close and closable and _close(space, github, work)
-    if closed:
-        advice += f" Closed {work.label}."
-    elif closable:
+    advice = (
+        f"{pulls.standing(pull)} Closed {work.label}." if closed else _advice(work, pull, is_open)
+    )
+    if closable and not closed:
         advice += f" To close {work.label}: `ropewalk work done {work.name} --close`."
     return Done(
         issue=work.issue,
@@ -128,19 +130,27 @@ def _tally(work: WorkFile, progress: list[str]) -> str:
 
 def _standing(
     space: Workspace, github: GitHub, work: WorkFile
-) -> tuple[pulls.Pull | None, str, bool]:
-    """The pull request, advice, and whether closing the issue is left to the user."""
+) -> tuple[pulls.Pull | None, bool | None]:
+    """The pull request, and whether the issue is open; None if there is no telling."""
     if not work.number:
-        return None, "This is local work, with no issue to close.", False
+        return None, None
     try:
         issue = github.issue(work.number)
         pull = pulls.pull_for(github, issue, work)
     except (GitHubError, InputError) as error:
         space.warn(f"the pull request could not be looked up: {error}")
+        return None, None
+    return pull, issue["state"] == "OPEN"
+
+
+def _advice(work: WorkFile, pull: pulls.Pull | None, is_open: bool | None) -> str:
+    if not work.number:
+        return "This is local work, with no issue to close."
+    if is_open is None:
         retry = f"`ropewalk work done {work.name}`, with --sync or --close"
-        return None, f"{work.label} was left as it is on GitHub. Later, run {retry}.", False
-    is_open = issue["state"] == "OPEN"
-    return pull, pulls.advice(pull, work.label, is_open), is_open and not (pull and pull.pending)
+        return f"{work.label} was left as it is on GitHub. Later, run {retry}."
+    step = pulls.next_step(pull, work.label) if is_open else f"{work.label} is already closed."
+    return f"{pulls.standing(pull)} {step}".strip()
 
 
 def _close(space: Workspace, github: GitHub, work: WorkFile) -> bool:

@@ -40,22 +40,24 @@ def pull_for(github: GitHub, issue: Json, work: WorkFile) -> Pull | None:
     return Pull(best["number"], best["url"], state, best["url"] in closing or _closes(best, issue))
 
 
-def advice(pull: Pull | None, label: str, is_open: bool) -> str:
-    """What became of the pull request, and what that means for the issue with this label."""
+def standing(pull: Pull | None) -> str:
+    """What became of the pull request."""
     if pull is None:
-        found = "No pull request was found."
-        step = f'To have this reviewed, open one that says "Fixes {label}".'
-    elif pull.state == "merged":
-        found, step = f"Pull request #{pull.number} was merged.", ""
-    elif pull.state == "closed":
-        found = f"Pull request #{pull.number} was closed without merging."
-        step = "Reopen it or open another, unless the work is abandoned."
-    else:
-        found = f"Pull request #{pull.number} is {'a draft' if pull.state == 'draft' else 'open'}."
-        step = f"{label} is left open for the merge to close."
-        if not pull.closes:
-            step += f' For that, add "Fixes {label}" to its description.'
-    return f"{found} {step if is_open else f'{label} is already closed.'}".strip()
+        return "No pull request was found."
+    states = {"merged": "was merged", "closed": "was closed without merging", "draft": "is a draft"}
+    return f"Pull request #{pull.number} {states.get(pull.state, 'is open')}."
+
+
+def next_step(pull: Pull | None, label: str) -> str:
+    """What is left to do about it, for the open issue with this label."""
+    if pull is None:
+        return f'To have this reviewed, open one that says "Fixes {label}".'
+    if pull.state == "closed":
+        return "Reopen it or open another, unless the work is abandoned."
+    if pull.state == "merged":
+        return ""
+    hint = "" if pull.closes else f' For that, add "Fixes {label}" to its description.'
+    return f"{label} is left open for the merge to close.{hint}"
 
 
 def _closes(pull: Json, issue: Json) -> bool:
