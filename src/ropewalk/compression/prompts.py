@@ -5,7 +5,8 @@ from typing import NamedTuple
 from ropewalk.actions import user_text
 from ropewalk.compression.history import Place
 from ropewalk.compression.record import TYPED, Record
-from ropewalk.compression.trim import fair_share, squeezed
+from ropewalk.compression.telling import most_telling
+from ropewalk.compression.trim import LONG_WORD, fair_share, squeezed
 from ropewalk.compression.wishes import PINS_HEADING
 from ropewalk.events import unframed
 
@@ -47,7 +48,7 @@ def said(record: Record) -> Said:
 
 
 def fit_prompts(record: Record, typed: dict[Place, str], room: int, recent: int) -> Kept:
-    """Keep every prompt if they fit. Otherwise the longest shrink, and then the oldest go.
+    """Keep every prompt if they fit. Otherwise the longest shrink, and then the least telling go.
 
     Those from message `recent` on come first, and the first of all is the last of the rest to go.
     """
@@ -65,17 +66,21 @@ def fit_prompts(record: Record, typed: dict[Place, str], room: int, recent: int)
         place = older.pop()
         allowed[place] = sizes[place]
     room -= sum(allowed.values())
-    staying, least = [], 0
-    for place in older[:1] + older[:0:-1]:
-        if (least := least + min(sizes[place], _SHORTEST)) > room:
-            break
-        staying.append(place)
+    staying = older
+    if sum(min(sizes[place], _SHORTEST) for place in older) > room:
+        ranked = most_telling({place: typed[place] for place in older}, sizes, typed[newest])
+        ranked.sort(key=lambda place: (place != older[0], place[0] < recent))
+        staying, left = [], room
+        for place in ranked:
+            if (least := min(sizes[place], _SHORTEST)) <= left:
+                staying.append(place)
+                left -= least
     cap = fair_share([sizes[place] for place in staying], room)
     allowed |= {place: min(sizes[place], cap) for place in staying}
     texts = {
         place: _bare(record, place)
         if tokens == sizes[place]
-        else _shrunk(record, place, typed[place], tokens - 1)
+        else _shrunk(record, place, typed[place], tokens - 1, typed[newest] * (place != newest))
         for place, tokens in allowed.items()
     }
     return Kept(texts, sum(allowed.values()))
@@ -101,6 +106,7 @@ def _bare(record: Record, place: Place) -> str | None:
     return record.quotable(unframed(text).strip()) if PINS_HEADING in text else None
 
 
-def _shrunk(record: Record, place: Place, words: str, tokens: int) -> str:
-    """What the client wrapped the words in goes first."""
-    return squeezed(record.quotable(words), tokens, record.history.count, record.ref(place))
+def _shrunk(record: Record, place: Place, words: str, tokens: int, asked: str) -> str:
+    """What the client wrapped the words in goes first, and lines about `asked` go last."""
+    focus = frozenset(LONG_WORD.findall(asked))
+    return squeezed(record.quotable(words), tokens, record.history.count, record.ref(place), focus)
