@@ -137,6 +137,24 @@ def test_when_prompts_overflow_the_longest_shrinks_first():
     assert all(text in said for text in ("Keep the API stable.", "Now fix it.", "left out"))
 
 
+@pytest.mark.parametrize(
+    ("told", "asked"),
+    [
+        ("My booking code is ZX81QQ.", "What was my booking code?"),
+        ("My booking code is ZX81QQ.", "Go on."),
+        ("I am allergic to walnuts.", "Which dish suits someone allergic?"),
+    ],
+)
+def test_when_prompts_overflow_the_least_telling_go(told, asked):
+    talk = Talk("chat")
+    for n in range(200):
+        talk.prompt(f"Tell me about town{n}. {told * (n == 40)} {'please ' * 20}")
+        talk.reply("It has nice things. " * 30)
+    said = text_in(compress(talk.prompt(asked).request, 2000), "user")
+    assert all(text in said for text in ("town0.", told, "town199.", asked))
+    assert "town41." not in said
+
+
 def test_project_instructions_and_later_system_messages_stay():
     rules = "<system-reminder>Use tabs in this project.</system-reminder>"
     talk = Talk().prompt([{"type": "text", "text": rules}, {"type": "text", "text": "Go."}])
@@ -297,7 +315,7 @@ def test_the_command_keeps_a_requests_format(cli):
     check(sent, "responses")
     assert size(sent) <= 2000
     assert cli("compress", "-", "--budget", 9, "--json", stdin='{"input": []}') == {"input": []}
-    assert "is not a file" in cli("compress", "nothing.json", "--budget", 9, code=2).stderr
+    assert "no file named" in cli("compress", "nothing.json", "--budget", 9, code=2).stderr
 
 
 def test_the_command_takes_a_transcript_or_an_archived_session(cli, tmp_path):

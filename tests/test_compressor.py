@@ -1,16 +1,18 @@
 """A conversation, turn by turn."""
 
+import os
 import re
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
+from pathlib import Path
 
 import pytest
 from made_up_requests import FORMATS, PIXELS, Talk, check, items, size, source, text_in
 
 from ropewalk import facts, wire
 from ropewalk.archive import Archive
-from ropewalk.compression import BudgetError, Compressor
-from ropewalk.events import Usage
+from ropewalk.compression import BudgetError, Compressor, compress
+from ropewalk.events import Session, Usage
 
 
 def bare(request):
@@ -290,3 +292,34 @@ def test_ollamas_images_may_be_bytes():
     talk.items[-1]["images"] = [b"\x89PNG"]
     compressor = Compressor(12_000)
     assert items(compressor(talk.request))[-1] == talk.items[-1] and compressor.last_report
+
+
+def cut_once(request, **options):
+    return compress(request, 3000, **options)
+
+
+def cut_in_a_loop(request, **options):
+    return Compressor(6000, **options)(request)
+
+
+@pytest.mark.parametrize("cut", [cut_once, cut_in_a_loop])
+@pytest.mark.parametrize("session", [None, "s"])
+def test_an_excluded_folder_leaves_nothing_in_the_archive(cut, session, monkeypatch):
+    monkeypatch.setenv("ROPEWALK_ARCHIVE_EXCLUDE", os.getcwd())
+    archive, request = Archive(), Talk().prompt("Go.").work(40).request
+    sent = cut(request, archive=archive, session=session)
+    assert size(sent) < size(request) and "ropewalk show" not in text_in(sent)
+    assert not archive.store.sessions()
+    assert not archive.store.notes.all("compression") + archive.store.notes.all("compressor")
+
+
+@pytest.mark.parametrize("cut", [cut_once, cut_in_a_loop])
+@pytest.mark.parametrize("elsewhere", [False, True])
+def test_the_first_cut_has_the_pins_of_its_own_project(cut, elsewhere, repository):
+    archive, folders = Archive(), [Path.cwd(), repository("other")]
+    for folder in folders:
+        project = archive.store.projects.identify(str(folder)).project.id
+        facts.pin(archive.store, f"Deploy {folder.name}.", project=project)
+    session = Session("s", "library", cwd=str(folders[1])) if elsewhere else "s"
+    sent = cut(Talk().prompt("Go.").work(40).request, archive=archive, session=session)
+    assert re.findall(r"Deploy (\w+)", text_in(sent, "user")) == [folders[elsewhere].name]

@@ -4,6 +4,7 @@ import json
 import os
 import select
 import socket
+import sys
 
 import pytest
 from made_up import Transcript
@@ -133,10 +134,10 @@ def test_a_request_is_inspected_without_a_store(cli, tmp_path):
 
 def test_a_system_message_counts_as_system_and_no_budget_can_be_under_it():
     messages = [{"role": "system", "content": source("s")}, {"role": "user", "content": "Hi"}]
-    request, settings = json.dumps(messages).encode(), ropewalk.Archive().store.settings
-    assert list(inspect_bytes(request, "request", settings).by_kind) == ["system", "prompts"]
+    request, store = json.dumps(messages).encode(), ropewalk.Archive().store
+    assert list(inspect_bytes(store, request, "request").by_kind) == ["system", "prompts"]
     with pytest.raises(InputError, match="system prompt"):
-        inspect_bytes(request, "request", settings, Wanted(budget=100))
+        inspect_bytes(store, request, "request", Wanted(budget=100))
 
 
 def test_the_command_takes_the_newest_session_of_this_project(cli, tmp_path):
@@ -179,4 +180,28 @@ def test_a_prefix_of_the_session_is_not_taken_for_a_sub_agent(tmp_path):
 
 def test_what_is_no_conversation_is_refused_by_name():
     with pytest.raises(InputError, match=r"notes\.txt"):
-        inspect_bytes(b"just words", "notes.txt", ropewalk.Archive().store.settings)
+        inspect_bytes(ropewalk.Archive().store, b"just words", "notes.txt")
+
+
+@pytest.mark.parametrize("command", [["inspect"], ["compress", "--budget", 9]])
+def test_a_request_for_another_api_is_told_which_are_read(cli, command):
+    request = json.dumps({"contents": [{"role": "user", "parts": [{"text": "Hello."}]}]})
+    assert "Anthropic Messages, OpenAI" in cli(*command, "-", stdin=request, code=2).stderr
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it has no path for a pipe")
+def test_a_pipe_is_read_as_a_file(cli):
+    assert cli("inspect", "/dev/stdin", "--json", stdin='{"input": "Hello."}')["tokens"]
+
+
+def test_the_trigger_is_the_proxys_own(cli, monkeypatch):
+    request = json.dumps({"model": "unheard-of", "input": "Hello."})
+    assert cli("inspect", "-", "--json", stdin=request)["trigger"] == 89_600
+    monkeypatch.setenv("ROPEWALK_COMPRESS_TRIGGER", "0.7")  # The default, but now it is chosen.
+    assert cli("inspect", "-", "--window", 10**6, "--json", stdin=request)["trigger"] == 700_000
+
+
+def test_deferred_tools_take_no_room():
+    tools = [{"name": "big", "description": source("tool"), "defer_loading": True}]
+    request = json.dumps({"tools": tools, "messages": [{"role": "user", "content": "Hello."}]})
+    assert inspect_bytes(ropewalk.Archive().store, request.encode(), "request").tokens < 20

@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import re
 import shutil
 import stat
 import subprocess
@@ -15,7 +16,7 @@ import pytest
 from made_up import Transcript
 
 import ropewalk
-from ropewalk import Archive, InputError, RopewalkError, facts
+from ropewalk import Archive, InputError, RopewalkError, facts, readers
 from ropewalk.install import clients, entries, plugin
 from ropewalk.install.installer import Plan
 from ropewalk.install.jsonc import Document
@@ -472,6 +473,14 @@ def test_the_status_line_shows_the_window_and_the_last_compression(cli):
         return cli("statusline", stdin=json.dumps(status)).stdout.strip()
 
     shown = line(session_id="s", context_window=window)
-    assert shown == "███░░░░░░░ 34% of 200k · compressed 141k → 52k 5 min ago"
+    assert shown == "███░░░░░░░ 34% of 200k · compressed 141k → 52.4k 5 min ago"
     assert line(context_window=window | {"current_usage": None}) == "░░░░░░░░░░ 0% of 200k"
     assert "JSON" in cli("statusline", stdin="{", code=2).stderr
+
+
+def test_every_variable_that_a_reader_heeds_is_passed_to_the_server(cli, home):
+    source = "".join(path.read_text() for path in Path(readers.__file__).parent.glob("*.py"))
+    heeded = set(re.findall(r'(?:home|environ\.get)\("(\w+)"', source))
+    assert heeded == set(readers.VARIABLES)
+    cli("install", "codex")
+    assert all(name in (home / ".codex/config.toml").read_text() for name in heeded)

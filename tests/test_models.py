@@ -13,6 +13,7 @@ from proxy_rig import Reply, Server, proxied, send
 from ropewalk import Archive, Compressor, InputError, compress, config, llm, log
 from ropewalk.events import FRAME_CLOSE, FRAME_OPEN, unframed
 from ropewalk.facts import correct, proposing
+from ropewalk.llm.endpoint import is_local
 from ropewalk.search import embedding
 from ropewalk.stats.spending import stats
 
@@ -356,3 +357,8 @@ def test_without_the_extra_the_message_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "huggingface_hub", None)
     with pytest.raises(InputError, match=r"ropewalk\[semantic\]"):
         embedding.catch_up(Archive().store)
+
+
+@pytest.mark.parametrize("host", ["localhost", "127.0.0.2", "[::1]"])
+def test_every_loopback_address_is_local(host):
+    assert is_local(f"http://{host}:8080/v1") and not is_local("http://localhost.example/v1")

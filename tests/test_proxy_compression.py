@@ -395,3 +395,14 @@ def test_only_the_upstream_can_find_a_prompt_too_long_for_an_unknown_model(upstr
     with proxied(upstream.url) as url:
         agent.send(url)
     assert upstream.posts[-1].request == agent.request()
+
+
+def test_a_project_that_is_excluded_while_it_runs_is_not_archived(upstream, small_window):
+    store = Archive().store
+    with proxied(upstream.url, folder=str(Path.cwd())) as url:
+        (begun := Agent(name="begun")).work(url, 2)
+        Path(store.home, "config.toml").write_text(f"[archive]\nexclude = ['{Path.cwd()}']")
+        begun.work(url, 30)
+        assert rewrites(histories(upstream))
+        Agent(name="later").work(url, 30)
+    assert not store.sessions() and not store.notes.all("compressor") and not faults()

@@ -235,3 +235,8 @@ def test_a_request_and_its_transcript_give_the_same_refs(shared, client):
     assert {event.kind for event in sent} == {"prompt", "thinking", "reply", "call"}
     for event in sent:
         assert actions.of(event) == actions.of(recorded[ref_of("s", event)])
+
+
+def test_a_long_title_ends_between_words(tmp_path):
+    ((session, _),) = readers.read(Transcript(tmp_path).prompt("Tidy the warehouse. " * 9).path)
+    assert session.title.endswith(" warehouse.…") and len(session.title) <= 120

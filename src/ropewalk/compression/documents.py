@@ -1,17 +1,15 @@
 """Compresses what is in a file or in the archive: a request, or any client's transcript."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any
 
-from ropewalk import codec, readers, wire
+from ropewalk import readers, wire
 from ropewalk.compression.history import History
 from ropewalk.compression.keeper import HasStore, Keeper
 from ropewalk.compression.once import compress
 from ropewalk.compression.planner import Planner
 from ropewalk.compression.record import Record
 from ropewalk.compression.wishes import wishes_of
-from ropewalk.errors import InputError
 from ropewalk.llm.summary import summariser
 from ropewalk.tokens import estimate
 from ropewalk.wire.transcript import request_of, with_valid_ids
@@ -22,17 +20,9 @@ def compress_bytes(data: bytes, name: str, budget: int, **options: Any) -> Any:
 
     The options are those of `compress`.
     """
-    document = None
-    with suppress(ValueError):
-        document = codec.loads(data)
-    if wire.is_request(document):
-        return compress(document, budget, **options)
-    sessions = [events for _, events in readers.read_bytes(data, name) if events]
-    if not sessions:
-        raise InputError(f"{name} holds no conversation")
-    # A sub-agent's own file has no other agent.
-    agent = min(event.agent for event in sessions[-1])
-    events = [event._replace(agent="") for event in sessions[-1] if event.agent == agent]
+    if (request := readers.request_in(data)) is not None:
+        return compress(request, budget, **options)
+    _, events = readers.last_conversation(data, name)
     return with_valid_ids(compress(request_of(events), budget, **options))
 
 

@@ -1,5 +1,6 @@
 """What a compressor keeps in an archive: the events that it drops, its state and its reports."""
 
+import os
 import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Protocol
@@ -16,7 +17,7 @@ from ropewalk.redact import redact
 if TYPE_CHECKING:
     from ropewalk.store import Store
 
-_STATE, _REPORTS = "compressor", "compression"
+_STATE = "compressor"
 
 
 class HasStore(Protocol):
@@ -42,7 +43,7 @@ class Keeper:
         from ropewalk import ingest  # Callers with no archive never load the store.
 
         ingest.record(self.store, self.session, record.events())
-        return bool(self.store.archived(self.session.id))
+        return bool(self.store.archived(self.session.id)) and not self._is_excluded()
 
     def load(self) -> Any:
         return self.store.notes.get(_STATE, self._key)
@@ -51,25 +52,40 @@ class Keeper:
         self._write(self.store.notes.put, _STATE, self._key, state, self.session.id)
 
     def note(self, report: Report) -> None:
+        from ropewalk.store.notes import COMPRESSIONS
+
         now = time.time()
         self._last_report = f"{self._key}/{now}/{report.before}"
         value = {"time": now, "agent": self._agent} | report._asdict()
-        self._write(self.store.notes.put, _REPORTS, self._last_report, value, self.session.id)
+        self._write(self.store.notes.put, COMPRESSIONS, self._last_report, value, self.session.id)
 
     def retract(self) -> None:
         """The last compression was refused, so it saved nothing."""
-        self._write(self.store.notes.delete, _REPORTS, self._last_report)
+        from ropewalk.store.notes import COMPRESSIONS
+
+        self._write(self.store.notes.delete, COMPRESSIONS, self._last_report)
 
     def with_pins(self, wishes: Wishes) -> Wishes:
         """Add the stored pins. Of pinned tool output, only a pointer gets the person's role."""
         words, output = [redact(pin) for pin in wishes.pins], []
-        for pin in facts.pins(self.store, self.session.id):
+        for pin in facts.pins(self.store, self.session.id, self._project()):
             if pin.ref and not self._is_prompt(pin.ref):
                 words.append(f"An earlier step, which `ropewalk show {pin.ref}` prints.")
                 output.append(f"[{pin.ref}]\n{pin.text}")
             else:
                 words.append(pin.text)
         return wishes._replace(pins=list(dict.fromkeys(words)), quoted_pins=output)
+
+    def _project(self) -> str:
+        """Its id. Before the first cut, the archive may not know the session."""
+        if archived := self.store.archived(self.session.id):
+            return archived.project_id
+        return self.store.projects.identify(self.session.cwd).project.id if self.session.cwd else ""
+
+    def _is_excluded(self) -> bool:
+        from ropewalk import ingest
+
+        return ingest.is_excluded(self.store, self.session.cwd)
 
     def _is_prompt(self, ref: str) -> bool:
         if ref not in self._prompts:
@@ -82,7 +98,8 @@ class Keeper:
     def _write(self, write: Callable[..., None], *arguments: Any) -> None:
         """A request still has to go out when the store is locked or full."""
         try:
-            write(*arguments)
+            if not self._is_excluded():  # Plans and reports quote the conversation.
+                write(*arguments)
         except RopewalkError as error:
             log.fault(self.store.home, "compression", error)
 
@@ -97,5 +114,5 @@ def keeper_of(
     """A conversation with no session is named after how it opens."""
     if not isinstance(session, Session):
         name = session or f"wire-{history.fingerprint(history.first('user') + 1)[:12]}"
-        session = Session(name, history.dialect.name)
+        session = Session(name, history.dialect.name, cwd=os.getcwd())
     return Keeper(archive.store, session, agent, thread)

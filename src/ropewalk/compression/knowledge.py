@@ -10,6 +10,7 @@ from ropewalk.events import WRITES, Event
 from ropewalk.facts.model import IMPORTANCES, KINDS, PERSON, Fact
 from ropewalk.facts.outright import CHOICE_MARKS, choice_in
 
+PINNED, LEARNED = "Pinned", "Learned so far"
 _FACTS_SHARE, _STATE_SHARE, _SUMMARY_SHARE = 0.06, 0.03, 0.15
 _LEAST_FACTS, _OPENING = 80, 60  # Tokens: a decision or two, and what a digest starts with.
 _LEAST_STATE, _MOST_STATE = 100, 600
@@ -25,11 +26,11 @@ def blocks(
 ) -> list[str]:
     """Headed blocks of text that take a part of `room`. `shown` is in the request anyway."""
     count = record.history.count
-    found = {"Pinned": "\n".join(wishes.quoted_pins)}
-    room -= count(found["Pinned"])
+    found = {PINNED: "\n".join(wishes.quoted_pins)}
+    room -= count(found[PINNED])
     if wishes.facts:
         share = max(int(room * _FACTS_SHARE), min(_LEAST_FACTS, (room - _OPENING) // 2))
-        found["Learned so far"] = "\n".join(_facts(record, gone, share, shown))
+        found[LEARNED] = "\n".join(_facts(record, gone, share, shown))
     found[STATE] = _state(
         record, min(max(int(room * _STATE_SHARE), _LEAST_STATE), _MOST_STATE, room // 4)
     )

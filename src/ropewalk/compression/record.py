@@ -22,6 +22,12 @@ class Entry(NamedTuple):
     actions: list[Action]
 
 
+def redact_event(event: Event) -> Event:
+    """The event as the archive will hold it."""
+    output = event.output and redact(event.output)
+    return event._replace(text=redact(event.text), input=redact_value(event.input), output=output)
+
+
 class Record:
     """With a session, the text is redacted and events have refs, as they will in the archive."""
 
@@ -61,13 +67,9 @@ class Record:
         for entry in self.entries:
             self._by_message.setdefault(entry.at, []).append(entry)
 
-    def events(self, stop: int | None = None) -> list[Event]:
-        """The original events before a message. An earlier digest is not one."""
-        return [
-            entry.event
-            for entry in self.entries
-            if entry.event.tool != DIGEST_TOOL and (stop is None or entry.at < stop)
-        ]
+    def events(self) -> list[Event]:
+        """The original events. An earlier digest is not one."""
+        return [entry.event for entry in self.entries if entry.event.tool != DIGEST_TOOL]
 
     def quotable(self, text: str) -> str:
         """Text as a plan may hold it."""
@@ -98,9 +100,5 @@ class Record:
             return event._replace(tool=DIGEST_TOOL)
         if not self.session or event.tool == DIGEST_TOOL:
             return event
-        event = event._replace(
-            text=redact(event.text),
-            input=redact_value(event.input),
-            output=event.output and redact(event.output),
-        )
+        event = redact_event(event)
         return event._replace(ref=ref_of(self.session, event))

@@ -15,11 +15,6 @@ from ropewalk.install import jsonc
 _MAX_BYTES = 100_000_000
 
 
-def folder(variable: str, default: str) -> Path:
-    """A client's folder, which a variable can move."""
-    return Path(os.path.abspath(os.path.expanduser(os.environ.get(variable) or default)))
-
-
 def read(path: Path) -> str | None:
     """A file's text with its BOM and line endings, or None if there is no such file."""
     if not path.exists():

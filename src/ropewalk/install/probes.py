@@ -14,16 +14,12 @@ from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any
 
-from ropewalk import facts, log
+from ropewalk import facts, log, readers
 from ropewalk.errors import RopewalkError
 from ropewalk.store import Store
 
 _SECONDS = 30
 _PIN = "This pin shows that the hook reached the store."
-_FOLDERS = (
-    *("ROPEWALK_HOME", "CLAUDE_CONFIG_DIR", "CODEX_HOME", "GEMINI_CLI_HOME"),
-    *("XDG_DATA_HOME", "OPENCODE_DB"),
-)
 _HELLO = {
     "protocolVersion": "2025-06-18",
     "capabilities": {},
@@ -92,7 +88,7 @@ def _scratch() -> Iterator[tuple[str, dict[str, str]]]:
     """A folder to run in, and an environment in which no client has any history."""
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         env = {name: text for name, text in os.environ.items() if not name.startswith("ROPEWALK_")}
-        env |= {name: os.path.join(folder, name) for name in _FOLDERS}
+        env |= {name: os.path.join(folder, name) for name in ("ROPEWALK_HOME", *readers.VARIABLES)}
         try:
             yield folder, env
         except (OSError, subprocess.TimeoutExpired) as error:

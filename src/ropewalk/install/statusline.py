@@ -5,7 +5,9 @@ from contextlib import suppress
 from typing import Any
 
 from ropewalk.errors import RopewalkError
+from ropewalk.stats.amounts import short
 from ropewalk.store import Store
+from ropewalk.store.notes import COMPRESSIONS
 
 _CELLS = 10
 
@@ -16,9 +18,9 @@ def line(store: Store, status: Any) -> str:
     with suppress(LookupError, TypeError, ValueError, ArithmeticError):
         parts.append(_fullness(status["context_window"]))
     with suppress(LookupError, TypeError, RopewalkError, OSError):
-        notes = store.notes.all("compression", session=str(status["session_id"]))
+        notes = store.notes.all(COMPRESSIONS, session=str(status["session_id"]))
         last = [note.value for note in notes if not note.value["agent"]][-1]
-        sizes = f"{_short(last['before'])} → {_short(last['after'])}"
+        sizes = f"{short(last['before'])} → {short(last['after'])}"
         parts.append(f"compressed {sizes} {_ago(time.time() - last['time'])}")
     return " · ".join(parts)
 
@@ -27,13 +29,7 @@ def _fullness(window: dict[str, Any]) -> str:
     size, usage = window["context_window_size"], window["current_usage"] or {}
     used = sum(usage[name] or 0 for name in usage if name.endswith("input_tokens"))
     bar = ("█" * round(min(used / size, 1) * _CELLS)).ljust(_CELLS, "░")
-    return f"{bar} {used / size:.0%} of {_short(size)}"
-
-
-def _short(tokens: int) -> str:
-    if tokens >= 999_500:
-        return f"{tokens / 1e6:.2g}M"
-    return f"{tokens / 1000:.0f}k" if tokens >= 1000 else str(tokens)
+    return f"{bar} {used / size:.0%} of {short(size)}"
 
 
 def _ago(seconds: float) -> str:

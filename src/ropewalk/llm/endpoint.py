@@ -1,5 +1,6 @@
 """One question to an OpenAI-compatible or Anthropic endpoint, within a deadline."""
 
+import ipaddress
 import os
 import re
 import threading
@@ -27,10 +28,17 @@ class _NoRedirects(HTTPRedirectHandler):
         return None
 
 
+def is_loopback(host: str | None) -> bool:
+    """Whether a host's name means this machine, whatever DNS says."""
+    with suppress(ValueError):
+        return ipaddress.ip_address(host or "").is_loopback
+    return host == "localhost"
+
+
 def is_local(url: str) -> bool:
     """Whether a URL names this machine."""
     with suppress(ValueError):
-        return urlsplit(url).hostname in ("localhost", "127.0.0.1", "::1")
+        return is_loopback(urlsplit(url).hostname)
     return False
 
 

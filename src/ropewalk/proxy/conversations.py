@@ -12,16 +12,15 @@ from typing import NamedTuple
 from ropewalk import codec, config, ingest, log
 from ropewalk.archive import Archive
 from ropewalk.compression import Compressor
+from ropewalk.errors import InputError
 from ropewalk.events import Session
 from ropewalk.llm.summary import summariser
 from ropewalk.proxy.turns import Call, Conversation, Turn
-from ropewalk.stats import prices
-from ropewalk.stats.outlook import limits
+from ropewalk.stats import outlook, prices
 from ropewalk.stats.savings import Ledger
 from ropewalk.store import StoreError
 from ropewalk.wire import Dialect, traffic
 
-ASSUMED_WINDOW = 128_000  # If it is smaller, the upstream's first complaint corrects that.
 _LARGEST_WINDOW = 2_000_000
 _MAX_CONVERSATIONS = 64
 _MAX_HELD_BYTES = 128 << 20
@@ -32,7 +31,6 @@ class Place(NamedTuple):
     """What holds for the conversations in one folder."""
 
     settings: config.Settings
-    own_trigger: bool  # The user chose it, so prices do not.
     project: str
     why_off: str  # Why nothing is compressed or recorded here; empty if it is.
 
@@ -52,8 +50,7 @@ class Conversations:
 
     def place(self, folder: str) -> Place:
         """The settings, project and privacy of a folder."""
-        values = config.explain(self._store.home, folder)
-        settings = config.Settings(**{name: found.value for name, found in values.items()})
+        settings = config.load(self._store.home, folder)
         project = self._store.projects.identify(folder).project
         reasons = {
             "ROPEWALK_DISABLE is set": settings.disable,
@@ -61,7 +58,7 @@ class Conversations:
             "this project is in archive.exclude": ingest.is_excluded(self._store, folder, project),
         }
         why_off = next((reason for reason, holds in reasons.items() if holds), "")
-        return Place(settings, values["compress_trigger"].origin != "default", project.id, why_off)
+        return Place(settings, project.id, why_off)
 
     def read(self, dialect: Dialect, headers: Mapping[str, str], body: bytes) -> Call | None:
         """Parse a request. None if it is for the upstream to judge, or all is switched off."""
@@ -84,6 +81,9 @@ class Conversations:
     def begin(self, call: Call, url: str, served: int, configured: int) -> Turn | None:
         """Compress a request for `url`, given the windows that the server and the client name."""
         try:
+            # `archive.exclude` may have grown. A file that is half edited must not cost a prefix.
+            with suppress(InputError):
+                self._store.use_settings(self._folder)
             key = (call.caller, call.thread, url, call.model, served)
             with self._lock:
                 conversation = self._held.get(key)
@@ -149,17 +149,21 @@ class Conversations:
             listed, url, settings.proxy_prices, traffic.uses_hour_cache(call.body)
         )
         known = settings.proxy_window or served or configured or model.window
-        window = known or ASSUMED_WINDOW
-        by_prices = not place.own_trigger and bool(model.tiers or not served)
-        _, trigger, target = limits(settings, model, window, call.opening.fixed_tokens(), by_prices)
+        window, trigger, target = outlook.thresholds(
+            settings,
+            model,
+            known,
+            call.opening.fixed_tokens(),
+            chosen=outlook.trigger_is_chosen(self._store.home, folder),
+            local=bool(served),
+        )
         log.debug(
             f"proxy: {call.model} has a window of {window:,} tokens;"
             f" cutting at {trigger:,} to at most {target:,}"
         )
+        # A guess may say when to cut, but not that a prompt is too long.
         if not known and settings.compress_policy == "cache":
-            window = (
-                _LARGEST_WINDOW  # A guess may say when to cut, but not that a prompt is too long.
-            )
+            window = _LARGEST_WINDOW
         session = Session(call.caller.session, call.caller.client, cwd=folder)
         stored = bool(session.id) and not self._shadow
         if self._shadow:  # It only measures, so it must not pay for summaries.

@@ -16,6 +16,7 @@ from importlib import import_module
 from ropewalk import codec
 from ropewalk.archive import Archive
 from ropewalk.errors import InputError, RopewalkError
+from ropewalk.events import client_named
 from ropewalk.proxy import clients
 from ropewalk.proxy.clients import Launch, UnroutableError
 from ropewalk.proxy.foreground import run_in_foreground
@@ -59,12 +60,12 @@ def serve(upstream: Upstream, port: int, shadow: bool, say: Say) -> None:
 
 def run(client: str, arguments: list[str], shadow: bool, say: Say) -> int:
     """Run a client behind the proxy, or without it where that cannot be. Returns its exit code."""
-    name = os.path.splitext(os.path.basename(client))[0].lower()
-    if name == "claude-code":
-        client = name = "claude"
-    if name not in clients.NAMES:
-        known = ", ".join(clients.NAMES)
+    name = clients.PROGRAMS.get(client_named(os.path.splitext(os.path.basename(client))[0]))
+    if not name:
+        known = ", ".join(clients.PROGRAMS.values())
         raise InputError(f"{client!r} is not one of {known}; for others, see `ropewalk proxy -h`")
+    if client.lower() in clients.PROGRAMS:
+        client = name
     if not (program := shutil.which(client)):
         raise InputError(f"{client} is not installed, or not on PATH")
     depth = os.environ.get(_DEPTH, "")

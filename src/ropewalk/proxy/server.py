@@ -18,15 +18,10 @@ from yarl import URL
 from ropewalk import wire
 from ropewalk.archive import Archive
 from ropewalk.errors import InputError, RopewalkError
+from ropewalk.llm.endpoint import is_loopback
 from ropewalk.proxy.conversations import Conversations
 from ropewalk.proxy.turns import Call, Turn
-from ropewalk.proxy.upstream import (
-    MAX_HEADER_BYTES,
-    Upstream,
-    is_loopback,
-    open_session,
-    outbound_proxy,
-)
+from ropewalk.proxy.upstream import MAX_HEADER_BYTES, Upstream, open_session, outbound_proxy
 from ropewalk.proxy.windows import Windows
 from ropewalk.stats import prices
 from ropewalk.wire import traffic

@@ -1,6 +1,5 @@
 """Where requests go, and the way there."""
 
-import ipaddress
 import os
 import ssl
 from collections.abc import Mapping
@@ -13,6 +12,7 @@ import aiohttp
 from yarl import URL
 
 from ropewalk.errors import InputError
+from ropewalk.llm.endpoint import is_loopback
 
 MAX_HEADER_BYTES = 1 << 16
 # A client that trusts a company's own authority must still get through.
@@ -55,13 +55,6 @@ class Upstream(NamedTuple):
             query_string=query,
             encoded=True,
         )
-
-
-def is_loopback(host: str | None) -> bool:
-    """Whether a host's name means this machine, whatever DNS says."""
-    with suppress(ValueError):
-        return ipaddress.ip_address(host or "").is_loopback
-    return host == "localhost"
 
 
 def open_session() -> aiohttp.ClientSession:

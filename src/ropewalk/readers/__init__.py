@@ -9,31 +9,54 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cache
 from importlib import import_module
+from itertools import islice
 from typing import IO, Any
 
 from ropewalk import codec
 from ropewalk.errors import InputError
 from ropewalk.events import Event, Session, joined
 from ropewalk.readers._base import Reader, as_record
-from ropewalk.readers._files import BLANK, PIECE, Cursor, Piece, document, opened, sample, unpacked
+from ropewalk.readers._files import (
+    BLANK,
+    PIECE,
+    Cursor,
+    Piece,
+    document,
+    home,
+    opened,
+    sample,
+    unpacked,
+)
 
 __all__ = [
+    "VARIABLES",
     "Parser",
     "Piece",
+    "files_of",
     "folder_hint",
     "formats",
     "history",
+    "home",
     "is_json",
+    "last_conversation",
     "pieces",
     "read",
     "read_bytes",
     "recognise",
+    "request_in",
     "restore_path",
     "resumable",
+    "session_in",
     "stamp",
     "stands_alone",
 ]
 
+# All that can move a client's history.
+VARIABLES = (
+    *("CLAUDE_CONFIG_DIR", "CODEX_HOME", "GEMINI_CLI_HOME"),
+    *("XDG_DATA_HOME", "OPENCODE_DB", "AIDER_CHAT_HISTORY_FILE"),
+)
+_APIS = "Anthropic Messages, OpenAI Chat Completions, OpenAI Responses or Ollama's chat"
 _Path = str | os.PathLike[str]
 
 
@@ -85,6 +108,28 @@ def history() -> Iterator[str]:
     """Every transcript and database in the clients' own folders."""
     for format in formats():
         yield from _reader(format).history()
+
+
+def files_of(client: str, transcript: str, session: str) -> list[str]:
+    """A live session's files so far: its transcript, its sub-agents' and its oversized outputs."""
+    if client == "opencode":
+        return list(_reader("opencode-database").history())
+    found = [transcript]
+    if os.path.isabs(transcript) and session.strip("./\\"):
+        folder = os.path.join(os.path.dirname(transcript), os.path.basename(session))
+        found += _reader(client).beside(folder)
+    return list(filter(os.path.isfile, found))
+
+
+def session_in(path: str) -> str:
+    """The id that a transcript's start gives its session; empty if it gives none yet."""
+    with suppress(InputError):
+        format = recognise(path)
+        parser = Parser(format, path)
+        for piece in islice(pieces(format, path), 1):
+            parser.feed(piece.data)
+        return parser.session.id
+    return ""
 
 
 def stamp(path: _Path) -> str:
@@ -141,6 +186,29 @@ def read_bytes(data: bytes, name: str = "standard input") -> list[tuple[Session,
     with unpacked(io.BytesIO(data), name) as file:
         format = _recognise(file, name)
         return _sessions(format, name, _reader(format).pieces(file, name, {}), "")
+
+
+def request_in(data: bytes) -> Any:
+    """The API request or the list of messages that the bytes are; None if they are neither."""
+    from ropewalk import wire
+
+    with suppress(ValueError):
+        if wire.is_request(value := codec.loads(data)):
+            return value
+    return None
+
+
+def last_conversation(data: bytes, name: str) -> tuple[Session, list[Event]]:
+    """For bytes that are no request: their last session, and its main agent's events."""
+    try:
+        sessions = [found for found in read_bytes(data, name) if found[1]]
+    except InputError as error:
+        raise InputError(f"{error}; nor is it a request for {_APIS}") from None
+    if not sessions:
+        raise InputError(f"{name} holds no conversation")
+    session, events = sessions[-1]
+    agent = min(event.agent for event in events)  # A sub-agent's own file has no other agent.
+    return session, [event._replace(agent="") for event in events if event.agent == agent]
 
 
 def resumable(format: str, data: bytes) -> bytes:

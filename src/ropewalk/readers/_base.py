@@ -7,6 +7,7 @@ from typing import IO, TYPE_CHECKING, Any, ClassVar
 from zlib import crc32
 
 from ropewalk import codec
+from ropewalk.display import shortened
 from ropewalk.errors import InputError
 from ropewalk.events import Event, Session
 from ropewalk.readers._files import BLANK, Cursor, Piece, json_lines, whole
@@ -48,6 +49,11 @@ class Reader:
     @staticmethod
     def history() -> Iterable[str]:
         """The client's files on this machine. This runs before every search."""
+        return ()
+
+    @staticmethod
+    def beside(folder: str) -> Iterable[str]:
+        """The files in the folder that lies by a transcript and is named after its session."""
         return ()
 
     @staticmethod
@@ -124,7 +130,7 @@ class Reader:
             lines = (line.strip() for line in words[:2000].split("\n"))
             # An opening tag, or the line above an approved plan, says nothing about the session.
             telling = (line for line in lines if line and not _is_heading(line))
-            self.title, self.title_rank = next(telling, words)[:_TITLE_LENGTH], rank
+            self.title, self.title_rank = shortened(next(telling, words), _TITLE_LENGTH), rank
 
     def unique(self, event: Event, owner: str) -> Event:
         """Tell apart calls that reuse an id. A result belongs to the latest of them."""
@@ -154,7 +160,7 @@ class Reader:
 
     def session(self) -> Session:
         return Session(
-            self.id.encode("utf-8", "replace").decode(),
+            codec.storable(self.id),
             self.client,
             self.title,
             "",

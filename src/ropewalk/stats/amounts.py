@@ -12,8 +12,8 @@ def dollars(amount: float) -> str:
 
 
 def short(number: int) -> str:
-    """2.5k, 14.9M."""
+    """2.5k, 200k, 14.9M."""
     for unit, size in (("B", 1e9), ("M", 1e6), ("k", 1e3)):
         if number >= size * 0.99995:
-            return f"{number / size:.1f}{unit}"
+            return f"{number / size:.1f}".removesuffix(".0") + unit
     return str(number)

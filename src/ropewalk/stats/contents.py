@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from heapq import nlargest
 from typing import NamedTuple
 
+from ropewalk import actions
 from ropewalk.events import Action, Event
 from ropewalk.stats.cuts import Cut
-from ropewalk.stats.labels import done_by, kind_of, label_of, short_path
+from ropewalk.stats.labels import kind_of, label_of, short_path
 from ropewalk.stats.replies import replies
 from ropewalk.tokens import estimate
 
@@ -128,7 +129,7 @@ def _held(events: Sequence[Event], cuts: Sequence[Cut]) -> dict[int, Held]:
     held = {}
     for at, event in found.items():
         if event.text or event.kind == "call":
-            done = done_by(event)
+            done = actions.of(event)
             kind = "system" if 0 <= at < opening else kind_of(event, done)
             held[at] = Held(event, kind, done, estimate(event.content))
     return held

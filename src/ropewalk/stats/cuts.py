@@ -6,9 +6,9 @@ from typing import Literal, NamedTuple
 from ropewalk.events import Event
 from ropewalk.stats.replies import replies
 from ropewalk.store import Note, Store
+from ropewalk.store.notes import COMPRESSIONS
 from ropewalk.tokens import estimate
 
-TOPIC = "compression"
 _CLOCK_SLACK = 5.0
 
 
@@ -31,7 +31,7 @@ def cuts(store: Store | None, session: str, events: Sequence[Event], agent: str 
     """Every cut in one agent's events, in order. Without a store, only the client's."""
     found = _compactions(events)
     summaries = [cut.at for cut in found]
-    for note in store.notes.all(TOPIC, session=session) if store else ():
+    for note in store.notes.all(COMPRESSIONS, session=session) if store else ():
         value = note.value
         if value["agent"] != agent:
             continue

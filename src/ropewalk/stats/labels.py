@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import islice
 
-from ropewalk import actions
 from ropewalk.display import one_line
 from ropewalk.events import WRITES, Action, Event, Session, strings, unframed
 
@@ -24,11 +23,6 @@ _OF_VERB = {
     "shell": "commands",
     "search": "searches",
 }
-
-
-def done_by(event: Event) -> list[Action]:
-    """What a call did. Other events do nothing."""
-    return actions.of(event) if event.kind == "call" else []
 
 
 def kind_of(event: Event, done: Sequence[Action]) -> str:

@@ -1,39 +1,44 @@
 """How far a window is from its next compression, and what compressing it now would leave."""
 
-from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from ropewalk import config
 from ropewalk.config import Settings
 from ropewalk.events import Event
 from ropewalk.stats.contents import Contents, Held
 from ropewalk.stats.prices import Model
-from ropewalk.tokens import estimate
 
-_TIERS = ("pinned", "facts", "digest", "recent")
+_ASSUMED_WINDOW = 128_000  # If it is smaller, the upstream's first complaint corrects that.
 _TRIAL_BUDGETS = 3  # From this much text a digest fills its tier, as it would from any more.
 
 
-class Limits(NamedTuple):
-    """In tokens. The window is 0 when it is not known."""
+class Thresholds(NamedTuple):
+    """In tokens. The window is an assumed one when none is known."""
 
     window: int
     trigger: int
     target: int
 
 
-def limits(
-    settings: Settings, model: Model, window: int, fixed: int, by_prices: bool = True
-) -> Limits:
-    """Where the proxy cuts, and to what: by prices, unless the window or the user decides."""
+def trigger_is_chosen(home: str, folder: str | None = None) -> bool:
+    """Whether the user set `compress.trigger`, even to its default."""
+    return config.explain(home, folder)["compress_trigger"].origin != "default"
+
+
+def thresholds(
+    settings: Settings, model: Model, window: int, fixed: int, *, chosen: bool, local: bool = False
+) -> Thresholds:
+    """Where the proxy cuts, and to what: by prices, unless the window comes first.
+
+    Prices have no say if the trigger was `chosen`, or on a `local` server that has none.
+    """
+    window = window or _ASSUMED_WINDOW
     trigger, target = model.cut(fixed)
-    if window:
-        share = round(settings.compress_trigger * window)
-        chosen = not by_prices or settings.compress_trigger != Settings().compress_trigger
-        if share <= trigger or chosen:
-            trigger, target = share, window
-        target = min(target, round(settings.compress_target * window))
-    return Limits(window, trigger, target)
+    share = round(settings.compress_trigger * window)
+    if share <= trigger or chosen or (local and not model.tiers):
+        trigger, target = share, window
+    return Thresholds(window, trigger, min(target, round(settings.compress_target * window)))
 
 
 def tiers(
@@ -48,7 +53,7 @@ def tiers(
     sizes = _compressed(_trial(movable, room), room, pins, settings)
     if not sizes:
         return None
-    found = {tier: round(contents.scale * sizes[tier]) for tier in _TIERS}
+    found = {tier: round(contents.scale * size) for tier, size in sizes.items()}
     return found | {"pinned": found["pinned"] + fixed}
 
 
@@ -65,11 +70,9 @@ def _trial(held: Sequence[Held], room: int) -> list[Event]:
 
 def _compressed(
     events: list[Event], room: int, pins: Sequence[str], settings: Settings
-) -> Counter[str] | None:
-    from ropewalk import wire
+) -> dict[str, int] | None:
     from ropewalk.compression import BudgetError, compress
-    from ropewalk.compression.record import DIGEST_TOOL
-    from ropewalk.compression.sections import HEADING, STATE
+    from ropewalk.compression.sizes import tier_sizes
     from ropewalk.wire.transcript import request_of
 
     request = request_of(events)
@@ -78,19 +81,4 @@ def _compressed(
         sent = compress(request, room, pins=pins, settings=settings._replace(model_url=""))
     except BudgetError:
         return None
-    if sent is request:
-        return None
-    tier_of = {"Pinned": "pinned", "Learned so far": "facts", STATE: "facts"}
-    parts = [
-        part for message in sent["messages"] for part in wire.named("anthropic").parts(message)
-    ]
-    digests = {part.id for part in parts if part.tool == DIGEST_TOOL}
-    sizes: Counter[str] = Counter()
-    for part in parts:
-        if part.id in digests or (f"\n{HEADING}" in part.text and part.role == "assistant"):
-            for block in part.text.split(f"\n{HEADING}"):
-                sizes[tier_of.get(block.partition("\n")[0], "digest")] += estimate(block)
-        else:
-            is_pinned = part.role == "user" and part.kind == "text"
-            sizes["pinned" if is_pinned else "recent"] += estimate(part.text)
-    return sizes
+    return None if sent is request else tier_sizes(sent)

@@ -14,6 +14,7 @@ from ropewalk.stats.labels import project_names
 from ropewalk.stats.prices import Model, summed
 from ropewalk.stats.tally import own_replies
 from ropewalk.store import Store
+from ropewalk.store.notes import COMPRESSIONS
 
 GROUPS = ("day", "project", "client", "model")
 _QUARTER_HOUR = 900  # In every time zone, a day begins on one.
@@ -137,7 +138,7 @@ def _compressions(store: Store, scope: _Scope) -> list[dict[str, Any]]:
         {"id": cuts.id_of(note), "session": session.id, "title": session.title}
         | {key: note.value[key] for key in ("time", "agent", "level", "before", "after")}
         | {key: len(note.value[key]) for key in ("kept", "dropped")}
-        for note in reversed(store.notes.all(cuts.TOPIC))
+        for note in reversed(store.notes.all(COMPRESSIONS))
         if (session := scope.sessions.get(note.session))
         and scope.has(session.id, note.value["time"])
     ]

@@ -1,11 +1,9 @@
 """What fills an agent's window now, and what compressing it would leave."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 from ropewalk import codec, facts
-from ropewalk.config import Settings
 from ropewalk.errors import InputError
 from ropewalk.events import Event, Session
 from ropewalk.stats import outlook, prices
@@ -77,57 +75,40 @@ def inspect(store: Store, session: str | None = None, wanted: Wanted | None = No
     state = tracker(store, found.id, agent)
     pins = [pin.text for pin in facts.pins(store, found.id)]
     subject = _Subject(found, contents, contents.model, priced, len(made), state, pins)
-    return _inspection(subject, store.settings, wanted or Wanted())
+    return _inspection(subject, store, wanted or Wanted())
 
 
-def inspect_bytes(
-    data: bytes, name: str, settings: Settings, wanted: Wanted | None = None
-) -> Inspection:
-    """The window of a transcript or an API request, which is not archived."""
-    from ropewalk.redact import redact, redact_value
+def inspect_bytes(store: Store, data: bytes, name: str, wanted: Wanted | None = None) -> Inspection:
+    """The window of a transcript or an API request. Of the store, only its settings are read."""
+    from ropewalk import readers
+    from ropewalk.compression.record import redact_event
+    from ropewalk.redact import redact
 
-    session, events, fixed, model = _request(data, name) or _transcript(data, name)
-    agent, events = _one_agent(events, "")
-    events = [
-        e._replace(
-            text=redact(e.text), input=redact_value(e.input), output=e.output and redact(e.output)
-        )
-        for e in events
-    ]
+    if (request := readers.request_in(data)) is None:
+        (session, events), fixed, model = readers.last_conversation(data, name), 0, ""
+    else:
+        session, events, fixed, model = _request(request, name)
+    events = list(map(redact_event, events))
     made = cuts(None, "", events)
     contents = Contents(events, made, fixed)
     model = model or contents.model
     priced = prices.Model()
     if model:
-        priced = prices.lookup(model, "", settings.proxy_prices, contents.hour_cache)
-    session, state = session._replace(title=redact(session.title)), Tracker(agent).add(events)
+        priced = prices.lookup(model, "", store.settings.proxy_prices, contents.hour_cache)
+    session, state = session._replace(title=redact(session.title)), Tracker().add(events)
     subject = _Subject(session, contents, model, priced, len(made), state)
-    return _inspection(subject, settings, wanted or Wanted())
+    return _inspection(subject, store, wanted or Wanted())
 
 
-def _request(data: bytes, name: str) -> tuple[Session, list[Event], int, str] | None:
+def _request(document: Any, name: str) -> tuple[Session, list[Event], int, str]:
     """Its events, the size of its system prompt and tools, and its model."""
     from ropewalk import wire
 
-    document: Any = None
-    with suppress(ValueError):
-        document = codec.loads(data)
-    if not wire.is_request(document):
-        return None
     dialect = wire.detect(document)
     request = document if isinstance(document, dict) else {dialect.key: document}
-    fixed = sum(estimate(codec.dumps(one).decode()) for one in dialect.fixed(request) if one)
+    fixed = sum(estimate(codec.dumps(one).decode()) for one in dialect.fixed(request))
     model = str(request.get("model") or "")
     return Session("", dialect.name, name), dialect.events(request), fixed, model
-
-
-def _transcript(data: bytes, name: str) -> tuple[Session, list[Event], int, str]:
-    from ropewalk import readers
-
-    for session, events in reversed(readers.read_bytes(data, name)):
-        if events:
-            return session, events, 0, ""
-    raise InputError(f"{name} holds no conversation")
 
 
 def _newest(store: Store) -> Session:
@@ -144,14 +125,15 @@ def _one_agent(events: list[Event], named: str) -> tuple[str, list[Event]]:
     return agent, [event for event in events if event.agent == agent]
 
 
-def _inspection(subject: _Subject, settings: Settings, wanted: Wanted) -> Inspection:
+def _inspection(subject: _Subject, store: Store, wanted: Wanted) -> Inspection:
+    settings, chosen = store.settings, outlook.trigger_is_chosen(store.home)
     session, contents, priced = subject.session, subject.contents, subject.priced
     by_kind = contents.by_kind()
     tokens = by_kind.total()
     # A request larger than the listed window shows that this one has another.
     listed = priced.window if priced.window >= tokens else 0
     window = wanted.window or settings.proxy_window or listed
-    limits = outlook.limits(settings, priced, window, by_kind["system"])
+    limits = outlook.thresholds(settings, priced, window, by_kind["system"], chosen=chosen)
     if wanted.budget and wanted.budget <= by_kind["system"]:
         raise InputError(
             f"the budget is less than the system prompt and tools, at {by_kind['system']:,} tokens"

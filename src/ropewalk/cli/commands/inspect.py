@@ -8,20 +8,18 @@ example:
   ropewalk inspect request.json --json
 """
 
-import os
-import sys
 from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
-from ropewalk import config
 from ropewalk.cli.arguments import add_listing, positive
 from ropewalk.cli.figures import bar, heading, print_columns
+from ropewalk.cli.inputs import file_named
 from ropewalk.cli.opening import fresh_archive
 from ropewalk.cli.terminal import print_json, styled
 from ropewalk.display import one_line
-from ropewalk.errors import InputError
 from ropewalk.events import defused
 from ropewalk.stats.amounts import count
+from ropewalk.store import Store
 
 if TYPE_CHECKING:
     from ropewalk.stats.window import Inspection
@@ -42,13 +40,8 @@ def run(args: Namespace) -> None:
     from ropewalk.stats.window import Wanted, inspect, inspect_bytes
 
     wanted = Wanted(args.limit, args.window, args.budget)
-    if args.what == "-":
-        found = inspect_bytes(sys.stdin.buffer.read(), "standard input", config.load(), wanted)
-    elif args.what and os.path.isfile(args.what):
-        with open(args.what, "rb") as file:
-            found = inspect_bytes(file.read(), args.what, config.load(), wanted)
-    elif args.what and (os.sep in args.what or args.what.endswith((".json", ".jsonl"))):
-        raise InputError(f"there is no file named {args.what}")
+    if args.what and (file := file_named(args.what)):
+        found = inspect_bytes(Store(), *file, wanted)
     else:
         found = inspect(fresh_archive().store, args.what, wanted)
     if args.json:

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple, Protocol, cast
 from ropewalk import hooks
 from ropewalk.config import Settings
 from ropewalk.errors import InputError
+from ropewalk.events import client_named
 from ropewalk.install.entries import Entry
 from ropewalk.install.launch import Launcher
 
 NAMES = ("claude-code", "codex", "gemini", "opencode")
-_ALIASES = {"claude": "claude-code", "gemini-cli": "gemini"}
 
 
 class Options(NamedTuple):
@@ -58,7 +58,7 @@ class Client(Protocol):
 
 def named(names: Iterable[str] = NAMES) -> list[Client]:
     """These clients, each once."""
-    wanted = dict.fromkeys(_ALIASES.get(name.lower(), name.lower()) for name in names)
+    wanted = dict.fromkeys(map(client_named, names))
     if unknown := [name for name in wanted if name not in NAMES]:
         raise InputError(f"no client is named {unknown[0]!r}; choose from {', '.join(NAMES)}")
     modules = (import_module(f"{__name__}.{name.replace('-', '_')}") for name in wanted)

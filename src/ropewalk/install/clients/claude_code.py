@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from ropewalk import __version__
+from ropewalk import __version__, readers
 from ropewalk.archive.tools import READ_ONLY
 from ropewalk.events import Verb, framed
 from ropewalk.install import files, prompts
@@ -32,7 +32,7 @@ _TOOLS: dict[Verb, tuple[str, ...]] = {
 
 
 def folder() -> Path:
-    return files.folder("CLAUDE_CONFIG_DIR", "~/.claude")
+    return Path(readers.home("CLAUDE_CONFIG_DIR", "~/.claude"))
 
 
 def wiring(launcher: Launcher, options: Options) -> Wiring:

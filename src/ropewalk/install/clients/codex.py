@@ -7,6 +7,7 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
+from ropewalk import readers
 from ropewalk.install import entries, files, prompts, toml_table
 from ropewalk.install.clients import Hindrance, Options, Wiring, hook_entries
 from ropewalk.install.launch import Launcher
@@ -17,12 +18,12 @@ _SPAWN = "Spawn it with no history, and have it follow agent.md beside this file
 # Codex gives an MCP server only the variables that are named.
 _PASSED_ON = [
     *("ROPEWALK_HOME", "ROPEWALK_DISABLE", "ROPEWALK_MEMORY_ENABLED", "ROPEWALK_TEAM_URL"),
-    *("CLAUDE_CONFIG_DIR", "CODEX_HOME", "GEMINI_CLI_HOME", "XDG_DATA_HOME"),
+    *readers.VARIABLES,
 ]
 
 
 def folder() -> Path:
-    return files.folder("CODEX_HOME", "~/.codex")
+    return Path(readers.home("CODEX_HOME", "~/.codex"))
 
 
 def wiring(launcher: Launcher, options: Options) -> Wiring:

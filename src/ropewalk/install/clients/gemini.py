@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from ropewalk import readers
 from ropewalk.archive.tools import READ_ONLY
 from ropewalk.events import Verb
 from ropewalk.install import files, prompts
@@ -20,7 +21,7 @@ _TOOLS: dict[Verb, tuple[str, ...]] = {
 
 
 def folder() -> Path:
-    return files.folder("GEMINI_CLI_HOME", "~") / ".gemini"
+    return Path(readers.home("GEMINI_CLI_HOME", "~")) / ".gemini"
 
 
 def wiring(launcher: Launcher, options: Options) -> Wiring:

@@ -7,6 +7,7 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
+from ropewalk import readers
 from ropewalk.events import Verb
 from ropewalk.install import files, prompts
 from ropewalk.install.clients import Hindrance, Options, Wiring
@@ -30,7 +31,7 @@ _ALL_TOOLS = (
 
 
 def folder() -> Path:
-    return files.folder("XDG_CONFIG_HOME", "~/.config") / "opencode"
+    return Path(readers.home("XDG_CONFIG_HOME", "~/.config")) / "opencode"
 
 
 def wiring(launcher: Launcher, options: Options) -> Wiring:

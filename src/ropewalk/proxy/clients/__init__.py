@@ -11,7 +11,8 @@ from typing import NamedTuple
 from ropewalk.errors import RopewalkError
 from ropewalk.proxy.upstream import Upstream
 
-NAMES = ("claude", "codex", "opencode")
+# By client. Its module here has the name of its program.
+PROGRAMS = {"claude-code": "claude", "codex": "codex", "opencode": "opencode"}
 
 
 class UnroutableError(RopewalkError):

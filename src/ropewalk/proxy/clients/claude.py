@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from ropewalk import codec, git
+from ropewalk import codec, git, readers
 from ropewalk.proxy.clients import Launch, UnroutableError
 from ropewalk.proxy.upstream import Upstream
 from ropewalk.wire.dialect import Json, section
@@ -33,18 +33,16 @@ def route(launch: Launch) -> None:
 
 def _configured(launch: Launch) -> Json:
     """The `env` blocks of the state file and the settings files, merged."""
-    moved, here = launch.environment.get("CLAUDE_CONFIG_DIR"), Path.cwd()
+    here = Path.cwd()
     root = Path(git.root_of(str(here)))
-    state = _read(Path(moved or Path.home(), ".claude.json"))
-    own = Path(moved or Path.home() / ".claude", "settings.json")
+    state = _read(Path(readers.home("CLAUDE_CONFIG_DIR", "~"), ".claude.json"))
+    own = Path(readers.home("CLAUDE_CONFIG_DIR", "~/.claude"), "settings.json")
     files = [
         ("user", own),
         ("project", here / ".claude" / "settings.json"),
         *(("local", folder / ".claude" / "settings.local.json") for folder in (here, root)),
     ]
-    sources = ["user,project,local", *(value for _, value in launch.values("--setting-sources"))][
-        -1
-    ]
+    *_, sources = "user,project,local", *(value for _, value in launch.values("--setting-sources"))
     projects = (section(section(state, "projects"), one.as_posix()) for one in (here, root))
     trusted = any(project.get("hasTrustDialogAccepted") for project in projects)
     merged = dict(section(state, "env"))

@@ -7,7 +7,7 @@ from functools import reduce
 from pathlib import Path
 from typing import Any
 
-from ropewalk import codec
+from ropewalk import codec, readers
 from ropewalk.proxy.clients import Launch, UnroutableError
 from ropewalk.proxy.upstream import Upstream
 from ropewalk.wire.dialect import Json, section
@@ -46,7 +46,7 @@ def route(launch: Launch) -> None:
 
 def _layers(launch: Launch) -> Iterator[Json]:
     """Lowest first. A project's file is not one: Codex lets it choose no provider."""
-    home = Path(launch.environment.get("CODEX_HOME") or Path.home() / ".codex")
+    home = Path(readers.home("CODEX_HOME", "~/.codex"))
     files = [_SYSTEM_FILE]
     if not launch.has("--ignore-user-config"):
         files.append(home / "config.toml")
