@@ -52,8 +52,11 @@ def _archived_as(store: Store, payload: Payload) -> str:
     path = os.path.abspath(payload.transcript)
     if payload.agent or payload.session in os.path.basename(path) or not payloads.size(payload):
         return payload.session
-    known = store.transcripts.newest(path, "")
-    return (known.session if known else payloads.session_in(path)) or payload.session
+    if known := store.transcripts.newest(path, ""):
+        return known.session or payload.session
+    from ropewalk.readers import session_in
+
+    return session_in(path) or payload.session
 
 
 def _admitted(store: Store, payload: Payload, ids: set[str]) -> bool:
@@ -164,7 +167,10 @@ def _archive_for_a_look(store: Store, companion: Companion, payload: Payload) ->
 
 def _archive(store: Store, payload: Payload) -> bool:
     """Whether all of it is in. If not, the agent is still told what the store has."""
-    if not (paths := payloads.transcripts(payload)):
+    from ropewalk.readers import files_of
+
+    session = "" if payload.agent else payload.session
+    if not (paths := files_of(payload.client, payload.transcript, session)):
         return True
     from ropewalk import ingest
 

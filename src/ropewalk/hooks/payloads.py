@@ -1,8 +1,6 @@
 """What each client's payload says, in one spelling."""
 
 import os
-from contextlib import suppress
-from itertools import islice
 from typing import Any, NamedTuple
 
 from ropewalk.errors import InputError
@@ -25,7 +23,6 @@ _MOMENTS = {
     "PostToolUse": "tool",
     "AfterTool": "tool",
 }
-_GEMINI_COMPRESSED = b'[{"text":"Got it. Thanks for the additional context!"}]'
 _CALL_MARKS = (b'"tool_use"', b'_call"', b'"toolCalls"')
 _MOST_SCANNED, _MOST_PARSED = 8 << 20, 1 << 20
 
@@ -61,39 +58,6 @@ def payload_of(client: str, fields: object) -> Payload:
     return Payload(client, event, moment, session, text("agent_id"), cwd, transcript, fields)
 
 
-def transcripts(payload: Payload) -> list[str]:
-    """The session's own files, as far as they exist yet."""
-    if payload.client == "opencode":
-        from ropewalk.readers.opencode_database import OpencodeDatabase
-
-        return OpencodeDatabase.history()
-    found = [payload.transcript]
-    if os.path.isabs(payload.transcript) and not payload.agent and payload.client != "codex":
-        # Sub-agents and oversized outputs lie in a folder that is named after the session.
-        beside = os.path.join(
-            os.path.dirname(payload.transcript), os.path.basename(payload.session)
-        )
-        for folder, _, names in os.walk(beside) if payload.session.strip("./\\") else ():
-            outputs = folder.endswith("tool-results")
-            endings = (".txt", ".json") if outputs else (".jsonl",)
-            wanted = (name for name in names if name.endswith(endings) and name != "journal.jsonl")
-            found += [os.path.join(folder, name) for name in wanted]
-    return list(filter(os.path.isfile, found))
-
-
-def session_in(path: str) -> str:
-    """The id that a transcript's start gives its session; empty if it gives none yet."""
-    from ropewalk import readers
-
-    with suppress(InputError):
-        format = readers.recognise(path)
-        parser = readers.Parser(format, path)
-        for piece in islice(readers.pieces(format, path), 1):
-            parser.feed(piece.data)
-        return parser.session.id
-    return ""
-
-
 def size(payload: Payload) -> int:
     """How long the transcript is now."""
     return os.path.getsize(payload.transcript) if os.path.isfile(payload.transcript) else 0
@@ -101,8 +65,11 @@ def size(payload: Payload) -> int:
 
 def compressed_since(payload: Payload, offset: int) -> bool:
     """Whether Gemini CLI, which has no hook for it, has compressed its history past `offset`."""
-    start = max(offset, size(payload) - _MOST_SCANNED)
-    return payload.client == "gemini" and _GEMINI_COMPRESSED in _tail(payload, start)
+    if payload.client != "gemini":
+        return False
+    from ropewalk.readers.gemini import has_summary
+
+    return has_summary(_tail(payload, max(offset, size(payload) - _MOST_SCANNED)))
 
 
 def calls_since(payload: Payload, offset: int | None) -> list[Event] | None:

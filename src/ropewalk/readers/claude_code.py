@@ -52,9 +52,13 @@ class ClaudeCode(Reader):
             yield from (entry.path for entry in found if entry.name.endswith(".jsonl"))
             for session in found:
                 if "." not in session.name:
-                    agents = walk(f"{session.path}{os.sep}subagents", (".jsonl",), 2)
-                    yield from (path for path in agents if not path.endswith("journal.jsonl"))
-                    yield from walk(f"{session.path}{os.sep}tool-results", (".txt", ".json"), 0)
+                    yield from ClaudeCode.beside(session.path)
+
+    @staticmethod
+    def beside(folder: str) -> Iterator[str]:
+        agents = walk(f"{folder}{os.sep}subagents", (".jsonl",), 2)
+        yield from (path for path in agents if not path.endswith("journal.jsonl"))
+        yield from walk(f"{folder}{os.sep}tool-results", (".txt", ".json"), 0)
 
     @staticmethod
     def claims(record: Record) -> bool:

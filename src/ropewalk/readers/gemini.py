@@ -25,6 +25,10 @@ class Gemini(Reader):
             yield from walk(os.path.join(project.path, "chats"), (".jsonl", ".json"), 1)
 
     @staticmethod
+    def beside(folder: str) -> Iterator[str]:
+        return walk(folder, (".jsonl",), 0)
+
+    @staticmethod
     def claims(record: Record) -> bool:
         header = record.keys() >= {"sessionId", "projectHash"} and "messages" not in record
         return header or "$set" in record or record.get("type") == "gemini"
@@ -164,6 +168,11 @@ def _usage(tokens: Record | None) -> Usage | None:
         actions.count(tokens.get(key)) for key in ("input", "cached", "output", "thoughts")
     )
     return Usage(max(0, given - cached), sum(made), cached)
+
+
+def has_summary(lines: bytes) -> bool:
+    """Whether these lines of a transcript record a compression."""
+    return f'[{{"text":"{_AFTER_SUMMARY}"}}]'.encode() in lines
 
 
 READER = Gemini
