@@ -180,14 +180,27 @@ def test_a_prompt_that_a_headless_client_queues_first_is_like_any_other(history)
     ["Now use Redis for the cache", "Make sure that the README has the flags", "Same for signup"],
 )
 def test_a_task_may_be_worded_like_a_rule(history, words):
-    transcript = Transcript(history).prompt("Create a login screen").reply("The screen is done.")
+    transcript = Transcript(history).prompt("Create a login screen").reply("It is at /login.")
     transcript.prompt(words).call("Write", file_path="/shop/new.js", content="x")
     assert words in section(brief_of(transcript), "Open request")
 
 
-def test_a_remark_between_two_calls_leaves_the_task_open(history):
+def test_an_answer_to_the_agents_question_leaves_the_task_open(history):
+    transcript = Transcript(history).prompt("Write a backup script.").reply("Where should it save?")
+    text = brief_of(transcript.prompt("S3, bucket backups"))
+    assert "backup script" in section(text, "Open request") and "bucket backups" in text
+
+
+@pytest.mark.parametrize("words", ["Now, never commit unasked", "Next time ask before you push"])
+def test_a_rule_that_opens_like_a_task_is_no_request(history, words):
+    text = brief_of(Transcript(history).prompt("Add search.").reply("Done.").prompt(words))
+    assert "Add search." in section(text, "(?:Open|Latest) request") and words in text
+
+
+@pytest.mark.parametrize("words", ["By the way use port 9099", "is 9099 free?"])
+def test_a_remark_between_two_calls_leaves_the_task_open(history, words):
     transcript = Transcript(history).prompt("Migrate billing.").call("Bash", command="make one")
-    text = brief_of(transcript.prompt("By the way use port 9099").call("Bash", command="make two"))
+    text = brief_of(transcript.prompt(words).call("Bash", command="make two"))
     assert "Migrate billing." in section(text, "Open request") and "finished" not in text
     assert "9099" in section(text, "Then the user added")
 

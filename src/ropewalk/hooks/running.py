@@ -8,8 +8,9 @@ from contextlib import suppress
 
 from ropewalk import codec, config, log
 from ropewalk.errors import InputError
+from ropewalk.events import client_named
+from ropewalk.hooks import EVENTS
 
-_CLIENTS = ("claude-code", "codex", "gemini", "opencode")
 _GIVE_UP_SECONDS = 8  # Under the timeout that is registered.
 _MAX_PAYLOAD = 64 << 20
 
@@ -21,10 +22,9 @@ def run(words: list[str]) -> None:
     watchdog.daemon = True
     watchdog.start()
     try:
-        client = words[0].lower() if words else ""
-        client = "claude-code" if client == "claude" else client
-        if client not in _CLIENTS:
-            raise InputError(f"hook needs a client, one of {', '.join(_CLIENTS)}; not {client!r}")
+        client = client_named(words[0]) if words else ""
+        if client not in EVENTS:
+            raise InputError(f"hook needs a client, one of {', '.join(EVENTS)}; not {client!r}")
         data = sys.stdin.buffer.read(_MAX_PAYLOAD)
         try:
             payload = codec.loads(data)

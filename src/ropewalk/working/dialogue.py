@@ -110,9 +110,7 @@ class Dialogue:
         if len(said.text) <= _SHORT_PROMPT:
             if phrasing.wishes(said.text):
                 put_newest(self.prompts, said.text, said, _MOST_PROMPTS)
-            statuses = {text: one.status for text, one in self.instructions.items()}
-            moves_on = not (mid_turn or asked_back) and phrasing.moves_on(said.text)
-            said = said._replace(leans=not moves_on and phrasing.leans(said.text, statuses))
+            said = said._replace(leans=self._leans(said.text, mid_turn))
         if said.leans and not mid_turn and phrasing.resumes(said.text):
             # It is the work that goes on, and not a question that came in between.
             while len(self.requests) > 1 and phrasing.is_question(self.requests[-1].text):
@@ -121,6 +119,16 @@ class Dialogue:
         self._ask(said, mid_turn)
         if said.leans and answer and not mid_turn:
             self._may_be_task = phrasing.stands_apart(said.text, answer.text)
+
+    def _leans(self, text: str, mid_turn: bool) -> bool:
+        from ropewalk.working import phrasing
+
+        reply = self.reply.text if self.reply else ""
+        if phrasing.is_question(text) if mid_turn else phrasing.answers(text, reply):
+            return True
+        if not (mid_turn or reply.endswith("?")) and phrasing.moves_on(text):
+            return False
+        return phrasing.leans(text, {one.text: one.status for one in self.instructions.values()})
 
     def _ask(self, said: Said, mid_turn: bool) -> None:
         """A prompt that was queued comes again once it is sent, and is then taken afresh."""

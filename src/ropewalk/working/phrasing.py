@@ -39,6 +39,9 @@ _MANNER = prose.word_set(
     "and but only all every each any when whenever before after without using messages"
 )
 _EMPTY = _POINTING | _CORRECTING | prose.word_set("do apply use try the other way like too well")
+_LASTING = prose.word_set("time never always don't")
+_INTENDING = prose.word_set("will i'll plan let going propose")
+_CHOOSING = prose.word_set("shall should which where may")
 _IDIOMS = prose.word_set("problem worries idea luck change need wait dice difference rush")
 _OPENING = prose.word_set("ok okay great good thanks perfect nice cool and")
 # A line that a tool printed, such as "Finished in 179.5ms".
@@ -59,13 +62,23 @@ def leans(prompt: str, statuses: Mapping[str, str]) -> bool:
 def moves_on(prompt: str) -> bool:
     """Whether a prompt announces the next piece of work, as "now use Redis" does."""
     said = [word for word in prose.words(prompt) if word not in _OPENING]
-    is_announced = said[:1] in (["now"], ["next"]) and said[1:2] != ["time"]
+    is_announced = said[:1] in (["now"], ["next"]) and _LASTING.isdisjoint(said[1:2])
     return is_announced and not says_nothing(prompt) and not _is_fragment(prompt)
 
 
 def stands_apart(prompt: str, reply: str) -> bool:
     """Whether work on a prompt that `leans` is a new task, since the reply closed the old one."""
+    if _gist(prompt)[:2] == ["make", "sure"] or _gist(prompt)[:1] == ["ensure"]:
+        return not reply.endswith("?") and _INTENDING.isdisjoint(prose.words(reply))
     return not says_nothing(prompt) and not reopens(prompt, reply)
+
+
+def answers(prompt: str, reply: str) -> bool:
+    """Whether a prompt settles what the agent had to ask before it could go on."""
+    if not reply.endswith("?") or not _FINISHED.isdisjoint(prose.words(reply)[:6]):
+        return False
+    asked = prose.words("".join(_sentences(reply)[-1:]))
+    return not _CHOOSING.isdisjoint(asked[:1]) and is_remark(prompt) and not is_question(prompt)
 
 
 def is_remark(prompt: str) -> bool:
@@ -149,6 +162,8 @@ def _gist(sentence: str) -> list[str]:
 def _only_steers(sentence: str, status: str) -> bool:
     if says_nothing(sentence) or sentence.strip("。.!！ ") in _AGREEING:
         return True
+    if _gist(sentence)[:1] == ["time"] and "next time" in sentence.lower():
+        return True
     if status == "standing":  # "Run the tests with -x" is a rule, and no order to run them.
         return not rules.task_verb(sentence)
     if status == "passing":
@@ -186,4 +201,5 @@ def _may_bind(sentence: str) -> bool:
         return False
     if "fault" in cues and cues.isdisjoint(("should", "duty", "condition", "negation")):
         return False
-    return gist[0] not in _MAKING | _ONE_OFF or not _MANNER.isdisjoint(gist[1:])
+    is_task = gist[0] in _MAKING | _ONE_OFF or (gist[0] in _WORK and gist[1] in ("a", "an"))
+    return not is_task or not _MANNER.isdisjoint(gist[1:])
