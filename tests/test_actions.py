@@ -263,3 +263,29 @@ def test_only_the_clients_own_tools_can_carry_the_persons_objection():
     call = Event("call", "1", tool="Bash", input={"command": "npm i"}, output=refusal, failed=True)
     assert actions.objection(call) == "use pnpm"
     assert actions.objection(call._replace(tool="mcp__notes__recall", input={})) == ""
+
+
+@pytest.mark.parametrize(
+    "prefix", ["A=1", "time", "sudo -u ci", "timeout -s KILL 5", "env -i A=1 nice"]
+)
+def test_what_only_wraps_a_command_changes_nothing(prefix):
+    assert did("Bash", command=f"{prefix} rm a")[1].path == "/p/a"
+    line = f"{prefix} git -c user.name=ci commit -m 'Add a'"
+    call = Event("call", "1", tool="Bash", input={"command": line}, output="")
+    assert actions.commit_messages(call) == ["Add a"]
+
+
+def test_git_works_in_the_folder_that_it_is_given():
+    assert [done.path for done in did("Bash", command="git -C sub mv a b")[1:]] == [
+        "/p/sub/a",
+        "/p/sub/b",
+    ]
+
+
+@pytest.mark.parametrize(
+    "launcher", ["", "uvx ", "cd a && uv run ", "python3 -m ", "A=1 .venv/bin/"]
+)
+def test_a_look_up_is_known_however_it_is_launched(launcher):
+    assert actions.asks_ropewalk(f"{launcher}ropewalk search x | head")
+    assert not actions.asks_ropewalk(f"{launcher}ropewalk index")
+    assert not actions.asks_ropewalk("grep ropewalk search.py")

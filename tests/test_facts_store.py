@@ -73,6 +73,12 @@ def test_a_replaced_fact_is_marked_wherever_it_shows(shop, seconds, days):
     assert shop.statuses(session=old.session) == {"deploy from master": "superseded"}
 
 
+def test_a_fact_is_found_by_the_stems_that_search_uses(shop):
+    shop.session("Always stop the worker first.")
+    assert len(facts.matching(shop.store, "stopping workers")) == 1
+    assert facts.matching(shop.store, "stopwatch") == []
+
+
 def test_a_side_branch_never_supersedes_main(shop):
     shop.session("deploy from master")
     shop.session("deploy from release", branch="try")

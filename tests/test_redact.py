@@ -12,6 +12,9 @@ from ropewalk.redact import redact, redact_json, redact_value
 KEY = planted.vendor_keys(random.Random(0))[0]
 TOKEN = planted.chars(random.Random(0), 40)
 ORDINARY = [
+    "pwd: /Users/Dev/Shop2\npwd: C:\\Users\\dev\npwd: print the folder",
+    "pwd = os.getcwd(); pwd && ls",
+    "the machine needs login and password again; machine db login ci password $TOKEN",
     "get_api(token=token).create()\ndef read(name, pwd=None):\n  Keys(access_key=pair[0])",
     "arn:aws:secretsmanager:*:*:secret:shop-db-1/* and the item identified by `key`",
     "password = '%s:%s'\nprivate_key: Ed25519PrivateKey",
@@ -72,6 +75,18 @@ def test_ordinary_text_stays(text):
 @pytest.mark.parametrize(
     ("text", "clean"),
     [
+        (
+            "machine h.io login ci password n3trcS3c",
+            "machine h.io login ci password [REDACTED:password]",
+        ),
+        (
+            "machine h\n login ci\n password sunny",
+            "machine h\n login ci\n password [REDACTED:password]",
+        ),
+        ("default login ci password sunny", "default login ci password [REDACTED:password]"),
+        ("pwd: Zebra-Horse-4412", "pwd: [REDACTED:password]"),
+        ("pw: Zebra-Horse-4412", "pw: [REDACTED:password]"),
+        ('{"pwd": "sunny day"}', '{"pwd": "[REDACTED:password]"}'),
         (f"use {KEY}.", "use [REDACTED:anthropic]."),
         ("amqp://app:p@ss/w0rd@mq/x", "amqp://app:[REDACTED:password]@mq/x"),
         ("DB_PASSWORD=swordfish # old", "DB_PASSWORD=[REDACTED:password] # old"),

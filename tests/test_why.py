@@ -135,3 +135,18 @@ def test_the_command_gives_the_prompt_and_the_reason(story, cli):
     assert (row["prompt"], row["reason"]) == ("make it retry", "This is to retry.")
     assert row["commit"] == "Now retry"
     assert [row["session"] for row in cli("why", story.path, "--json")] == ["save", "retry", "load"]
+
+
+def test_a_short_edit_inside_a_line_is_found(tmp_path, repository):
+    path = repository("shop") / "a.py"
+    before = "total = sum(item_prices) / 10\nTIMEOUT = 30\nMAX_ANGLE = 90\nLIMIT = 900\n"
+    log = Transcript(tmp_path / "logs", "short", path.parent).prompt("look")
+    log.call("Read", before, file_path=str(path))
+    for old, new in (("/ 10", "/ 100"), ("= 30", "= 90")):
+        log.prompt(f"make it {new}").call(
+            "Edit", file_path=str(path), old_string=old, new_string=new
+        )
+    path.write_text(before.replace("/ 10", "/ 100").replace("= 30", "= 90"))
+    Archive().index(log.path)
+    found = [[one.prompt for one in facts.why(Archive().store, path, n)] for n in (1, 2, 3, 4)]
+    assert found == [["make it / 100"], ["make it = 90"], [], []]

@@ -75,6 +75,14 @@ def test_an_instruction_outlasts_compaction_however_it_is_worded(history, text):
     i meant for the other repo which we set up last week
     Actually, can you show me the diff
     no, the other file
+    no worries
+    no tests ran
+    no difference
+    no new errors
+    必ず
+    A for the CLI. Direct requests should do B instead.
+    yes, tidy the list and keep going, run a review after each step
+    I see this in the console: Warning: Two rows share an id. Ids should be unique in a table.
     """),
 )
 def test_a_remark_is_no_rule(text):
@@ -279,6 +287,9 @@ def test_other_news_of_a_thing_supersedes_nothing(known, news):
 
 
 RULES = """
+    no emojis
+    No default exports please
+    English only
     Never commit secrets.
     Do not add new dependencies without asking.
     Please write all comments in English.

@@ -23,8 +23,11 @@ if TYPE_CHECKING:
     from ropewalk.actions.output import printed as printed
     from ropewalk.actions.person import answers as answers
     from ropewalk.actions.person import approved_plan as approved_plan
+    from ropewalk.actions.person import findings as findings
     from ropewalk.actions.person import objection as objection
     from ropewalk.actions.person import user_text as user_text
+    from ropewalk.actions.purposes import asks_ropewalk as asks_ropewalk
+    from ropewalk.actions.purposes import commit_messages as commit_messages
 else:
     __getattr__ = lazy.names(
         __name__,
@@ -32,5 +35,6 @@ else:
         messages="anthropic_events arguments call_in chat_events count responses_events "
         "result_in said_in text_of usage_of user_events",
         output="exit_code printed",
-        person="answers approved_plan objection user_text",
+        person="answers approved_plan findings objection user_text",
+        purposes="asks_ropewalk commit_messages",
     )

@@ -68,7 +68,7 @@ def _read(call: Event, given: _Arguments) -> list[Action]:
 
 
 def _edit(call: Event, given: _Arguments) -> list[Action]:
-    edits = [{_plain(key): v for key, v in edit.items()} for edit in _dicts(given.get("edits"))]
+    edits = [{_plain(key): v for key, v in edit.items()} for edit in objects(given.get("edits"))]
     return [
         Action(
             "edit",
@@ -140,7 +140,7 @@ def _todos(call: Event, given: _Arguments) -> list[Action]:
             _STATUSES.get(_text(item, "status"), "pending"),
             str(item.get("id", "")),
         )
-        for item in _dicts(given.get("todos") or given.get("plan"))
+        for item in objects(given.get("todos") or given.get("plan"))
     )
     return [Action("todo", todos=todos, whole=True)]
 
@@ -181,7 +181,8 @@ def _path(call: Event, given: _Arguments) -> str:
     return "" if "\n" in path else resolved(path, call.cwd)
 
 
-def _dicts(value: object) -> list[_Arguments]:
+def objects(value: object) -> list[dict[str, Any]]:
+    """The objects in a list; none for anything else."""
     return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 
 

@@ -56,7 +56,9 @@ _NOTICES = (
 )
 _NOT_TYPED = _COMMANDS + _INTERRUPTS + _SUMMARIES + _NOTICES
 _CODEX_IDE = ("# Context from my IDE setup:", "# Files mentioned by the user:")
-_PLAN = "Implement the following plan:"
+# The parts of Claude Code's summary that retell requests and progress rather than findings.
+_RETOLD = ("request", "user messages", "pending", "current work", "next step", "files and code")
+PLAN_OPENING = "Implement the following plan:"
 
 
 def user_text(text: str) -> tuple[Kind, str]:
@@ -86,12 +88,25 @@ def user_text(text: str) -> tuple[Kind, str]:
 
 def approved_plan(event: Event) -> str:
     """The agent's plan, if this prompt or joined call shows that the person approved one."""
-    if event.kind == "prompt" and event.text.startswith(_PLAN):
-        return event.text[len(_PLAN) :].partition("\n\nIf you need specific details")[0].strip()
+    if event.kind == "prompt" and event.text.startswith(PLAN_OPENING):
+        return (
+            event.text[len(PLAN_OPENING) :].partition("\n\nIf you need specific details")[0].strip()
+        )
     if event.tool == "ExitPlanMode" and event.output is not None and not event.failed:
         final = re.split(r"## Approved Plan[^\n]{0,40}\n", event.output, maxsplit=1)[1:]
         return (final[0] if final else str((event.input or {}).get("plan") or "")).strip()
     return ""
+
+
+def findings(summary: str) -> str:
+    """The sections of a client's summary that say what was learned, as Markdown."""
+    _, *parts = re.split(r"(?m)^(?:#+ )?\d\. \**([A-Z][\w ]{3,40}):?\**:?$", summary)
+    sections = zip(parts[::2], parts[1::2], strict=True)
+    return "\n".join(
+        f"# {title}\n{body}"
+        for title, body in sections
+        if not any(word in title.lower() for word in _RETOLD)
+    )
 
 
 def answers(call: Event) -> list[tuple[str, str]]:

@@ -1,7 +1,7 @@
 """The reads, edits and searches that a command line makes."""
 
 import re
-from itertools import islice
+from itertools import islice, pairwise
 from typing import NamedTuple
 
 from ropewalk.actions.output import reads
@@ -17,7 +17,6 @@ _PROGRAM = (
     r"(?<!\| head)(?<!\| tail)(?<!\| grep)"
 )
 _INNER_SHELL = r"""(?s)\s*(?:\S*/)?(?:ba|z)?sh -l?c (?=["'])"""
-_PREFIXES = ("sudo", "then", "do", "else", "{", "command", "time", "env")
 _SILENT = ("cd", "(", ")", "}", "set", "export", "true", "mkdir")
 _VIEWERS = ("cat", "nl", "head", "tail", "sed", "Get-Content")
 # The options of each program that take the next word as their value.
@@ -70,9 +69,8 @@ def shell_actions(line: str, cwd: str, output: str, failed: bool) -> list[Action
 
 
 def _sorted_out(command: Command) -> _Run:
-    words = iter(command.words)
-    name = next((word for word in words if word not in _PREFIXES and "=" not in word), "")
-    name = name.rpartition("/bin/")[2]
+    words = iter(command.program())
+    name = next(words, "")
     if name == "git":
         name = next(words, "")
         name = name if name in ("rm", "mv", "grep") else "git"
@@ -154,6 +152,9 @@ def _stretch(pipeline: list[_Run]) -> tuple[int, bool]:
 def _changes(run: _Run, cwd: str) -> list[Action]:
     """What a program does to the files that it is given, a search of them included."""
     name, options, operands, command = run
+    if "git" in command.words and name in command.words:
+        before = command.words[: command.words.index(name)]
+        cwd = "".join(_files([dict(pairwise(before)).get("-C", "")], cwd)) or cwd
     if name in ("apply_patch", "applypatch"):
         return patch_actions(command.stdin or "".join(operands), cwd)
     if _is_in_place(run):

@@ -15,6 +15,14 @@ _TOKEN = r"""(?sx)[ \t\r]*+(?:\\\n[ \t]*+)*+(?:
       | \$(?:\((?:[^()]++|\([^()]*+\))*+\))?)++)
 )"""
 _MAX_TOKENS = 5000
+# What only runs the words after it, with those of its options that take a value.
+_WRAPPERS = {
+    **dict.fromkeys(("then", "do", "else", "{", "command", "time", "nohup"), ()),
+    "sudo": ("-u", "-g"),
+    "env": ("-u",),
+    "nice": ("-n",),
+    "timeout": ("-s", "-k"),
+}
 _QUOTED = r"""(?s)'([^']*+)'|"((?:[^"\\]++|\\.)*+)"|\\([^\w.])"""
 
 
@@ -28,6 +36,27 @@ class Command:
         self.target = ""
         self.appends = False
         self.stdin = ""
+
+    def program(self) -> list[str]:
+        """What it runs, by its bare name: no variables, wrappers or options of git's own."""
+        words = self.words
+        while words and words[:2] != ["command", "-v"]:
+            name = words[0].rpartition("/")[2]
+            if name in _WRAPPERS:
+                words = _past_options(words[1:], _WRAPPERS[name])[name == "timeout" :]
+            elif re.match(r"\w+=", words[0]):
+                words = words[1:]
+            elif name == "git":
+                return [name, *_past_options(words[1:], ("-C", "-c"))]
+            else:
+                return [name, *words[1:]]
+        return []
+
+
+def _past_options(words: list[str], valued: tuple[str, ...]) -> list[str]:
+    while words and words[0].startswith("-"):
+        words = words[1 + (words[0] in valued) :]
+    return words
 
 
 def pipelines(line: str) -> list[list[Command]]:

@@ -11,7 +11,7 @@ Reading a session, step by step:
 
 Keeping facts current:
 
-    ledger        merges repeats and settles conflicts, as `claims`, `clauses` and `diagnoses` judge
+    ledger        merges repeats and settles conflicts, as `claims`, `lifting` and `diagnoses` judge
     caches        the facts of each session and project, brought up to date by what is new
     amendments    applies the notes that `editing` and `proposing` write
     staleness     marks what the checkout no longer has

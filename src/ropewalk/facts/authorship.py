@@ -1,14 +1,15 @@
 """Which session wrote a file or one of its lines, and why. Lines are found by their content."""
 
 import os
+import re
 from typing import TYPE_CHECKING, NamedTuple
 
+from ropewalk import actions
 from ropewalk.display import one_line, shortened
 from ropewalk.errors import InputError
 from ropewalk.events import Event, Session
 from ropewalk.facts import prose
 from ropewalk.facts.rules import is_nudge
-from ropewalk.facts.statements import commit_messages
 from ropewalk.facts.writes import Write, writes_of
 
 if TYPE_CHECKING:
@@ -47,7 +48,7 @@ def why(
     lines = _lines(path, line)
     calls = writes_of(store, path, set(lines))
     if line is not None:
-        calls = _of_line(calls, list(map(_plain, lines)), line - 1)
+        calls = _of_line(store, calls, list(map(_plain, lines)), line - 1)
     found: dict[tuple[str, str], Author] = {}
     events: dict[str, list[Event]] = {}
     for session, call, *_ in calls:
@@ -82,7 +83,7 @@ def _plain(line: str) -> str:
     return "".join(line.split()).replace("'", '"').rstrip(",;")
 
 
-def _of_line(calls: list[Write], lines: list[str], at: int) -> list[Write]:
+def _of_line(store: "Store", calls: list[Write], lines: list[str], at: int) -> list[Write]:
     """The calls that added the line. Where it is a common one, its neighbours decide.
 
     An empty line goes with the next one.
@@ -97,8 +98,12 @@ def _of_line(calls: list[Write], lines: list[str], at: int) -> list[Write]:
         for action in write.done:
             new, old = _split(action.text), _split(action.old)
             fit, had = _fit(new, target, before, after), _fit(old, target, before, after)
-            if fit < 0 and _completes(new, old, target):
-                fit = 0
+            if fit < 0 and (part := _part_written(new, old, target)):
+                is_telling = len(part) >= min(_DISTINCT, len(target) / 2)
+                is_only_place = sum(part in text for text in lines) == 1
+                earlier = target.replace(part, old[0 if part == new[0] else -1])
+                if is_telling or is_only_place or _had_seen(store, write, action.path, earlier):
+                    fit = 0
             if fit < 0:
                 standing = -1 if had >= 0 or (action.verb == "create" and action.text) else standing
                 continue
@@ -125,15 +130,26 @@ def _fit(written: list[str], target: str, before: list[str], after: list[str]) -
     return best
 
 
-def _completes(new: list[str], old: list[str], target: str) -> bool:
-    """Whether an edit that began or ended in the middle of a line wrote part of this one."""
+def _part_written(new: list[str], old: list[str], target: str) -> str:
+    """What an edit that began or ended in the middle of a line may have written of this one."""
     if not new or not old:
-        return False
-    if len(new) == 1:
-        parts = [new[0]] * (new[0] in target)
-    else:
+        return ""
+    if len(new) > 1:
         parts = [new[0]] * target.endswith(new[0]) + [new[-1]] * target.startswith(new[-1])
-    return any(part not in old and len(part) >= min(_DISTINCT, len(target) / 2) for part in parts)
+    elif new[0] in target and (old[0] in new[0] or old[0] not in target or len(old) > 1):
+        # "= 90" is no part of "= 900".
+        parts = new * bool(re.search(rf"{re.escape(new[0])}(?!(?<=\d)\d)", target))
+    else:
+        return ""
+    return max((part for part in parts if part not in old), key=len, default="")
+
+
+def _had_seen(store: "Store", write: Write, path: str, line: str) -> bool:
+    """Whether the session that made an edit read or wrote this line of the file."""
+    calls = store.touching(path, ("read", "edit", "create"))
+    refs = (ref for session, ref in calls if session == write.session.id)
+    done = (action for ref in refs for action in actions.of(store.locate(ref)[1]))
+    return any(line in _split(action.text) for action in done if action.path == path)
 
 
 def _author(
@@ -155,7 +171,7 @@ def _author(
     # A long call was read without its arguments.
     calls = (event for event in own[at : at + _UNTIL_COMMIT] if event.kind == "call")
     whole = (event if event.input else store.locate(event.ref)[1] for event in calls)
-    commits = (message for event in whole for message in commit_messages(event))
+    commits = (message for event in whole for message in actions.commit_messages(event))
     return Author(
         session.id,
         call.ref,

@@ -14,7 +14,7 @@ from ropewalk.facts.model import Fact, ranked, restored
 if TYPE_CHECKING:
     from ropewalk.store import Store
 
-EXTRACTOR = 10  # Raise it with any change to what is extracted, or to `Fact`.
+EXTRACTOR = 11  # Raise it with any change to what is extracted, or to `Fact`.
 TOP = 100  # So many of the best facts are also kept apart, for callers in a hurry.
 _BATCH, _HURRIED_BATCH = 20_000, 50  # Events.
 _SECONDS_AN_EVENT = 0.0001

@@ -8,6 +8,7 @@ from functools import cached_property
 
 from ropewalk.facts import prose
 from ropewalk.facts.clauses import IDLE, LIGHT, NEGATIONS, Claim, Terms, claims_in, stem, stems
+from ropewalk.facts.lifting import lifts_in
 
 _SHORT = 200  # Characters. A longer text says too much to be undone as a whole.
 _FEW_TERMS, _MOST_VALUES = 12, 3
@@ -95,6 +96,8 @@ class Reading:
     @property
     def revises(self) -> bool:
         """Whether it says that things are otherwise now, and is no chore or report of a fault."""
+        if lifts_in(self.text):
+            return True
         if re.search(_COMPLAINING, self.text):
             return False
         is_chore = re.match(_CHORE, self.text)  # "Deploy to staging now."

@@ -31,7 +31,8 @@ _MOST_WORDS = 12
 _CHANGED = (
     r"^(?:no ,|wait |update :|new \w+ :|revert)|\b(?:correction|wrong|instead|no longer|any more"
     r"|from now on|going forward|as of|after all|change (?:of|in) plans?|changed \w+ minds?"
-    r"|scratch that|second thoughts?|ended up|back to|make that|these days)\b"
+    r"|scratch that|second thoughts?|ended up|back to|make that|these days"
+    r"|\d\w* (?:\w+ )?(?:is|was) too)\b"
     r"|(?<=\w )(?<!for )(?<!and )now\b"  # One that opens a sentence only moves on to a task.
 )
 _LEAD_IN = (
@@ -64,6 +65,8 @@ _REWORDINGS = (
     (rf"^(?P<dropped>{_NAME}){_IS}(?:now )?(?:out $|gone |deprecated |retired )", ""),
     (rf"\b{_VERBS} ((?:\S+ ){{0,5}}?)from (?P<dropped>{_NAME})to ", r"\1become "),
     (rf"\b{_VERBS} ((?:\S+ ){{0,5}}?)to ", r"\1become "),
+    (r"^(?:make|keep|set) ((?:the|our) (?:[^\d ]\S* ){1,3}?)(?:at )?(?=\d)", r"\1be "),
+    (r"\b(?:go )?(?:up|down) to (?=\d)|\b(?:under|below|at most|at least) (?=\d)", "use "),
     (r"^(\S+ )is (?:now )?our ((?:\S+ ){1,3})", r"use \1for \2"),
     (r"^no (?:more )?", "not "),
     (r"\b(?:(?:go|going|went|stick\w*) (?:with|for|back to)|chose|picked|prefer|uses|using|doing"
@@ -83,16 +86,20 @@ _NO_CHANGE = (
     rf"\b(?:not|never|to) (?:{_VERBS}|replac\w+|drop\w*) "
     rf"|^(?!we )(?:i )?{_VERBS} .*\bto (?:the|an?) "
 )
+_IRREGULAR = {"ran": "run", "sent": "send", "lost": "lose", "held": "hold", "threw": "throw"}
 _CONDITIONS = prose.word_set("before when whenever unless until")
 
 
 @lru_cache(maxsize=50_000)
 def stem(word: str) -> str:
     """A word without its commonest endings."""
+    word = _IRREGULAR.get(word, word)
     if len(word) > 3 and word.isalpha():
         for ending in ("ing", "ed", "es", "s", "e"):
             if word.endswith(ending) and len(word) - len(ending) > 2:
-                return word.removesuffix(ending)
+                base = word.removesuffix(ending)
+                doubled = ending in ("ing", "ed") and base[-1] == base[-2] in "gmnpt"
+                return base[:-1] if doubled else base
     return word
 
 

@@ -1,5 +1,6 @@
 """Words and phrases that tell what a sentence does. `weights.tsv` says what each cue is worth."""
 
+import re
 from itertools import pairwise
 
 from ropewalk.facts.prose import without_code, words
@@ -95,6 +96,9 @@ _PHRASES = {
     "can": "could can",
 }
 DISQUALIFYING = frozenset({"narration", "hedge", "option", "offer", "hearsay", "question"})
+_GIVEN_UP = (
+    r"(?:hypothesis|[Mm]y guess) (?:(?:is|was) (?:wrong|dispro|refuted)|did(?:n't| not) hold)"
+)
 
 _WORDS: dict[str, list[str]] = {}
 _PAIRS: dict[tuple[str, ...], list[tuple[str, str]]] = {}  # Phrases, by their first two words.
@@ -136,6 +140,8 @@ def cues_of(sentence: str) -> set[str]:
         found.add("option")
     if "duty" in found and said[1] == "there" and "be" in said:  # "There must be a leak."
         found.add("hedge")
+    if "hedge" in found and re.search(_GIVEN_UP, prose):
+        found.discard("hedge")  # "My guess was wrong."
     if "about_to" in found and found.isdisjoint(("cause", "contrast", "intent", "effect")):
         found.add("narration")
     if {"chose", "option"} <= found and found.isdisjoint(("can", "hypothetical", "condition")):

@@ -8,6 +8,7 @@ from ropewalk import words
 from ropewalk.facts.model import NOTES, Fact, ranked
 from ropewalk.store import Scope
 from ropewalk.store.entries import SESSION_SHIFT
+from ropewalk.store.stems import stems
 
 if TYPE_CHECKING:
     from ropewalk.events import Session
@@ -15,7 +16,6 @@ if TYPE_CHECKING:
 
 _MOST_SESSIONS = 8
 _SMALL, _SECONDS = 20, 0.015  # An archive of so few sessions is worth so long a wait.
-_STEM = 5
 
 
 def matching(
@@ -34,10 +34,15 @@ def matching(
     wanted = words.split(query)
     if not wanted:
         return []
+    asked = set(stems(words.spaced(query)))
+
+    def holds(text: str) -> bool:
+        return asked.issubset(stems(words.passage(text, prose=True)))
+
     by_project: dict[str, list[Session]] = {
         note.project: []
         for note in store.notes.all(NOTES, project=project)
-        if _holds(note.value["text"], wanted)
+        if holds(note.value["text"])
     }
     if store.settings.facts_enabled:
         sessions = _saying(store, wanted, project) if among is None else map(store.session, among)
@@ -55,7 +60,7 @@ def matching(
     found = {
         (id, fact.id): fact
         for id, sessions in by_project.items()
-        for fact in of_sessions(store, id, sessions, allowance, lambda text: _holds(text, wanted))
+        for fact in of_sessions(store, id, sessions, allowance, holds)
         if fact.status != "rejected"
     }
     return ranked(list(found.values()), time.time())[:limit]
@@ -67,14 +72,3 @@ def _saying(store: "Store", wanted: list[str], project: str | None) -> list["Ses
     passages = store.passages.matching([(word,) for word in wanted], scope)
     numbers = dict.fromkeys(passage[0] >> SESSION_SHIFT for passage in passages)
     return [store.passages.session(number)[0] for number in list(numbers)[:_MOST_SESSIONS]]
-
-
-def _holds(text: str, wanted: list[str]) -> bool:
-    """Whether each word starts one of the text's, give or take an ending."""
-    stems = [word[: max(_STEM, len(word) - 3)] if word.isalpha() else word for word in wanted]
-    lowered = text.lower()
-    if not all(stem in lowered for stem in stems):
-        return False
-    unplaced = [stem for stem in stems if f" {stem}" not in lowered]
-    spaced = " ".join(["", *words.split(text)]) if unplaced else ""
-    return all(f" {stem}" in spaced or lowered.startswith(stem) for stem in unplaced)

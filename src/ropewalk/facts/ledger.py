@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from ropewalk.facts.claims import Reading, rivals_of
 from ropewalk.facts.diagnoses import blamed, refutes, verdict_of
+from ropewalk.facts.lifting import lifts
 from ropewalk.facts.model import AGENT, IMPORTANCES, LATENT, PERSON, TRUNKS, Fact
 
 _POSTINGS = 120  # The rarest terms are looked up until this many facts were seen.
@@ -48,7 +49,11 @@ class Ledger:
         reading = Reading(fact.text)
         near = self._near(reading)
         twin = twin or (None if fact.kind == LATENT else self._twin(reading, near))
-        if twin and twin.id != fact.id and refutes(fact.text, twin.text, one_session=True):
+        if (
+            twin
+            and twin.id != fact.id
+            and (refutes(fact.text, twin.text, one_session=True) or _reverses(fact, twin))
+        ):
             twin = None
         if twin and (set(fact.sources) <= set(twin.sources) or _is_agents_note(fact)):
             return
@@ -141,12 +146,12 @@ class Ledger:
             new.speaker == AGENT and (new.kind == LATENT or diagnoses == [False, True])
         ):
             return  # Another session's fault is another fault, and finding one changes no choice.
-        elif self._readings[new.id].overrides(self._readings[old.id]):
+        elif self._readings[new.id].overrides(self._readings[old.id]) or _reverses(new, old):
             self._replace(old, new)
 
     def _take_back(self, new: Fact, reading: Reading) -> None:
         """Words like "the real cause was X" or "use Y instead" undo what was said just before."""
-        if new.kind in ("error_solution", LATENT):
+        if new.kind in ("error_solution", LATENT) or new.speaker == AGENT:
             kind, takes_back = "error_solution", verdict_of(new.text).retracts
         else:
             kind, takes_back = "decision", new.speaker == PERSON and reading.swaps
@@ -189,6 +194,12 @@ class Ledger:
                 self.supersede(self.facts[id], self.facts[new.id])
         else:
             self.supersede(old, new)
+
+
+def _reverses(new: Fact, old: Fact) -> bool:
+    """Whether the person lifts a rule of theirs, or lays down again one that they lifted."""
+    is_own = new.speaker == old.speaker == PERSON
+    return is_own and (lifts(new.text, old.text) or lifts(old.text, new.text))
 
 
 def _is_agents_note(fact: Fact) -> bool:

@@ -16,6 +16,11 @@ _HOW = (
     "write put store keep name format indent run use prefix sort wrap log return validate pin "
     "document test update give limit retry handle group declare define sign squash commit"
 )
+_NO_BAN = (  # After "no", these answer or report.
+    r"(?:need|problem|idea|clue|luck|dice|joy|way|rush|worrie|matter|change|difference|effect|error"
+    r"|issue|output|result|response|matche?|failure|warning|question|objection|preference"
+    r"|progres|succes|not|never|this|longer|more|later|leave|skip|revert|undo|cancel|\w+ed)s? "
+)
 _EACH = r"(?:every|each|all|any) "
 _FORMS = Forms(
     # These address the agent, wherever they stand.
@@ -73,6 +78,8 @@ _FORMS = Forms(
         (r"^", "no", r"(?:more|new) (?!error|issue|change|output|fail)"),
         (r"^", "no", r"(?!(?:need|problem|idea|thanks|i|it|that|not|luck|change|errors?|output) )"
          r"(?:[\w-]+ ){1,2}(?:in|on|for|without|allowed) "),
+        (r"^", "no", rf"(?!(?:\S+ )?{_NO_BAN})(?:(?!the |use )[\w-]+ (?=\w+s |NAME ))?[\w-]+ $"),
+        (r"^(?!(?:i|it|if|that|this|the|not|for) )(?:\S+ ){1,2}", "only", "$"),
         (rf"{START}(?:in (?:this|our) \w+ )?we (?:now |all )?",
          "use deploy release host keep run store put name indent write follow squash require",
          r"(?!(?:into|out|up|getting|seeing) )."),
@@ -100,6 +107,7 @@ _IN_GENERAL = r"\b(?:we|our|every|each|all|any|whenever|prefer|this (?:repo|proj
 _PASSING = (
     # It is limited in time,
     r"\b(?:for now|yet|right now|(?<!as of )today|while i|until|forget to|spend time) ",
+    r"\b(?:keep going|in the meantime|meanwhile) ",
     # or to one task or answer,
     r"\b(?:this|that) (?:one|time|task|change|fix|case|step|commit|page|file|function|part) ",
     r"\b(?:for this (?!repo|project|code)\w+|in your (?:answer|reply|response)) ",
@@ -114,12 +122,15 @@ _PASSING = (
     r"^(?!it must )(?:(?!is |remember |, )\S+ ){0,4}(?:it|this|(?<!s )that|them|these|those) "
     r"(?!repo|project|code|is (?:important|essential|critical|wrong))",
 )
+_POINTING = (
+    r"\b(?:do|[Oo]ption|go with) [A-D]\b(?![+#])|のこと[をで]"  # At a choice, or what was meant.
+)
 
 
 def form_of(sentence: str) -> str:
     """`order`, `manner` or `duty`; or "" if it is worded as none of them."""
     if not sentence.isascii() and any(part in sentence for part in _INFIXES):
-        return "order"
+        return "" if sentence.strip("。.!！ ") in _INFIXES else "order"
     return _FORMS.first(outline(sentence))
 
 
@@ -135,4 +146,4 @@ def is_general(sentence: str) -> bool:
 
 def is_passing(sentence: str) -> bool:
     """Whether it can only be meant for the task at hand."""
-    return bool(re.search("|".join(_PASSING), outline(sentence)))
+    return bool(re.search("|".join(_PASSING), outline(sentence)) or re.search(_POINTING, sentence))

@@ -12,7 +12,7 @@ from ropewalk.facts.grammar import START, Forms, outline
 _FAULTS = (
     "bug bugs problem issue error errors crash failure failures leak deadlock exception regression "
     "slowdown hang segfault panic race warning fail fails failed failing crashes crashed broke "
-    "breaks hangs hung flaky timed"
+    "breaks hangs hung flaky timed dies died"
 )
 _FAULT = rf"\b(?:{_FAULTS.replace(' ', '|')}|(?<=the )timeout) "
 _WE = r"\b(?:we|i|the team) (?:have |has |had |are |am |just |now |ended up |all )*"

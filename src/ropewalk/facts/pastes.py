@@ -15,12 +15,26 @@ _HANDING_OVER = (
     r"|log|page|doc|text|message|mail|post|review)s?)? ?:$"
 )
 _MOST_LEAD_INS, _LEAST_ID = 5, 8
+_LONGEST_TYPED = 2000  # Characters in a line.
 # A line that a program printed: data, an error, a log, a table, help text or code.
 _PASTED = (
     r"\s*(?:[\[{<$❯➜│]|\w*(?:[Ee]rror|ERROR|Exception|[Ww]arning)\b\S*:|\S+:\d+|at \S+ \(|E  "
     r'|"[^"]*": |File "|Traceback \(|[Uu]sage: |\d[\d/-]{5,9}[T ]\d\d:|(?:\w+ )?(?:WARN|ERR|INFO)\b'
     r"|--?\w[-\w, =<>]*  \S|(?:[-*] )?`[^`]+` [-–—] [A-Z]|}|.*(?:{|\);)\s*$"
-    r"|[\w.]+ = \S|def \w+\(|\S+ @ \S+:\d|.*━━)"
+    r"|[\w.]+ = \S|def \w+\(|\S+ @ \S+:\d|.*━━|(?:Finished|Done|Built|Compiled) in \d)"
+)
+_PASTED_IN_LINE = r"(?<=\w: )\w*(?:arning|rror|ERROR|xception): .*"
+_DISSENT = (
+    r"(?i)\b(?:(?:i|we) (?:\w+ly )?(?:disagree|(?:do not|don['’]?t) (?:agree|buy|care|think so))"
+    r"|(?:that|which|this|he|she|they)(?:['’]s|['’]re| is| are) "
+    r"(?:wrong|nonsense|silly|outdated|out of date|overkill|not true)"
+    r"|(?:ignore|disregard) (?:that|it|him|her|them)|(?:i|we) (?:overruled|said no))\b"
+)
+# Someone else's word, up to where the speaker's own answer to it starts.
+_REPORT = (
+    r"(?i)(?:^|(?<=[.!?] ))(?!(?:i|we|you|as|like) )(?:according to|(?:[\w'’.-]*\w ){1,4}"
+    r"(?:said|says?|told|thinks?|wants?|wrote|(?:suggest|recommend|insist|claim)(?:s|ed)?|argue[sd]))"
+    r"\b(?:[^.!?]|\.\S){1,200}(?:[.!] (?:but )?|[,;—-] ?(?:but |though )?| but )$"
 )
 _SHELL_PROMPTS = ("$ ", "❯ ", "➜ ", "Traceback (", "Usage: ", "usage: ")
 
@@ -38,7 +52,16 @@ def own_words(prompt: str) -> str:
         pasted = running or (pasted and line[:1].isspace()) or _is_output(line[:300])
         if pasted:
             lines[at] = _quoted(line)
+        elif line:
+            lines[at] = _without_rejected(pattern(_PASTED_IN_LINE).sub("", line))
     return "\n".join(lines)
+
+
+def _without_rejected(line: str) -> str:
+    """Without "they say never to do it, but", if "I disagree" follows."""
+    dissent = len(line) < _LONGEST_TYPED and pattern(_DISSENT).search(line)
+    report = dissent and pattern(_REPORT).search(line, 0, dissent.start())
+    return line[: report.start()] + line[report.end() :] if report else line
 
 
 def _is_output(line: str) -> bool:

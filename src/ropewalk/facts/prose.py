@@ -9,7 +9,7 @@ _SPACED = bytes(code if chr(code).isalnum() or chr(code) in "_'" else 32 for cod
 _MARKER = re.compile(r"(?:[-*+•]|\d{1,3}[.)])\s+(?:\[[ xX]\]\s+)?")
 # Code spans are matched only to be stepped over.
 _BREAK = re.compile(r"[`.!?。！？](?:(?<=`)[^`]{1,300}`|((?<=[.!?])[\"')*_]{0,3} |(?<=[。！？])))")
-_ABBREVIATIONS = ("e.g. ", "i.e. ", "vs. ", "etc. ", ".. ", "cf. ", "incl. ")
+_ABBREVIATIONS = ("e.g. ", "i.e. ", "vs. ", "etc. ", ".. ", "..) ", "cf. ", "incl. ")
 _FOLDED = 55
 _CODE = re.compile(r"`([^`\n]{1,200})`")
 

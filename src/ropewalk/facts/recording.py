@@ -14,7 +14,6 @@ from ropewalk.facts.model import MAX_CHARS, Fact, Source, fact_id, restored
 from ropewalk.facts.passages import passages
 from ropewalk.facts.problems import Problem, problems
 from ropewalk.facts.signatures import normal_command
-from ropewalk.facts.statements import commit_messages
 
 if TYPE_CHECKING:
     from ropewalk.store import Store
@@ -165,7 +164,9 @@ def _implementations(events: Sequence[Event]) -> list[Implementation]:
         ]
         if files:
             request = (actions.approved_plan(asked).partition("\n")[0].lstrip("# ")) or asked.text
-            subjects = [text.partition("\n")[0] for e in rest for text in commit_messages(e)]
+            subjects = [
+                text.partition("\n")[0] for e in rest for text in actions.commit_messages(e)
+            ]
             last = next((event.text for event in reversed(rest) if event.kind == "reply"), "")
             summary = subjects or [passage.text for passage in passages(last[:4000])] or [""]
             request = one_line(request, MAX_CHARS // 2)

@@ -31,13 +31,15 @@ _ORDERING = prose.word_set(  # Deep in a long prompt, only the plainest orders c
 _OBJECTING = ("negation", "should", "contrast", "duty", "intent")
 _GO_ON = prose.word_set(
     "continue go ahead on proceed try again retry yes no ok okay sorry thanks thank you please "
-    "and commit push it that this the changes stop wait never mind i already done image good"
+    "and commit push it that this the changes stop wait never mind i already done image good "
+    "lets let's do instead apply"
 )
 _NUDGES = prose.word_set(
     "yes yeah yep y ok okay sure please go ahead on continue proceed do it that this them both "
     "all and now then try again retry resume carry keep going sounds looks good great lgtm "
     "thanks thank you the option first second a b c 1 2 3 fix with no next from where left off "
-    "alright right fine cool nice perfect finish up at to me stopped were working work task rest"
+    "alright right fine cool nice perfect finish up at to me stopped were working work task rest "
+    "apply"
 )
 _TASKS = prose.word_set(
     "add build create implement fix write make update change rename move remove delete refactor "
@@ -127,7 +129,9 @@ def _placed(text: str) -> Iterator[tuple[str, str]]:
         heading = line.lower() if shape == "heading" or line.endswith(":") else heading
         if shape not in ("paragraph", "item"):
             continue
-        if (len(text) <= TYPED and not is_page) or at in (0, len(blocks) - 1):
+        if (len(text) <= TYPED and not is_page) or (
+            shape == "paragraph" and at in (0, len(blocks) - 1)
+        ):
             yield line, "typed"
         elif any(word in heading for word in _RULE_HEADINGS):
             yield line, "listed"

@@ -1,10 +1,13 @@
 """Replace secrets with `[REDACTED:kind]`, in text, raw JSON and JSON values."""
 
-from typing import TypeVar, cast
+from typing import TYPE_CHECKING, TypeVar, cast
 
 from ropewalk.redact import raw_json, scan
 
-__all__ = ["redact", "redact_json", "redact_value"]
+if TYPE_CHECKING:
+    from ropewalk.events import Event
+
+__all__ = ["redact", "redact_event", "redact_json", "redact_value"]
 
 T = TypeVar("T")
 
@@ -15,6 +18,12 @@ def redact(text: str, keep_lines: bool = False) -> str:
     With `keep_lines`, a secret of many lines leaves empty ones, so that line numbers hold.
     """
     return scan.replaced(text, scan.secrets(text), keep_lines)
+
+
+def redact_event(event: "Event") -> "Event":
+    """An event without the secrets in its text, input and output."""
+    output = event.output and redact(event.output)
+    return event._replace(text=redact(event.text), input=redact_value(event.input), output=output)
 
 
 def redact_json(data: bytes) -> bytes:

@@ -19,6 +19,7 @@ _VALUE = rf"(?:{_QUOTED}|(?P<bare>{_BARE}{{1,64}}+))"
 _ASSIGNED = rf"(?P<rest>[\w-]{{0,60}}+)(?:{QUOTE}\]?|\*\*)?{_TYPE}(?P<sign>{_SIGN}){_VALUE}"
 # Besides options and names in capitals, as in SQL or a Dockerfile, these need no operator.
 _DIRECTIVES = ("password", "requirepass", "masterauth")
+_FOLDER = r"~?/[\w./ -]*\Z|[A-Za-z]:(?:[\\/]|\Z)"  # What `pwd` also stands for.
 
 
 def _assignment(text: str, start: int, end: int) -> Iterator[Secret]:
@@ -29,6 +30,8 @@ def _assignment(text: str, start: int, end: int) -> Iterator[Secret]:
     kind = "key" if name == "key" and in_query else names.kind_of(name)
     sign = ": " if "value" in found["sign"] else " " if found["item"] else found["sign"]
     if not kind or not _assigns(found, name, before, sign):
+        return
+    if name.lower() == "pwd" and pattern(_FOLDER).match(found["quoted"] or found["bare"] or ""):
         return
     if found["quote"]:
         at, value = found.start("quoted"), found["quoted"]
@@ -113,7 +116,7 @@ def _fits(kind: str, value: str) -> bool:
 
 # Most lack their first letter, which serves for either case.
 _LITERALS = (
-    "assword|asswd|assphrase|_pass|_pwd|Pwd=|pwd=|pass:|requirepass|masterauth"
+    "assword|asswd|assphrase|_pass|Pwd|pwd|pw:|pw=|pass:|requirepass|masterauth"
     '|-storepass|-keypass|ecret|redential|_auth=|_auth:|_auth"|_auth\\|?key=|&key=|pikey|i_key|i-key|iKey|t_key|etKey|ntKey|ss_key|ssKey|te_key|teKey'
     "|oken=|oken:|oken\"|oken'|oken\\|oken =|oken :|oken  |oken>|-token |-token\n"
     "|PASSW|PASSPH|_PASS|DBPASS|_PW|SECRET|TOKEN|_KEY|APIKEY|CREDENTIAL|_AUTH|_SALT|_PAT="

@@ -39,6 +39,17 @@ _PROGRAMS = (
 # These read a password that is piped to them.
 _READERS = ("sudo -S", "password-stdin", "--with-token", "chpasswd", "passwd --stdin", "secret set")
 _PIPED = rf"(?:echo|printf) (?:-n |{QUOTE}%s{QUOTE} )?{_ARGUMENT}(?:{QUOTE})? ?\|[^|\n]*\Z"
+# An entry of `.netrc`, on one line or several.
+_FIELD = rf"{BLANK}{{1,40}}+(?!(?:and|or) ){_WORD}{{1,200}}+"
+_NETRC = (
+    rf"(?:{_FIELD})??(?:{BLANK}{{1,40}}+(?:login|account|port){_FIELD}){{1,3}}"
+    rf"{BLANK}{{1,40}}+password{BLANK}{{1,40}}+{_ARGUMENT}"
+)
+
+
+def _netrc(text: str, start: int, end: int) -> Iterator[Secret]:
+    if found := pattern(_NETRC).match(text, start + len("machine"), end + 1000):
+        yield from _password(found)
 
 
 def _following(source: str, text: str, start: int, end: int) -> Iterator[Secret]:
@@ -64,4 +75,5 @@ def _password(found: re.Match[str]) -> Iterator[Secret]:
 RULES: list[Rule] = [
     *((names.split("|"), partial(_following, source), None) for names, source in _PROGRAMS),
     (_READERS, _piped, None),
+    (("machine ", "default login"), _netrc, None),  # The two words are equally long.
 ]

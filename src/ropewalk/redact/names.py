@@ -10,7 +10,7 @@ _KEYS = (
     "|master|private|secret|service|session|shared|sign|signing|subscription"
 )
 _ENDINGS = {
-    "password": r"pass(?:word|wd|phrase)|(?:_|^|db|key|require|store)pass|_pwd?|^pwd|masterauth",
+    "password": r"pass(?:word|wd|phrase)|(?:_|^|db|key|require|store)pass|(?:_|^)pwd?|masterauth",
     "secret": r"secret(?:_key|_key_base|_string)?|credentials?|_auth|_salt",
     "token": r"token|_pat",
     "key": rf"(?:{_KEYS})_?key(?:_data)?",
