@@ -201,5 +201,6 @@ def _may_bind(sentence: str) -> bool:
         return False
     if "fault" in cues and cues.isdisjoint(("should", "duty", "condition", "negation")):
         return False
-    is_task = gist[0] in _MAKING | _ONE_OFF or (gist[0] in _WORK and gist[1] in ("a", "an"))
+    is_single = len(gist) == 2 or gist[1] in ("a", "an")  # "Open PR", but not "write short tests".
+    is_task = gist[0] in _MAKING | _ONE_OFF or (gist[0] in _WORK and is_single)
     return not is_task or not _MANNER.isdisjoint(gist[1:])
