@@ -7,7 +7,7 @@ from ropewalk import actions
 from ropewalk.actions import ToolMapper
 from ropewalk.compression.history import History, Place
 from ropewalk.events import FRAME_OPEN, Action, Event, joined, ref_of
-from ropewalk.redact import redact, redact_value
+from ropewalk.redact import redact, redact_event
 
 DIGEST_TOOL = "ropewalk_digest"
 TYPED = ("prompt", "task", "command")
@@ -20,12 +20,6 @@ class Entry(NamedTuple):
     at: int
     result: Place | None  # Where a call's result is.
     actions: list[Action]
-
-
-def redact_event(event: Event) -> Event:
-    """The event as the archive will hold it."""
-    output = event.output and redact(event.output)
-    return event._replace(text=redact(event.text), input=redact_value(event.input), output=output)
 
 
 class Record:

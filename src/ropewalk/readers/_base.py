@@ -226,5 +226,7 @@ def _date_parser() -> "Callable[[str], datetime]":
 
 
 def _is_heading(line: str) -> bool:
+    from ropewalk.actions.person import PLAN_OPENING  # Listing transcripts must not load it.
+
     is_tag_or_path = line[0] in "</" and " " not in line
-    return is_tag_or_path or line == "Implement the following plan:"
+    return is_tag_or_path or line == PLAN_OPENING

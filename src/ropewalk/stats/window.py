@@ -81,8 +81,7 @@ def inspect(store: Store, session: str | None = None, wanted: Wanted | None = No
 def inspect_bytes(store: Store, data: bytes, name: str, wanted: Wanted | None = None) -> Inspection:
     """The window of a transcript or an API request. Of the store, only its settings are read."""
     from ropewalk import readers
-    from ropewalk.compression.record import redact_event
-    from ropewalk.redact import redact
+    from ropewalk.redact import redact, redact_event
 
     if (request := readers.request_in(data)) is None:
         (session, events), fixed, model = readers.last_conversation(data, name), 0, ""
