@@ -28,7 +28,8 @@ _PERMISSIONS = (
     rf"|feel free to|it {_IS}(?:fine|ok|okay) to|i do not mind"
     r"|you have (?:my )?permission to"
     rf"|go ahead and(?=.* from now on)) (?:go ahead and )?(?!not ){_NAMED}{_END}",
-    rf"\bi (?:told|asked) you (?:not|never) to {_NAMED}, (?:but )?(?:now )?you (?:can|may) (?:now )?$",
+    rf"\bi (?:told|asked) you (?:not|never) to {_NAMED}"
+    r", (?:but )?(?:now )?you (?:can|may) (?:now )?$",
     rf"{START}{_NAMED}{_IS}(allowed|permitted|fair game|unfrozen|ok|okay|fine"
     rf"|no longer (?:off limits|forbidden|banned|frozen)) (?!to ){_NAMED}??{_END}",
 )
