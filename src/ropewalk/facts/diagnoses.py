@@ -69,6 +69,7 @@ _HINTS = prose.word_set(
     "corrected misread misinterpreted dead lead blamed blame diagnosis theory guess hypothesis "
     "assumption explanation analysis conclusion contrary false"
 )
+_PLAIN = 160  # Characters. A longer sentence is no plain denial.
 _REPAIRED = r"\b(?:fix(?:ed|es)|the fix|resolved|solved|now|again|no longer|any ?more)\b"
 _SUPPOSING = r"^[^.;]*\b(?:if|whether|sure|ensure|verify|until|once|unless|don't think) "
 _LACKING = r"\b(?:no|missing|without|lacks?)\b"
@@ -83,10 +84,10 @@ class Verdict(NamedTuple):
     denied: tuple[str, ...] = ()  # Clauses that say that something is not so.
 
 
-@lru_cache(maxsize=64)  # A remark is held against several diagnoses.
+@lru_cache(maxsize=256)  # A remark is held against several diagnoses.
 def verdict_of(text: str) -> Verdict:
     """That a thing works once it has been repaired acquits nothing."""
-    if _HINTS.isdisjoint(prose.words(text)):
+    if not _is_hinting(text):
         return Verdict()
     text = text.lower().replace("’", "'")
     if re.search(_SUPPOSING, text):
@@ -100,7 +101,8 @@ def verdict_of(text: str) -> Verdict:
         if not repaired or repaired.start() > found.end() + 8:
             named.append(before)
     denied: list[str] = []
-    for said in map(spelt_out, prose.sentences(text)):
+    short = (one for one in prose.sentences(text) if len(one) <= _PLAIN and _is_hinting(one))
+    for said in map(spelt_out, short):
         for theory in (one[1] for form in _GIVEN_UP for one in pattern(form).finditer(said)):
             named += [theory] if theory else []
             retracts = retracts or not theory
@@ -108,6 +110,10 @@ def verdict_of(text: str) -> Verdict:
             denied += pattern(_DENIAL).findall(said)
     acquitted = (terms_of(name) - _IDLE for name in named)
     return Verdict(tuple(filter(None, acquitted)), retracts, tuple(denied))
+
+
+def _is_hinting(text: str) -> bool:
+    return not _HINTS.isdisjoint(prose.words(text))
 
 
 def blamed(text: str) -> frozenset[str]:
