@@ -9,10 +9,9 @@ import time
 import uuid
 from pathlib import Path
 
-from benchmarks.harness import CORPUS, ROPEWALK, process_ms, row, scratch
-
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from made_up import Transcript
+
+from benchmarks.harness import CORPUS, ROPEWALK, process_ms, row, scratch
 
 SIZE, ROUNDS = 50_000_000, 15
 

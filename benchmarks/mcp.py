@@ -22,7 +22,7 @@ from ropewalk.install.launch import Launcher
 from ropewalk.mcp import Service
 from ropewalk.workflow import prompts
 
-sys.path += [str(SHARED), str(Path(__file__).parents[1] / "tests")]
+sys.path.append(str(SHARED))
 import delegation
 from real_clients import RealClient
 from yardstick.tokens import count_tokens

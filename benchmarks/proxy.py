@@ -14,12 +14,12 @@ from contextlib import contextmanager
 
 import aiohttp
 from aiohttp import web
+from proxy_rig import PATHS, Agent, Server
 
 from benchmarks.harness import ROPEWALK, percentile, row, scratch
 from ropewalk import codec, log
 from ropewalk.stats import prices, savings
 from ropewalk.store import Store
-from tests.proxy_rig import PATHS, Agent, Server
 
 STREAMS, CHUNKS = 50, 100
 CONVERSATIONS, TURNS, AT_ONCE = 200, 50, 20

@@ -10,9 +10,10 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from subprocess import check_output
 
+import planted
+
 from benchmarks.harness import CORPUS, row
 from ropewalk.redact import redact, redact_json
-from tests import planted
 
 COLD = """
 import json, re, time, typing

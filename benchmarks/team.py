@@ -8,10 +8,11 @@ import os
 import statistics
 import sys
 
+from postgres import Postgres
+
 from benchmarks.harness import ROPEWALK, SHARED, ms, percentile, process_ms, row, scratch
 from benchmarks.histories import claude_history
 from ropewalk import Archive
-from tests.postgres import Postgres
 
 QUERIES = json.loads((SHARED / "findability" / "queries.json").read_bytes())
 # Opts in every project, as one `sync --project` after another would, in a single process.

@@ -6,12 +6,13 @@ import time
 from pathlib import Path
 from typing import Any
 
+from viewer_rig import chromium, serving
+
 import ropewalk
 from benchmarks.harness import ROPEWALK, ms, percentile, process_ms, row, scratch
 from benchmarks.histories import claude_history
 from ropewalk.events import Event, Session
 from ropewalk.web.api import Api
-from tests.viewer_rig import chromium, serving
 
 _HISTORY_BYTES, _EVENTS = 650_000_000, 10_000
 _QUERIES = ("connection timeout", "shadow branch", "why did the test fail?", "cache_size", "go.mod")

@@ -16,10 +16,11 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+from made_up import Transcript
+
 from benchmarks.harness import ROPEWALK, process_ms, row, scratch
 from ropewalk import tokens
 from ropewalk.workflow import prompts
-from tests.made_up import Transcript
 
 ISSUES, FILES, FINISHED, RUNS = 1000, 2000, 1000, 9
 URL = "https://github.com/dev/project/issues"

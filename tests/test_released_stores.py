@@ -19,9 +19,11 @@ def test_there_is_one_for_the_current_format():
 def test_it_opens_whole(store, tmp_path, home):
     archive = Archive(shutil.copytree(store, tmp_path / "old"))
     archive.index()
-    assert len(archive.sessions()) == 6
+    assert len(archive.sessions()) == 7
     assert archive.search("connection timeout")[0].session == "7be31a90-pool"
     assert "zebrafish line 899" in archive.show("transcript", whole=True)
+    rewritten = archive.search("assistant word 2 1499")[0].session
+    assert len(archive.find(rewritten)[1]) == 6
     assert [pin.text for pin in archive.pins()] == ["Deploy on weekdays only."]
     assert "Staging is reset every night." in [fact.text for fact in archive.facts("shop")]
     assert archive.store.transcripts.is_withheld("forgotten")

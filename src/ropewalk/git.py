@@ -38,6 +38,16 @@ def root_of(folder: str) -> str:
     return checkout_root(folder) or folder
 
 
+def inside(root: str, path: str) -> str | None:
+    """Where a path really is below `root`, with slashes; None if that is outside or in `.git`."""
+    top = os.path.join(os.path.realpath(root), "")
+    real = os.path.join(os.path.realpath(os.path.join(top, path)), "")
+    if not os.path.normcase(real).startswith(os.path.normcase(top)):
+        return None
+    below = real[len(top) : -1].replace(os.sep, "/")
+    return None if ".git" in below.lower().split("/") else below
+
+
 def shared_folder(folder: str) -> str | None:
     """The `.git` that all worktrees of this checkout share."""
     if (root := checkout_root(folder)) is None:

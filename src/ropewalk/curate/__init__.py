@@ -5,7 +5,7 @@ import stat
 from contextlib import suppress
 from typing import NamedTuple
 
-from ropewalk import llm
+from ropewalk import git, llm
 from ropewalk.curate import cache, focus
 from ropewalk.curate.layout import Choice, Range, rendered
 from ropewalk.errors import InputError
@@ -93,10 +93,9 @@ def _text_of(path: str, within: str | os.PathLike[str] | None) -> str:
     try:
         real = os.path.expanduser(path)
         if within is not None:
-            root = os.path.realpath(within)
-            real = os.path.realpath(os.path.join(root, real))
-            if not os.path.normcase(real).startswith(os.path.normcase(os.path.join(root, ""))):
-                raise InputError(f"{path} is not inside {root}")
+            if (below := git.inside(os.fspath(within), real)) is None:
+                raise InputError(f"{path} is not inside {os.fspath(within)}")
+            real = os.path.join(within, below)
         if not stat.S_ISREG(os.stat(real).st_mode):  # Opening a pipe would wait for ever.
             raise InputError(f"{path} is not a regular file")
         with open(real, "rb") as file:

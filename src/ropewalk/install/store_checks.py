@@ -3,17 +3,14 @@
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import closing
 from typing import Literal, NamedTuple
 
-import apsw
-
 from ropewalk import ingest, log
-from ropewalk.codec import zstd
 from ropewalk.display import minute
 from ropewalk.errors import RopewalkError
 from ropewalk.ingest.backlog import changed
 from ropewalk.store import BusyError, Store
+from ropewalk.store.damage import in_archive, in_index
 
 _LOW_DISK = 100_000_000
 _FIX = "run `ropewalk doctor --fix`"
@@ -45,11 +42,11 @@ def _databases(store: Store, fix: bool) -> Iterator[Check]:
     if not os.path.exists(archive) and not fix:
         yield Check("archive", "warn", f"none yet in {store.home}", "run `ropewalk index`")
         return
-    if damage := _damage(archive, "frames"):
+    if damage := in_archive(store.database):
         advice = "restore it from a backup, or move the folder away and run `ropewalk index`"
         yield Check("archive", "fail", f"{archive}: {damage}", advice)
         return
-    if (damage := _damage(index, "blocks")) and not fix:
+    if (damage := in_index(store.database)) and not fix:
         yield Check("index", "fail", f"{index}: {damage}", _FIX)
         return
     if damage:
@@ -62,24 +59,6 @@ def _databases(store: Store, fix: bool) -> Iterator[Check]:
         yield Check("archive", "ok", f"{os.path.getsize(archive) / 1e6:,.1f} MB in {store.home}")
     yield Check("index", "ok", f"sessions: {len(store.sessions()):,}" + " (rebuilt)" * bool(damage))
     yield _backlog(store, fix)
-
-
-def _damage(path: str, packed: str) -> str:
-    """The first thing wrong with a file's pages, its full-text index or a table of zstd data."""
-    if not os.path.exists(path):
-        return ""
-    try:
-        with closing(apsw.Connection(path, apsw.SQLITE_OPEN_READWRITE)) as connection:
-            connection.set_busy_timeout(5000)
-            finding = str(connection.execute("PRAGMA integrity_check(1)").get)
-            if finding == "ok" and connection.table_exists("main", packed):
-                for (data,) in connection.execute(f"SELECT data FROM {packed}"):
-                    zstd.decompress(data)
-    except (apsw.BusyError, apsw.CantOpenError, apsw.ReadOnlyError):
-        return ""  # That is no damage, and opening the store will name it.
-    except (apsw.Error, zstd.ZstdError) as error:
-        return str(error)
-    return "" if finding == "ok" else " ".join(finding.split())
 
 
 def _backlog(store: Store, fix: bool) -> Check:

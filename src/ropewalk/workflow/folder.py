@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from ropewalk import git
 from ropewalk.errors import InputError, RopewalkError
 from ropewalk.workflow import LOCAL
 
@@ -31,12 +32,7 @@ class Folder:
 
     def relative(self, path: str) -> str | None:
         """Where a path really is in the worktree ("" for the root), or None if outside it."""
-        real = os.path.realpath(os.path.join(self.root, path)) + os.sep
-        top = os.path.join(self.root, "")
-        if not os.path.normcase(real).startswith(os.path.normcase(top)):
-            return None
-        inside = real[len(top) : -1].replace(os.sep, "/")
-        return None if ".git" in inside.lower().split("/") else inside
+        return git.inside(self.root, path)
 
     def portable(self, text: str) -> str:
         """Text to share, without this machine's paths to the worktree and the home folder."""

@@ -147,11 +147,11 @@ class Desk:
     def _inside(self, path: str) -> str:
         """A path from the working folder or else the project's top, which may not leave it."""
         root = os.path.realpath(self._root)
-        if _holds(root, os.path.realpath(os.path.expanduser("~"))):
+        if git.inside(root, os.path.expanduser("~")) is not None:
             raise InputError(f"{self._root} is not a project's folder, so no file is read")
         tried = [os.path.realpath(os.path.join(start, path)) for start in (self._cwd, root)]
         real = next(filter(os.path.exists, tried), tried[0])
-        if not _holds(root, real) or _holds(os.path.join(root, ".git"), real):
+        if git.inside(root, real) is None:
             raise InputError(f"{path} is not one of the project's files, in {self._root}")
         return real
 
@@ -179,11 +179,6 @@ def _fact_row(fact: Fact, is_shared: bool) -> str:
 
 def _cited(ref: str) -> str:
     return f"[{ref}]" if ref else ""
-
-
-def _holds(folder: str, path: str) -> bool:
-    top, below = (os.path.normcase(os.path.join(name, "")) for name in (folder, path))
-    return below.startswith(top)
 
 
 def _line(text: str, most: int = _LINE_CHARACTERS) -> str:
