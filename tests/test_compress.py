@@ -336,3 +336,12 @@ def test_thousands_of_parts_in_one_message_are_no_trouble():
     turns = [("user", "Begin."), ("assistant", steps), ("user", "Go on.")]
     request = {"system": "", "messages": [{"role": r, "content": c} for r, c in turns]}
     assert "Go on." in str(compress(request, 2000)["messages"][-1])
+
+
+@pytest.mark.parametrize("text", [True, [[]], {"a": 1}, 7])
+def test_a_system_block_whose_text_is_no_string_passes_untouched(text):
+    request = {
+        "system": [{"type": "text", "text": text}],
+        "messages": [{"role": "user", "content": "Hi"}],
+    }
+    assert compress(request, 500) is request

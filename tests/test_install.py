@@ -17,6 +17,7 @@ from made_up import Transcript
 
 import ropewalk
 from ropewalk import Archive, InputError, RopewalkError, facts, readers
+from ropewalk.events import CLIENTS
 from ropewalk.install import clients, entries, plugin
 from ropewalk.install.installer import Plan
 from ropewalk.install.jsonc import Document
@@ -241,7 +242,7 @@ def test_the_users_own_entries_are_neither_replaced_nor_doubled(home):
     assert path.read_text() == text and "mine" in state.read_text()
 
 
-@pytest.mark.parametrize("name", clients.NAMES)
+@pytest.mark.parametrize("name", CLIENTS)
 def test_a_move_replaces_the_wiring_and_an_uninstall_leaves_nothing(name, home):
     install(name, Launcher("/old/python", {"ROPEWALK_HOME": "/old/store"}), allow=True)
     install(name, Launcher("/new/python", {}), allow=False)
@@ -376,11 +377,11 @@ def test_read_only_settings_are_refused_but_can_be_planned_for(home, monkeypatch
 def test_variables_move_each_clients_folder(home, tmp_path, monkeypatch):
     for variable in ("CLAUDE_CONFIG_DIR", "CODEX_HOME", "GEMINI_CLI_HOME", "XDG_CONFIG_HOME"):
         monkeypatch.setenv(variable, str(tmp_path / "moved" / variable))
-    for name in clients.NAMES:
+    for name in CLIENTS:
         install(name)
     assert snapshot(home) == {}
     assert (tmp_path / "moved" / "CLAUDE_CONFIG_DIR" / ".claude.json").exists()
-    for name in reversed(clients.NAMES):
+    for name in reversed(CLIENTS):
         uninstall(name)
     assert not (tmp_path / "moved").exists()
 

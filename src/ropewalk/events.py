@@ -23,6 +23,7 @@ Kind = Literal[
 Verb = Literal["read", "edit", "create", "delete", "shell", "search", "todo", "delegate", "other"]
 WRITES: tuple[Verb, ...] = ("edit", "create", "delete")
 ON_FILES: tuple[Verb, ...] = ("read", *WRITES)
+CLIENTS = ("claude-code", "codex", "gemini", "opencode")  # Those that ropewalk can work inside.
 _ALIASES = {"claude": "claude-code", "gemini-cli": "gemini"}
 
 # Everything that ropewalk gives an agent sits between these tags, so it is never archived as new.

@@ -150,11 +150,17 @@ class History:
 
     def _field_size(self, field: Any) -> int:
         texts = (
-            one if isinstance(one, str) else one.get("text") or as_json(unmarked(one))
+            _text_of(one)
             for one in (field if isinstance(field, list) else [field])
             if isinstance(one, str | dict)
         )
         return MESSAGE_TOKENS + sum(map(self.count, texts))
+
+
+def _text_of(block: str | Json) -> str:
+    """An instruction's words, or a tool's definition."""
+    text = block if isinstance(block, str) else block.get("text")
+    return text if isinstance(text, str) else as_json(unmarked(block))
 
 
 def _copy(item: Any, at: int) -> Json:

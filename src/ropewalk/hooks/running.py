@@ -8,8 +8,7 @@ from contextlib import suppress
 
 from ropewalk import codec, config, log
 from ropewalk.errors import InputError
-from ropewalk.events import client_named
-from ropewalk.hooks import EVENTS
+from ropewalk.events import CLIENTS, client_named
 
 _GIVE_UP_SECONDS = 8  # Under the timeout that is registered.
 _MAX_PAYLOAD = 64 << 20
@@ -23,8 +22,8 @@ def run(words: list[str]) -> None:
     watchdog.start()
     try:
         client = client_named(words[0]) if words else ""
-        if client not in EVENTS:
-            raise InputError(f"hook needs a client, one of {', '.join(EVENTS)}; not {client!r}")
+        if client not in CLIENTS:
+            raise InputError(f"hook needs a client, one of {', '.join(CLIENTS)}; not {client!r}")
         data = sys.stdin.buffer.read(_MAX_PAYLOAD)
         try:
             payload = codec.loads(data)

@@ -13,6 +13,7 @@ from ropewalk.archive import Archive
 from ropewalk.cli.opening import progress_bar
 from ropewalk.cli.terminal import styled, warn
 from ropewalk.errors import InputError, RopewalkError
+from ropewalk.events import CLIENTS
 from ropewalk.install import clients, installer, report
 from ropewalk.install.clients import claude_code
 from ropewalk.install.launch import Launcher
@@ -31,7 +32,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def add_clients(parser: ArgumentParser, default: str) -> None:
     """The arguments that `uninstall` has too."""
-    about = f"{', '.join(clients.NAMES)} (default: {default})"
+    about = f"{', '.join(CLIENTS)} (default: {default})"
     parser.add_argument("clients", nargs="*", metavar="CLIENT", help=about)
     parser.add_argument("--dry-run", action="store_true", help="show the changes, and make none")
 
@@ -41,7 +42,7 @@ def run(args: Namespace) -> int:
     if not chosen:
         raise RopewalkError(
             "no coding agent was found on the PATH or in its usual folder; to wire one in anyway, "
-            f"name it: {', '.join(clients.NAMES)}"
+            f"name it: {', '.join(CLIENTS)}"
         )
     if args.statusline and claude_code not in chosen:
         raise InputError(

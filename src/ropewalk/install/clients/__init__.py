@@ -9,11 +9,9 @@ from typing import Any, NamedTuple, Protocol, cast
 from ropewalk import hooks
 from ropewalk.config import Settings
 from ropewalk.errors import InputError
-from ropewalk.events import client_named
+from ropewalk.events import CLIENTS, client_named
 from ropewalk.install.entries import Entry
 from ropewalk.install.launch import Launcher
-
-NAMES = ("claude-code", "codex", "gemini", "opencode")
 
 
 class Options(NamedTuple):
@@ -56,11 +54,11 @@ class Client(Protocol):
         """What only the user can put right."""
 
 
-def named(names: Iterable[str] = NAMES) -> list[Client]:
+def named(names: Iterable[str] = CLIENTS) -> list[Client]:
     """These clients, each once."""
     wanted = dict.fromkeys(map(client_named, names))
-    if unknown := [name for name in wanted if name not in NAMES]:
-        raise InputError(f"no client is named {unknown[0]!r}; choose from {', '.join(NAMES)}")
+    if unknown := [name for name in wanted if name not in CLIENTS]:
+        raise InputError(f"no client is named {unknown[0]!r}; choose from {', '.join(CLIENTS)}")
     modules = (import_module(f"{__name__}.{name.replace('-', '_')}") for name in wanted)
     return [cast(Client, module) for module in modules]
 
