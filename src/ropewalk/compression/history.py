@@ -159,8 +159,9 @@ class History:
 
 def _text_of(block: str | Json) -> str:
     """An instruction's words, or a tool's definition."""
-    text = block if isinstance(block, str) else block.get("text")
-    return text if isinstance(text, str) else as_json(unmarked(block))
+    if isinstance(block, str):
+        return block
+    return text if isinstance(text := block.get("text"), str) else as_json(unmarked(block))
 
 
 def _copy(item: Any, at: int) -> Json:
