@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 
 from ropewalk.redact import names, values
 from ropewalk.redact.rule import BLANK, NEXT_ITEM, QUOTE, Rule, Secret, pattern
@@ -72,6 +73,7 @@ def _is_quoted_secret(kind: str, name: str, sign: str, value: str, is_item: bool
     return _fits(kind, value) or _is_chosen_variable(name, sign, value)
 
 
+@lru_cache(256)  # In JSON each value is judged twice, and transcripts repeat themselves.
 def _is_bare_secret(kind: str, name: str, sign: str, value: str, shell: bool, after: str) -> bool:
     if kind == "password" and not sign.isspace() and values.is_jumble(value):
         return True

@@ -14,6 +14,7 @@ _THEN = rf"(?: {{1,9}}+|=|(?:{QUOTE})?(?:{NEXT_ITEM}))"
 _LINE_GOES_ON = rf"(?:[,\[]|\\{{1,8}}?){NEWLINE}|{NEWLINE} {{0,60}}+- |\\(?=[\"'])"
 _ANY_WORDS = rf"(?>{_LINE_GOES_ON}|(?!\\n|&&)[^\n|;]){{0,300}}?"
 _OPTION = rf"{_ANY_WORDS}(?:(?<=[\s\"'])|(?<=\\[nt]))"
+_ANY_OPTION = r"-[akpuwNPU]|AUTH|auth|pass:"  # Each of the options below holds one of these.
 _USER = rf"""(?:{QUOTE})?[^\s/:%"'`]{{0,100}}+"""
 _NO_PASSWORD = r"\d+:\d+(?:/\w+)?|rint0?|rune|ath|erm"  # Of `docker run -p`, and of `find`.
 
@@ -53,6 +54,8 @@ def _netrc(text: str, start: int, end: int) -> Iterator[Secret]:
 
 
 def _following(source: str, text: str, start: int, end: int) -> Iterator[Secret]:
+    if _OPTION in source and not pattern(_ANY_OPTION).search(text, end - 1, end + 1000):
+        return  # Walking the line to find that out would take far longer.
     if found := pattern(source).match(text, end, end + 1000):
         # A program's name can also stand in a sentence, before another program's option.
         is_run = pattern(r"(?s)(?!\w*,? [a-z]+ )|.* -u").match(found[0])

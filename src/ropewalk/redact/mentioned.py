@@ -4,6 +4,7 @@ The link to the word is loose here, so the value has to speak for itself.
 """
 
 from collections.abc import Iterator
+from functools import lru_cache
 
 from ropewalk.redact import links, names, values
 from ropewalk.redact.rule import BLANK, QUOTE, Rule, Secret, pattern
@@ -89,6 +90,7 @@ def _value_before(text: str, start: int, end: int) -> Iterator[Secret]:
             yield *found.span(1), named[1]
 
 
+@lru_cache(256)  # In JSON each value is judged twice, and transcripts repeat themselves.
 def _fits(kind: str, gap: str, value: str) -> bool:
     if values.is_random(value):
         return True
