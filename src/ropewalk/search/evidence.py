@@ -9,7 +9,7 @@ from ropewalk.search.dates import period_in
 from ropewalk.search.index import Index
 from ropewalk.search.ranking import WEIGHT_OF, Scored, freshness
 from ropewalk.store.entries import SESSION_SHIFT
-from ropewalk.store.passages import Match, Scope, Term
+from ropewalk.store.passages import MOST_MATCHES, Match, Scope, Term
 
 _SATURATION, _LENGTH_SHARE = 1.2, 0.6  # BM25's k1 and b, with a session as the document.
 _NEIGHBOUR_SHARE = 0.6
@@ -59,6 +59,7 @@ class _Tally:
 
     def add(self, matches: list[Match]) -> None:
         rarity = _rarity(len(matches), self._events)
+        everywhere = len(matches) == MOST_MATCHES  # Then older sessions have it too, unseen.
         counts: dict[int, float] = defaultdict(float)
         for at, facet, size, _ in matches:
             counts[at >> SESSION_SHIFT] += _worth(facet, size)
@@ -77,7 +78,7 @@ class _Tally:
             length = 1 - _LENGTH_SHARE + _LENGTH_SHARE * self.sizes.get(session, 0) / usual
             saturated = count * (_SATURATION + 1) / (count + _SATURATION * length)
             self.sessions[session] += spread * saturated
-        self.met.update(counts.keys())
+        self.met.update((self.sizes if everywhere else counts).keys())
 
     def best_passages(self) -> dict[int, tuple[float, int]]:
         """The score and id of each session's best."""

@@ -14,7 +14,7 @@ SESSION_COLUMNS = (
     "s.id, client, title, coalesce(name, ''), project, cwd, branch, started, ended"
     " FROM sessions s LEFT JOIN projects ON projects.id=project"
 )
-_MOST_MATCHES = 20_000  # Words that are everywhere are looked up in the newest passages only.
+MOST_MATCHES = 10_000  # Words that are everywhere are looked up in the newest passages only.
 _NEAR = 16
 _LONGEST_PHRASE = 64  # Words. Each one more is another pass over its places in every passage.
 
@@ -92,13 +92,13 @@ class Passages:
         return self._db.rows(
             "SELECT id, facet, size, time FROM passages CROSS JOIN events ON id=passages.rowid"
             f" WHERE passages MATCH ? AND {condition} ORDER BY passages.rowid DESC LIMIT ?",
-            *(query, *values, _MOST_MATCHES),
+            *(query, *values, MOST_MATCHES),
         )
 
     def holding(self, phrases: Sequence[str]) -> set[int]:
         query = f"NEAR({' '.join(map(_quoted, phrases))}, {_NEAR})"
         sql = "SELECT rowid FROM passages WHERE passages MATCH ? ORDER BY rowid DESC LIMIT ?"
-        return {at for (at,) in self._db.rows(sql, query, _MOST_MATCHES)}
+        return {at for (at,) in self._db.rows(sql, query, MOST_MATCHES)}
 
     def known(self, phrases: Iterable[str]) -> list[str]:
         rows = self._db.rows(
@@ -150,7 +150,7 @@ class Passages:
     def _ranges_for(self, text: str, scope: Scope, any_case: bool) -> list[tuple[int, int]]:
         """The ids to read for a text: in each session, those around its inner words."""
         inner: list[Term] = [] if any_case else [(word,) for word in words.inner(text)]
-        if inner and len(matches := self.matching(inner, scope)) < _MOST_MATCHES:
+        if inner and len(matches := self.matching(inner, scope)) < MOST_MATCHES:
             ranges: dict[int, tuple[int, int]] = {}
             for at, *_ in matches:  # Last first.
                 ranges[at >> SESSION_SHIFT] = (at, ranges.get(at >> SESSION_SHIFT, (at, at))[1])
