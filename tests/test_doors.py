@@ -95,3 +95,14 @@ def test_a_search_for_facts_refuses_filters_that_it_would_not_apply():
     assert Archive().search("port", kinds=["Fact"]) == []
     with pytest.raises(InputError, match="no filter but the project"):
         Archive().search("port", kinds=["fact"], client="codex")
+
+
+@pytest.mark.parametrize("pin", [False, True])
+def test_forget_takes_what_a_tool_stored_before_the_transcript_shows_it(history, repository, pin):
+    shop = repository("shop")
+    Transcript(history, "s", cwd=shop).prompt("Note it.")
+    Service(str(shop)).call("remember", {"text": "The code name is zebrafish.", "pin": pin}, "s")
+    archive = Archive()
+    assert len([*archive.facts(), *archive.pins()]) == 1
+    archive.forget("s")
+    assert [*archive.facts(), *archive.pins()] == []

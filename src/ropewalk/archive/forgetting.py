@@ -4,11 +4,18 @@ from collections.abc import Iterator, Sequence
 
 from ropewalk import codec, config, facts
 from ropewalk.events import strings
-from ropewalk.facts.model import NOTES
+from ropewalk.facts.model import NOTES, fact_id
 from ropewalk.facts.pinning import NOTED
 from ropewalk.store import Store
 
+_ADDED = "added"
 _STORING = ("remember", "ropewalk pin", "ropewalk facts")
+
+
+def note_added(store: Store, session: str | None, text: str) -> None:
+    """Note that a session's agent stored this text, which its transcript may never show."""
+    if session:
+        store.notes.put(_ADDED, f"{session}/{fact_id(text)}", text, session)
 
 
 def forget(store: Store, sessions: Sequence[str], project: str | None) -> list[str]:
@@ -30,6 +37,7 @@ def forget(store: Store, sessions: Sequence[str], project: str | None) -> list[s
 
 
 def _storing_calls(store: Store, session: str) -> Iterator[str]:
+    yield from (f"\0{note.value}\0" for note in store.notes.all(_ADDED, session))
     for event in store.events(session):
         text = "".join(f"\0{one.strip()}\0" for one in (event.tool, *strings(event.input)))
         if any(sign in text for sign in _STORING):

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from ropewalk import config, facts, git, words
 from ropewalk.archive import Archive
+from ropewalk.archive.forgetting import note_added
 from ropewalk.archive.reading import event_markdown
 from ropewalk.archive.tools import paging
 from ropewalk.display import day, dotted, one_line
@@ -96,6 +97,7 @@ class Desk:
             now = {fact.id: fact for fact in self._known(project)}
             if saved.id in now and (stands := now.get(now[saved.id].replaced_by)):
                 raise InputError(f"not saved, for the person said: {_line(stands.text)}")
+            note_added(self._store, self._session, saved.text)
         return "Saved for this project."
 
     def why(self, path: str, line: int | None = None) -> str:
@@ -140,6 +142,7 @@ class Desk:
             raise InputError(f"pin at most {MAX_TEXT:,} characters: quote the part that matters")
         if not event:
             facts.pin(self._store, NOTED + text, project=project)
+            note_added(self._store, self._session, text)
         elif event.ref not in (pin.ref for pin in facts.pins(self._store, project=project)):
             facts.pin(self._store, text, "pinned by the agent", project=project)
         return "Pinned for this project, until the person runs `ropewalk unpin`."
