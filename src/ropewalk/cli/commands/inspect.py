@@ -17,7 +17,6 @@ from ropewalk.cli.inputs import file_named
 from ropewalk.cli.opening import fresh_archive
 from ropewalk.cli.terminal import print_json, styled
 from ropewalk.display import one_line
-from ropewalk.events import defused
 from ropewalk.stats.amounts import count
 from ropewalk.store import Store
 
@@ -53,9 +52,9 @@ def run(args: Namespace) -> None:
 
 
 def _print_contents(found: "Inspection") -> None:
-    print(styled(defused(one_line(found.title or found.session, _LABEL)), "bold"))
+    print(styled(one_line(found.title or found.session, _LABEL), "bold"))
     about = " · ".join(filter(None, (found.session, found.project, found.model)))
-    print(styled(defused(one_line(about)), "dim"))
+    print(styled(one_line(about), "dim"))
     size = f"{'about ' * (not found.measured)}{count(found.tokens, 'token')}"
     share = f", {found.tokens / found.window:.0%} of {found.window:,}" if found.window else ""
     heading(f"In the window: {size}{share}")
