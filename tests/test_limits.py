@@ -8,7 +8,7 @@ from made_up_formats import write_all
 
 from ropewalk import Archive, readers
 from ropewalk.errors import InputError
-from ropewalk.ingest.backlog import changed
+from ropewalk.ingest.backlog import Family, changed
 from ropewalk.ingest.intake import Intake
 from ropewalk.readers import _files
 from ropewalk.store import StoreError, indexer
@@ -78,7 +78,7 @@ def test_a_file_goes_on_in_its_session_when_a_killed_writer_left_the_index_behin
     archive.store.database.reset_index()
     (grown,) = changed(archive.store, [str(file)])
     intake = Intake(archive.store, None, lambda size: None)
-    intake.read(grown.path, grown.stamp)
+    intake.read(Family([grown], []))
     intake.flush()
     archive.index(file)
     assert [session.id for session in archive.sessions()] == ["codex-1"]

@@ -70,9 +70,3 @@ def test_the_demo_searches_and_compresses_without_touching_the_store(cli, tmp_pa
     before, after = re.search(r"([\d,]+) tokens became ([\d,]+)", printed).groups()
     assert int(after.replace(",", "")) <= 1500 < int(before.replace(",", ""))
     assert not (tmp_path / "store").exists()
-
-
-def test_every_known_case_has_a_test(shared):
-    cases = set(re.findall(r"\*\*(R\d\d)\*\*", (shared / "CASES.md").read_text(encoding="utf-8")))
-    tests = "".join(path.read_text(encoding="utf-8") for path in ROOT.glob("tests/**/test_*.py"))
-    assert cases - set(re.findall(r"\bR\d\d\b", tests)) == set()

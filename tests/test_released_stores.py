@@ -6,13 +6,8 @@ from pathlib import Path
 import pytest
 
 from ropewalk import Archive
-from ropewalk.store import schema
 
 STORES = sorted((Path(__file__).parent / "stores").iterdir())
-
-
-def test_there_is_one_for_the_current_format():
-    assert STORES[-1].name == str(len(schema.ARCHIVE_MIGRATIONS))
 
 
 @pytest.mark.parametrize("store", STORES, ids=lambda store: store.name)

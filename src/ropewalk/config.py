@@ -61,6 +61,9 @@ _BOOLEANS = dict.fromkeys(("1", "true", "yes", "on"), True) | dict.fromkeys(
 # A project's file comes with a clone, so it gets no say in endpoints, models or the store.
 _PROJECT_SECTIONS = ("brief", "compress", "facts", "memory")
 _PROJECT_NAMES = ("curate_budget",)
+_PRIVATE_WHEN_OFF = ("facts_enabled", "memory_enabled")
+PROJECT_FILE = os.path.join(".ropewalk", "config.toml")
+_named: set[str] = set()  # Mistakes in projects' files that this process has told of.
 
 
 def default_home() -> str:
@@ -85,25 +88,37 @@ def load(home: str | None = None, cwd: str | None = None) -> Settings:
 def explain(home: str | None = None, cwd: str | None = None) -> dict[str, Value]:
     """Every setting with its value and origin."""
     values = {name: Value(default, "default") for name, default in _DEFAULTS.items()}
-    folder = os.path.abspath(cwd or ".")
-    project_file = os.path.join(root_of(folder), ".ropewalk", "config.toml")
     user_file = os.path.join(home or default_home(), "config.toml")
-    for name, given in _in_file(user_file):
-        if name not in _DEFAULTS:
-            raise InputError(f"{user_file}: no setting is named {dotted(name)}")
-        values[name] = _checked(name, given, user_file)
-    for name, given in _in_file(project_file) if project_file != user_file else ():
-        if name not in _DEFAULTS:  # A colleague may have a newer ropewalk.
-            print(
-                f"ropewalk: {project_file}: no setting is named {dotted(name)!r}", file=sys.stderr
-            )
-        elif name.startswith(_PROJECT_SECTIONS) or name in _PROJECT_NAMES:
-            values[name] = _checked(name, given, project_file)
-    for name in _DEFAULTS:
-        variable = f"ROPEWALK_{name.upper()}"
-        if text := os.environ.get(variable):
-            values[name] = _checked(name, text, variable)
-    return values
+    values |= _users(user_file)
+    if (file := project_file(cwd)) != user_file:
+        found, problems = _projects(file)
+        values |= {name: value for name, value in found.items() if name != "archive_exclude"}
+        for problem in set(problems) - _named:
+            _named.add(problem)
+            print(f"ropewalk: {problem}", file=sys.stderr)
+    return values | _in_environment()
+
+
+def project_file(cwd: str | None = None) -> str:
+    """Where the project of a folder has its own settings, if it has any."""
+    return os.path.join(root_of(os.path.abspath(cwd or ".")), PROJECT_FILE)
+
+
+def project_problems(file: str) -> list[str]:
+    """What is wrong in a project's file. It comes with a clone, so that stops no command."""
+    return _projects(file)[1]
+
+
+def project_exclusions(file: str) -> tuple[str, ...]:
+    """What a project's file keeps out of the archive, where "." is all of the project."""
+    found = _projects(file)[0].get("archive_exclude")
+    return found.value if found else ()
+
+
+def user_exclusions(home: str) -> tuple[str, ...]:
+    """The user's own `archive.exclude`, as it is now."""
+    found = (_users(os.path.join(home, "config.toml")) | _in_environment()).get("archive_exclude")
+    return found.value if found else ()
 
 
 def switched_on(variable: str) -> bool:
@@ -121,6 +136,47 @@ def dotted(name: str) -> str:
     return name.replace("_", ".", 1)
 
 
+def _users(file: str) -> dict[str, Value]:
+    return {name: _checked(name, given, file) for name, given in _in_file(file)}
+
+
+def _projects(file: str) -> tuple[dict[str, Value], list[str]]:
+    """A project's settings and mistakes. Where it may have asked for privacy, it gets that."""
+    left_out = {"archive_exclude": Value((".",), file)}
+    consequence = "; until that is corrected, the project is not archived"
+    try:
+        given = dict(_in_file(file))
+    except (InputError, OSError) as error:
+        return left_out, [f"{error}{consequence}"]
+    values: dict[str, Value] = {}
+    private: dict[str, Value] = {}
+    problems = []
+    for name, typed in given.items():
+        is_privacy = name.startswith(("archive", "disable", "exclude", "priva"))
+        try:
+            if name.startswith(_PROJECT_SECTIONS) or name in _PROJECT_NAMES:
+                values[name] = _checked(name, typed, file)
+            elif is_privacy or name not in _DEFAULTS:
+                found = _checked(name, typed, file, os.path.dirname(os.path.dirname(file)))
+                if found.value:
+                    private = left_out if name == "disable" or private else {name: found}
+        except InputError as error:
+            problems.append(f"{error}{consequence * is_privacy}")
+            private = left_out if is_privacy else private
+            if name in _PRIVATE_WHEN_OFF:
+                values[name] = Value(False, file)
+    return values | private, problems
+
+
+def _in_environment() -> dict[str, Value]:
+    variables = {name: f"ROPEWALK_{name.upper()}" for name in _DEFAULTS}
+    return {
+        name: _checked(name, text, variable)
+        for name, variable in variables.items()
+        if (text := os.environ.get(variable))
+    }
+
+
 def _in_file(path: str) -> Iterator[tuple[str, Any]]:
     if not os.path.isfile(path):
         return
@@ -136,7 +192,9 @@ def _in_file(path: str) -> Iterator[tuple[str, Any]]:
             yield f"{section}_{key}".rstrip("_").lower().replace("-", "_"), value
 
 
-def _checked(name: str, given: Any, origin: str) -> Value:
+def _checked(name: str, given: Any, origin: str, project: str = "") -> Value:
+    if name not in _DEFAULTS:
+        raise InputError(f"{origin}: no setting is named {dotted(name)!r}")
     kind = type(_DEFAULTS[name])
     value = _from_text(kind, given.strip()) if isinstance(given, str) else given
     if kind is tuple:
@@ -156,6 +214,13 @@ def _checked(name: str, given: Any, origin: str) -> Value:
         good = type(value) in (int, kind) and value >= 0
     if not good:
         raise InputError(f"{origin}: {dotted(name)} must be {wanted}, not {given!r}")
+    for entry in value if name == "archive_exclude" else ():
+        from ropewalk import patterns
+
+        try:
+            patterns.parse(entry, project)
+        except InputError as error:
+            raise InputError(f"{origin}: {error}") from None
     return Value(kind(value), origin)
 
 

@@ -89,6 +89,18 @@ class Session(NamedTuple):
     author: str = ""  # Whose it is, in the team archive.
 
 
+class Place(NamedTuple):
+    """A folder that a session worked in, or that it reached from its working folder `cwd`."""
+
+    folder: str
+    cwd: str
+
+    @classmethod
+    def at(cls, cwd: str) -> "list[Place]":
+        """The places of a session that has only just begun there."""
+        return [cls(cwd, cwd)] if cwd else []
+
+
 class Todo(NamedTuple):
     """An item of the agent's plan. With an empty text, it updates the item with that id."""
 

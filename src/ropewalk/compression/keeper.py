@@ -11,7 +11,7 @@ from ropewalk.compression.record import Record
 from ropewalk.compression.report import Report
 from ropewalk.compression.wishes import Wishes
 from ropewalk.errors import InputError, RopewalkError
-from ropewalk.events import Session
+from ropewalk.events import Place, Session
 from ropewalk.redact import redact
 
 if TYPE_CHECKING:
@@ -83,9 +83,7 @@ class Keeper:
         return self.store.projects.identify(self.session.cwd).project.id if self.session.cwd else ""
 
     def _is_excluded(self) -> bool:
-        from ropewalk import ingest
-
-        return ingest.is_excluded(self.store, self.session.cwd)
+        return bool(self.store.privacy().refusal(self.session.id, Place.at(self.session.cwd)))
 
     def _is_prompt(self, ref: str) -> bool:
         if ref not in self._prompts:

@@ -9,6 +9,7 @@ from ropewalk import git, llm
 from ropewalk.curate import cache, focus
 from ropewalk.curate.layout import Choice, Range, rendered
 from ropewalk.errors import InputError
+from ropewalk.events import Place
 from ropewalk.redact import redact
 from ropewalk.store import Store, StoreError
 
@@ -43,11 +44,9 @@ def read(
     if not (about and about.strip()) and store:
         about = focus.of_session(store, session, os.fspath(within or "."))
     if store and about and (model := llm.configured(store.settings, store)):
-        from ropewalk.ingest import is_excluded
-
         real = os.path.realpath(os.path.join(within or "", os.path.expanduser(path)))
         with suppress(llm.ModelError, StoreError):
-            if not is_excluded(store, os.path.dirname(real)):
+            if model.may_read(session or "", Place.at(os.path.dirname(real))):
                 return excerpt(text, os.fspath(path), about, budget, store, model)
     return excerpt(text, os.fspath(path), about or "", budget, store)
 

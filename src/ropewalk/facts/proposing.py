@@ -11,7 +11,6 @@ from ropewalk.facts.editing import propose
 from ropewalk.facts.knowledge import facts
 from ropewalk.facts.model import KINDS, fact_id
 from ropewalk.facts.statements import statements
-from ropewalk.ingest import is_excluded
 from ropewalk.llm import Model, ModelError, NonsenseError, configured
 from ropewalk.store import Store
 from ropewalk.tokens import estimate
@@ -47,11 +46,11 @@ def catch_up(store: Store, progress: Progress | None = None) -> Proposed:
     if not (model and settings.facts_enabled and settings.model_index_calls):
         return Proposed()
     read = {note.key: note.value["version"] for note in store.notes.all(_READ)}
+    privacy = store.privacy()
     waiting = [
         session.id
         for session in store.sessions()
-        if read.get(session.id) != store.event_count(session.id)
-        and not (store.transcripts.is_withheld(session.id) or is_excluded(store, session.cwd))
+        if read.get(session.id) != store.event_count(session.id) and not privacy.refusal(session.id)
     ]
     reader, finished = _Reader(store, model), 0
     for session in waiting:

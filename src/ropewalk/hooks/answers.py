@@ -4,15 +4,15 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import filterfalse
 from typing import Any
 
 from ropewalk import config, log, working
 from ropewalk.codec import storable
-from ropewalk.events import framed, unframed
+from ropewalk.events import Place, framed, unframed
 from ropewalk.hooks import payloads
 from ropewalk.hooks.payloads import Payload
 from ropewalk.store import Store
+from ropewalk.store.privacy import PRIVATE
 from ropewalk.working.companion import Companion
 from ropewalk.working.reminders import fault_line
 
@@ -61,18 +61,15 @@ def _archived_as(store: Store, payload: Payload) -> str:
 
 def _admitted(store: Store, payload: Payload, ids: set[str]) -> bool:
     """Whether the session is neither private, nor forgotten, nor in an excluded project."""
-    private = config.switched_on(_PRIVATE) or any(map(store.transcripts.is_withheld, ids))
-    if not private:
-        store.settings = config.load(store.home, payload.cwd)
-    if private or store.settings.disable:
-        for id in filterfalse(store.transcripts.is_withheld, ids):
-            store.transcripts.withhold(id)
-        return False
-    if store.settings.archive_exclude:
-        from ropewalk.ingest import is_excluded
-
-        return not is_excluded(store, payload.cwd)
-    return True
+    if config.switched_on(_PRIVATE):  # No broken config file can change that.
+        store.settings = config.Settings(disable=True)
+    else:
+        store.use_settings(payload.cwd)
+    privacy = store.privacy()
+    refusals = [privacy.enter_live(id, Place.at(payload.cwd)) for id in ids]
+    for id in ids if PRIVATE in refusals else ():
+        store.transcripts.withhold(id)
+    return not any(refusals)
 
 
 def _output(store: Store, companion: Companion, payload: Payload) -> dict[str, Any]:

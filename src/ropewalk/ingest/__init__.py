@@ -7,12 +7,11 @@ from typing import NamedTuple
 
 from ropewalk.display import Progress
 from ropewalk.events import Event, Session
-from ropewalk.ingest.backlog import Changed, changed, files_at
-from ropewalk.ingest.exclusion import is_excluded
+from ropewalk.ingest.backlog import Changed, changed, families, files_at
 from ropewalk.store import Store, StoreError
 from ropewalk.store.database import PATIENCE
 
-__all__ = ["Report", "index", "is_excluded", "rebuild", "record", "refresh"]
+__all__ = ["Report", "index", "rebuild", "record", "refresh"]
 
 Paths = Iterable[str | os.PathLike[str]]
 
@@ -95,8 +94,8 @@ def take_in(
 
     intake = Intake(store, deadline, on_read)
     # Short of time, the newest matter most.
-    for file in backlog if deadline is None else reversed(backlog):
-        intake.read(file.path, file.stamp)
+    for family in families(backlog)[:: 1 if deadline is None else -1]:
+        intake.read(family)
         if intake.out_of_time:
             break
     intake.flush()
@@ -113,8 +112,9 @@ def _work_off(
         if deadline is None and sum(file.size for file in backlog) > _BULK_BYTES and not attempt:
             from ropewalk.ingest.helpers import sharing
 
-            with sharing(__name__, store.home, backlog, lambda file: file.size) as share:
-                take_in(store, sorted(share), None, progress)
+            with sharing(__name__, store.home, families(backlog), lambda one: one.size) as share:
+                files = [file for family in share for part in family for file in part]
+                take_in(store, files, None, progress)
         else:
             take_in(store, backlog, deadline, None if attempt else progress)
         marks = ((file, store.bookmarks.get(file.path)) for file in backlog)

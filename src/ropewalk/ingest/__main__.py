@@ -4,5 +4,5 @@ from ropewalk.ingest import take_in
 from ropewalk.ingest.backlog import Changed
 from ropewalk.ingest.helpers import given
 
-store, files = given()
-take_in(store, sorted(Changed(*file) for file in files))
+store, share = given()
+take_in(store, [Changed(*file) for family in share for part in family for file in part])

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from ropewalk import readers
 from ropewalk.errors import InputError
-from ropewalk.ingest.exclusion import exclusions
 from ropewalk.store import Store
 
 _PASSED_OVER = (".git", "node_modules", "__pycache__", ".venv")
@@ -36,14 +35,35 @@ def files_at(store: Store, paths: Iterable[str | os.PathLike[str]]) -> Iterator[
                 yield from filter(os.path.isfile, found)
 
 
+class Family(NamedTuple):
+    """The changed files of one session. Each can show that the others must be kept out."""
+
+    main: list[Changed]
+    dependants: list[Changed]  # Its sub-agents' transcripts and its oversized outputs.
+
+    @property
+    def size(self) -> int:
+        """In bytes."""
+        return sum(file.size for file in (*self.main, *self.dependants))
+
+
+def families(files: Iterable[Changed]) -> list[Family]:
+    """The files by session, oldest first."""
+    found: dict[str, Family] = {}
+    for file in sorted(files):
+        session, is_main = readers.family(file.path)
+        found.setdefault(session, Family([], []))[not is_main].append(file)
+    return list(found.values())
+
+
 def changed(store: Store, files: Iterable[str] | None) -> list[Changed]:
     """Oldest first. With no files: of every client's history, and of all that was indexed."""
     if files is None:
-        stamps = store.bookmarks.stamps(exclusions(store))
+        stamps = store.bookmarks.stamps(store.privacy().stands)
         files = {*readers.history(), *stamps}
     else:
         files = set(files)
-        stamps = store.bookmarks.stamps(exclusions(store), files)
+        stamps = store.bookmarks.stamps(store.privacy().stands, files)
     found, missing = [], []
     for path in files:
         try:

@@ -7,17 +7,19 @@ is still the one that it started from, which is what lets any number of processe
 import os
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import NamedTuple
 
-from ropewalk import codec, log, readers
+from ropewalk import actions, codec, log, readers
 from ropewalk.errors import InputError
-from ropewalk.ingest.exclusion import exclusions, is_excluded
+from ropewalk.ingest.backlog import Family
 from ropewalk.ingest.parsing import BATCH_BYTES, catch_up, parse, parser_of
 from ropewalk.redact import redact, redact_json
 from ropewalk.store import Project, Store
 from ropewalk.store.bookmarks import Bookmark
 from ropewalk.store.frames import Frame
 from ropewalk.store.indexer import Parsed
+from ropewalk.store.privacy import PRIVATE
 from ropewalk.store.transcripts import Transcript
 
 _SETTLING_SECONDS = 60
@@ -52,8 +54,8 @@ class Intake:
         self._store = store
         self._deadline = deadline
         self._on_read = on_read
-        self._exclusions = exclusions(store)
-        self._projects: dict[tuple[str, str], Project | None] = {}
+        self._privacy = store.privacy()
+        self._projects: dict[tuple[str, str], Project] = {}
         self._steps: list[_Step] = []
         self._bytes = 0
         self._overtaken: set[str] = set()
@@ -63,12 +65,42 @@ class Intake:
         """Whether the deadline has passed."""
         return self._deadline is not None and time.monotonic() >= self._deadline
 
-    def read(self, path: str, stamp: str) -> None:
-        """Take what is new in a file, or as much as there is time for."""
-        before = mark = self._store.bookmarks.get(path)
-        if mark.excluded not in ("", self._exclusions):
-            mark = Bookmark()  # What was passed over may be wanted now.
-        elif mark.stamp == stamp:
+    def read(self, family: Family) -> None:
+        """Take what is new in a session's files, or as much as there is time for.
+
+        An agent's transcript has what its sub-agents found, and theirs have what it told them.
+        So first look where they went, then read the agent's, and theirs last.
+        """
+        files = [*family.main, *family.dependants]
+        for file in files:
+            # A database holds sub-agents beside their parents.
+            if (len(files) > 1 and file in family.dependants) or file.path.endswith(".db"):
+                self._survey(file.path)
+        for file in files:
+            self._read(file.path, file.stamp)
+            if self.out_of_time:
+                break
+
+    def _survey(self, path: str) -> None:
+        """Find out whether a file's new part enters an excluded place, and store nothing."""
+        mark = self._resumed(self._store.bookmarks.get(path))
+        with suppress(InputError, OSError):  # Reading it will tell of these.
+            format, parser, part = mark.format or readers.recognise(path), None, None
+            for piece in readers.pieces(format, path, codec.loads(mark.cursor)):
+                if parser is None or piece.part != part:
+                    known = not piece.fresh and self._store.transcripts.newest(path, piece.part)
+                    new = Transcript(None, path, piece.part, format)
+                    part, parser = piece.part, parser_of(self._store, known or new)
+                if places := set().union(*map(actions.places, parser.feed(piece.data))):
+                    self._privacy.enter(parser.session.id, places)
+
+    def _resumed(self, mark: Bookmark) -> Bookmark:
+        """What a rule kept out is wanted once that rule is lifted."""
+        return Bookmark() if mark.excluded and not self._privacy.stands(mark.excluded) else mark
+
+    def _read(self, path: str, stamp: str) -> None:
+        before = self._store.bookmarks.get(path)
+        if (mark := self._resumed(before)).stamp == stamp:
             return
         part, stream = None, None
         try:
@@ -83,15 +115,15 @@ class Intake:
                 if piece.data and stream:
                     data = _redacted(mark.format, piece.data)
                     frame = Frame.of(data, stream.rewritten)
-                    parsed = parse(stream.parser, data, frame.text)
+                    parsed = parse(stream.parser, data, frame.text, time.time())
                     if self._too_early(stream, parsed):
                         return
-                    if self._store.transcripts.is_withheld(parsed.session.id):
-                        log.debug(f"{path} was forgotten, or is private")
-                    elif self._admit(stream):
-                        addition = (stream, frame._replace(text=b""), parsed)
+                    if refusal := self._privacy.enter(parsed.session.id, parsed.places):
+                        log.debug(f"{path} is kept out: {refusal}")
+                        mark = mark if refusal == PRIVATE else mark._replace(excluded=refusal)
                     else:
-                        mark = mark._replace(excluded=self._exclusions)
+                        self._assign(stream)
+                        addition = (stream, frame._replace(text=b""), parsed)
                 self._queue(_Step(path, before, mark, addition), len(piece.data))
                 before = mark
                 if path in self._overtaken or self.out_of_time:
@@ -158,31 +190,24 @@ class Intake:
 
     def _too_early(self, stream: _Stream, parsed: Parsed) -> bool:
         """A transcript's first lines can hold a prompt and not yet say which project it is in."""
-        if not self._exclusions or parsed.session.cwd:
+        if parsed.session.cwd or not self._privacy.has_rules():
             return False
         age = time.time() - os.path.getmtime(stream.transcript.origin)
         return age < _SETTLING_SECONDS and not any(entry.counted_as for entry in parsed.entries)
 
-    def _admit(self, stream: _Stream) -> bool:
-        """Give a transcript its session and project, unless that project is excluded."""
+    def _assign(self, stream: _Stream) -> None:
+        """Give a transcript its session and project."""
         session = stream.parser.session
         place = (session.cwd, stream.parser.remote)
         if place not in self._projects:
-            self._projects[place] = admitted_project(self._store, *place)
-        project = self._projects[place]
-        if project is None:
-            log.debug(f"{stream.transcript.origin} is in an excluded project")
-            return False
-        kept = stream.transcript.project or project.id
+            self._projects[place] = remembered_project(self._store, *place)
+        kept = stream.transcript.project or self._projects[place].id
         stream.transcript = stream.transcript._replace(session=session.id, project=kept)
-        return True
 
 
-def admitted_project(store: Store, folder: str, remote: str = "") -> Project | None:
-    """The project of a folder, now known to the store; None if it is excluded."""
+def remembered_project(store: Store, folder: str, remote: str = "") -> Project:
+    """The project of a folder, now known to the store."""
     identity = store.projects.identify(folder, remote)
-    if is_excluded(store, folder, identity.project):
-        return None
     store.projects.remember(identity)
     return identity.project
 

@@ -19,8 +19,8 @@ def parser_of(store: Store, transcript: Transcript) -> readers.Parser:
     return readers.Parser(transcript.format, transcript.origin, transcript.part, state)
 
 
-def parse(parser: readers.Parser, data: bytes, frame_text: bytes) -> Parsed:
-    """Feed a parser one piece, which the archive holds as `frame_text`."""
+def parse(parser: readers.Parser, data: bytes, frame_text: bytes, archived: float) -> Parsed:
+    """Feed a parser one piece, which the archive has held as `frame_text` since `archived`."""
     events = parser.feed(data)
     session = parser.session
     entries = entries_of(session.id, apart(events), frame_text)
@@ -49,11 +49,11 @@ def _index_batch(store: Store, most_bytes: int) -> None:
         if found is None:
             progress = max(progress, last)  # The newest frames may have been forgotten.
             break
-        progress, transcript, text = found
+        progress, transcript, text, archived = found
         data = store.transcripts.with_blobs(transcript, text)
         if transcript.id not in parsers:
             parsers[transcript.id] = parser_of(store, transcript)
-        frames.append((progress, transcript, parse(parsers[transcript.id], data, text)))
+        frames.append((progress, transcript, parse(parsers[transcript.id], data, text, archived)))
         size += len(data)
     if size > BATCH_BYTES:
         codec.speed_up()

@@ -4,8 +4,9 @@ import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from ropewalk.events import Event, Session, apart, ref_of
-from ropewalk.ingest.intake import admitted_project
+from ropewalk import actions
+from ropewalk.events import Event, Place, Session, apart, ref_of
+from ropewalk.ingest.intake import remembered_project
 from ropewalk.ingest.parsing import catch_up, parse, parser_of
 from ropewalk.readers import native
 from ropewalk.redact import redact_value
@@ -20,12 +21,13 @@ _FORMAT = "native"
 
 def record(store: Store, session: Session, events: Iterable[Event]) -> None:
     """Redact and store those of the events that the session does not have yet."""
-    if store.settings.disable:
-        store.transcripts.withhold(session.id)
-    if store.transcripts.is_withheld(session.id):
+    events = list(events)
+    places = set(Place.at(session.cwd))
+    for event in events:
+        places |= actions.places(event._replace(cwd=event.cwd or session.cwd))
+    if store.privacy().enter_live(session.id, places):
         return
-    if (project := admitted_project(store, session.cwd)) is None:
-        return
+    project = remembered_project(store, session.cwd)
     clean = [event_of(redact_value(event)) for event in apart(events)]
     named = list(_named(session.id, clean))
     entries = entries_of(session.id, named)
@@ -42,7 +44,7 @@ def record(store: Store, session: Session, events: Iterable[Event]) -> None:
             None, "", session.id, _FORMAT, session.id
         )
         frame = Frame.of(data)
-        parsed = parse(parser_of(store, transcript), data, frame.text)
+        parsed = parse(parser_of(store, transcript), data, frame.text, now)
         transcript = transcript._replace(project=transcript.project or project.id)
         number, transcript = store.transcripts.append(transcript, frame)
         store.indexer.add([(number, transcript, parsed)], number)

@@ -1,14 +1,15 @@
 """The optional model of the `[model]` setting. Nothing depends on its answering."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import TYPE_CHECKING, TypeVar
 
 from ropewalk import log
 from ropewalk.config import Settings
 from ropewalk.errors import RopewalkError
-from ropewalk.events import Usage, framed
+from ropewalk.events import Place, Usage, framed
+from ropewalk.exclusion import Exclusions
 from ropewalk.redact import redact
 
 if TYPE_CHECKING:
@@ -48,6 +49,15 @@ class Model:
         """The most tokens of record that one question can hold."""
         return max(int((self._window - self._reply_room - _INSTRUCTION_TOKENS) * _MARGIN), 100)
 
+    def may_read(self, session: str, places: Iterable[Place] = ()) -> bool:
+        """Whether text from this session and these places may be sent."""
+        try:
+            if self._store:
+                return not self._store.privacy().refusal(session, places)
+            return not Exclusions(self.settings.archive_exclude).rule_for(places)
+        except RopewalkError:
+            return False
+
     def ask(
         self, purpose: str, task: str, record: str, read: Callable[[str], T], session: str = ""
     ) -> T:
@@ -57,8 +67,8 @@ class Model:
         """
         from ropewalk.llm.endpoint import complete
 
-        if self._is_private(session):
-            raise ModelError("the session is private")
+        if not self.may_read(session):
+            raise ModelError("the session is private, or excluded")
         # Small models heed what they read last.
         question = f"{framed(redact(record))}\n\n{task}"
         try:
@@ -80,12 +90,6 @@ class Model:
     def _reply_room(self) -> int:
         """More than an answer needs, since some models think first."""
         return max(min(self._window // 4, _LONGEST_REPLY), 1)
-
-    def _is_private(self, session: str) -> bool:
-        try:
-            return bool(self._store and session and self._store.transcripts.is_withheld(session))
-        except RopewalkError:
-            return True
 
     def _count(self, purpose: str, usage: Usage, session: str) -> None:
         if not self._store:

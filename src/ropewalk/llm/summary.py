@@ -1,12 +1,13 @@
 """A model's written summary of the events that a compression cuts."""
 
+import os
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import zip_longest
 from typing import TYPE_CHECKING
 
-from ropewalk import words
+from ropewalk import actions, words
 from ropewalk.config import Settings
 from ropewalk.events import Event, Session, strings, unframed
 from ropewalk.llm import Model, ModelError, NonsenseError, configured
@@ -32,9 +33,9 @@ _LEAST_GROUNDED, _LEAST_VARIED = 0.3, 0.25
 class Summariser:
     """A compressor's `summarise`. Gives "" when the model does not help."""
 
-    def __init__(self, model: Model, session: str = "") -> None:
+    def __init__(self, model: Model, session: str, cwd: str) -> None:
         self._model = model
-        self._session = session
+        self._session, self._cwd = session, cwd
         self._covered: set[int] = set()
         self._summary = ""
 
@@ -45,7 +46,9 @@ class Summariser:
         asked = {hash((event.id, event.content)) for event in events}
         if not (asked >= self._covered and len(self._covered) >= _STILL_GOOD * len(asked)):
             self._covered, self._summary = asked, ""
-            if record := _record(events, self._model.room):
+            places = set().union(*(actions.places(e._replace(cwd=self._cwd)) for e in events))
+            allowed = self._model.may_read(self._session, places)
+            if allowed and (record := _record(events, self._model.room)):
                 task = _TASK.format(words=min(tokens // 2, _MOST_WORDS))
                 read = partial(_checked, record)
                 with suppress(ModelError):
@@ -58,8 +61,9 @@ def summariser(
 ) -> Summariser | None:
     """None unless the settings name a model."""
     model = configured(settings, store)
-    name = session.id if isinstance(session, Session) else session or ""
-    return Summariser(model, name) if model else None
+    if not isinstance(session, Session):
+        session = Session(session or "", "")
+    return Summariser(model, session.id, session.cwd or os.getcwd()) if model else None
 
 
 def _record(events: Sequence[Event], room: int) -> str:

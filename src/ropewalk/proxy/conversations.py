@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from contextlib import nullcontext, suppress
 from typing import NamedTuple
 
-from ropewalk import codec, config, ingest, log
+from ropewalk import codec, config, events, log
 from ropewalk.archive import Archive
 from ropewalk.compression import Compressor
 from ropewalk.errors import InputError
@@ -52,10 +52,11 @@ class Conversations:
         """The settings, project and privacy of a folder."""
         settings = config.load(self._store.home, folder)
         project = self._store.projects.identify(folder).project
+        rule = self._store.privacy().refusal(places=events.Place.at(folder))
         reasons = {
             "ROPEWALK_DISABLE is set": settings.disable,
             "compress.enabled is false": not settings.compress_enabled,
-            "this project is in archive.exclude": ingest.is_excluded(self._store, folder, project),
+            f"this project is excluded by {rule}": bool(rule),
         }
         why_off = next((reason for reason, holds in reasons.items() if holds), "")
         return Place(settings, project.id, why_off)

@@ -32,6 +32,7 @@ __all__ = [
     "VARIABLES",
     "Parser",
     "Piece",
+    "family",
     "files_of",
     "folder_hint",
     "formats",
@@ -119,6 +120,15 @@ def files_of(client: str, transcript: str, session: str) -> list[str]:
         folder = os.path.join(os.path.dirname(transcript), os.path.basename(session))
         found += _reader(client).beside(folder)
     return list(filter(os.path.isfile, found))
+
+
+def family(path: str) -> tuple[str, bool]:
+    """A name that the files of one session share, and whether this is its main transcript.
+
+    It goes by where the clients put such files, since it is asked of each before any is read.
+    """
+    found = (_reader(format).family(path) for format in formats())
+    return next(filter(None, found), (path, True))
 
 
 def session_in(path: str) -> str:

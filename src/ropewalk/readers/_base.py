@@ -57,6 +57,11 @@ class Reader:
         return ()
 
     @staticmethod
+    def family(path: str) -> tuple[str, bool] | None:
+        """See `readers.family`. None if the path is not of this client's making."""
+        return None
+
+    @staticmethod
     def claims(record: Record) -> bool:
         """Whether a line, or a document, is in this format. An array is under "messages"."""
         return False

@@ -3,7 +3,7 @@
 import os
 import stat
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import IO, Any, NamedTuple, cast
 from zlib import crc32
 
@@ -141,6 +141,13 @@ def sample(file: IO[bytes]) -> Iterator[dict[str, Any]]:
             yield record
         if file.tell() > 2 * MAX_LINE:
             return
+
+
+def first_record(path: str) -> dict[str, Any]:
+    """The JSON object on a file's first line; an empty one if there is none."""
+    with suppress(OSError, InputError), opened(path) as file:
+        return next(sample(file), {})
+    return {}
 
 
 def walk(folder: str, suffixes: tuple[str, ...], depth: int) -> Iterator[str]:

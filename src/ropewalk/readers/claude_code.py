@@ -8,7 +8,7 @@ from zlib import crc32
 from ropewalk import actions, codec
 from ropewalk.events import Event, Session
 from ropewalk.readers._base import MALFORMED, Reader, Record, fingerprint, seconds, string
-from ropewalk.readers._files import entries, home, inside, names, walk
+from ropewalk.readers._files import entries, first_record, home, inside, names, walk
 
 _UUID = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
 _TITLES = {"ai-title": ("aiTitle", 4), "custom-title": ("customTitle", 5)}
@@ -59,6 +59,16 @@ class ClaudeCode(Reader):
         agents = walk(f"{folder}{os.sep}subagents", (".jsonl",), 2)
         yield from (path for path in agents if not path.endswith("journal.jsonl"))
         yield from walk(f"{folder}{os.sep}tool-results", (".txt", ".json"), 0)
+
+    @staticmethod
+    def family(path: str) -> tuple[str, bool] | None:
+        if session := session_folder(path, "subagents") or session_folder(path, "tool-results"):
+            return session, False
+        stem = names(path)[-1].rpartition(".")[0]
+        if stem.startswith("agent-"):  # Early versions put these beside the session's file.
+            return string(first_record(path).get("sessionId")) or stem, False
+        is_own = re.fullmatch(_UUID, stem) and "chats" not in names(path)[-3:]
+        return (stem, True) if is_own else None
 
     @staticmethod
     def claims(record: Record) -> bool:

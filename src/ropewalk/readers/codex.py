@@ -4,12 +4,13 @@ import os
 import re
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from ropewalk import actions
 from ropewalk.events import Event, Session
-from ropewalk.readers._base import Reader, Record, fingerprint, objects, seconds, string
-from ropewalk.readers._files import home, inside, names, walk
+from ropewalk.readers._base import MALFORMED, Reader, Record, fingerprint, objects, seconds, string
+from ropewalk.readers._files import first_record, home, inside, names, walk
 
 _TYPES = ("session_meta", "turn_context", "response_item", "event_msg", "compacted")
 _EARLY_HEADER = {"id", "timestamp", "instructions", "git"}
@@ -24,6 +25,15 @@ class Codex(Reader):
     def history() -> Iterator[str]:
         for folder in ("sessions", "archived_sessions"):
             yield from walk(os.path.join(_home(), folder), (".jsonl", ".jsonl.zst"), 3)
+
+    @staticmethod
+    def family(path: str) -> tuple[str, bool] | None:
+        if not names(path)[-1].startswith("rollout-"):
+            return None
+        reader = Codex(path, "", {})
+        with suppress(*MALFORMED):
+            reader.events(first_record(path))
+        return reader.id or path, not reader.agent
 
     @staticmethod
     def claims(record: Record) -> bool:

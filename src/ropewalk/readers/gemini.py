@@ -29,6 +29,14 @@ class Gemini(Reader):
         return walk(folder, (".jsonl",), 0)
 
     @staticmethod
+    def family(path: str) -> tuple[str, bool] | None:
+        """A file's name ends in the start of its session's id, and its sub-agents lie below."""
+        *_, above, folder, name = names(path)
+        if folder == "chats":
+            return name.rpartition(".")[0][-8:], True
+        return (folder[:8], False) if above == "chats" else None
+
+    @staticmethod
     def claims(record: Record) -> bool:
         header = record.keys() >= {"sessionId", "projectHash"} and "messages" not in record
         return header or "$set" in record or record.get("type") == "gemini"

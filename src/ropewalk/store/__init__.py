@@ -16,6 +16,7 @@ from ropewalk.store.entries import CALLS, SESSION_SHIFT, codes, id_range
 from ropewalk.store.indexer import Indexer
 from ropewalk.store.notes import Cache, Note, Notes
 from ropewalk.store.passages import SESSION_COLUMNS, Passages, Scope, path_condition
+from ropewalk.store.privacy import Privacy
 from ropewalk.store.projects import Project, Projects
 from ropewalk.store.transcripts import Transcripts
 
@@ -59,6 +60,10 @@ class Store:
     def use_settings(self, cwd: str | None = None) -> None:
         """Read the settings again, for work in `cwd`. A process that lives long must do so."""
         self.settings = config.load(self.home, cwd)
+
+    def privacy(self) -> Privacy:
+        """What may be stored, synced or sent to a model, by the rules as they are now."""
+        return Privacy(self)
 
     def project(self, name_or_path: str | os.PathLike[str]) -> Project:
         """The project with that name or id, or at that path."""

@@ -1,7 +1,7 @@
 """How far each of the clients' files was read."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -19,7 +19,7 @@ class Bookmark(NamedTuple):
     cursor: bytes = b"null"
     torn: bool = False
     problem: str = ""
-    excluded: str = ""  # The exclusions in force, if they kept any of the file out.
+    excluded: str = ""  # The rule that kept any of the file out.
 
 
 class Bookmarks:
@@ -43,17 +43,18 @@ class Bookmarks:
         sql = "INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?, ?, ?, ?)"
         self._db.rows(sql, os.fsencode(path), *row)
 
-    def stamps(self, exclusions: str, paths: Iterable[str] | None = None) -> dict[str, str]:
-        """Of these files, or of all that are there. Empty where other exclusions applied."""
-        sql = "SELECT path, iif(excluded IN ('', ?), stamp, '') FROM files WHERE stamp<>?"
+    def stamps(
+        self, stands: Callable[[str], bool], paths: Iterable[str] | None = None
+    ) -> dict[str, str]:
+        """Of these files, or of all that are there. Empty where a rule no longer `stands`."""
+        sql = "SELECT path, stamp, excluded FROM files WHERE stamp<>?"
         if paths is None:
-            rows = self._db.rows(sql, exclusions, _GONE)
+            rows = self._db.rows(sql, _GONE)
         else:
             names = map(os.fsencode, paths)
-            rows = [
-                r for n in names for r in self._db.rows(f"{sql} AND path=?", exclusions, _GONE, n)
-            ]
-        return {os.fsdecode(path): stamp for path, stamp in rows}
+            rows = [r for name in names for r in self._db.rows(f"{sql} AND path=?", _GONE, name)]
+        lifted = {rule for rule in {row[2] for row in rows} if rule and not stands(rule)}
+        return {os.fsdecode(path): "" if rule in lifted else stamp for path, stamp, rule in rows}
 
     def problems(self) -> list[str]:
         """Why files that are still there could not be read."""

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple, get_args
 from zlib import crc32
 
 from ropewalk import actions, words
-from ropewalk.events import ON_FILES, WRITES, Action, Event, ref_of, strings
+from ropewalk.events import ON_FILES, WRITES, Action, Event, Place, ref_of, strings
 from ropewalk.store.blocks import LineWriter
 
 # What search tells apart: an event's kind, with calls and results divided further.
@@ -35,6 +35,7 @@ class Entry(NamedTuple):
     line: bytes
     passage: bytes
     touches: list[Action]
+    places: set[Place]
 
     @property
     def is_recall(self) -> bool:
@@ -66,6 +67,7 @@ def _entry(session: str, event: Event, done: list[Action], line_of: LineWriter) 
         line=line_of(event, ref, len(content)),
         passage=passage,
         touches=[action for action in done if action.path and action.verb in ON_FILES],
+        places=actions.places(event, done),
     )
 
 

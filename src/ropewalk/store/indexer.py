@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from ropewalk import codec
 from ropewalk.codec import storable
-from ropewalk.events import Session
+from ropewalk.events import Place, Session
 from ropewalk.store.blocks import packed
 from ropewalk.store.database import Database
 from ropewalk.store.entries import CALLS, FACETS, MOST_EVENTS, RESULTS, Entry, codes, id_range
@@ -22,6 +22,11 @@ class Parsed(NamedTuple):
     entries: list[Entry]
     bad_lines: int
     state: bytes
+
+    @property
+    def places(self) -> set[Place]:
+        """Where the session began, and where it went in this frame."""
+        return set(Place.at(self.session.cwd)).union(*(entry.places for entry in self.entries))
 
 
 class Indexer:
@@ -100,7 +105,8 @@ class Indexer:
                 ):
                     sql = f"DELETE FROM {table} WHERE {column} BETWEEN ? AND ?"
                     self._db.rows(sql, *id_range(number))
-        self._db.rows("DELETE FROM parsers WHERE session NOT IN (SELECT number FROM sessions)")
+        for table in ("parsers", "places"):
+            self._db.rows(f"DELETE FROM {table} WHERE session NOT IN (SELECT number FROM sessions)")
         self._db.rows("DELETE FROM paths WHERE id NOT IN (SELECT path FROM touches)")
         self._db.rows("DELETE FROM cache")  # What is cached for a project can quote any session.
         self._db.rows("INSERT INTO passages (passages) VALUES ('optimize')")
@@ -138,6 +144,10 @@ class Indexer:
         self._db.run_each(
             "INSERT OR IGNORE INTO touches VALUES (?, (SELECT id FROM paths WHERE path=?), ?, ?)",
             touches,
+        )
+        self._db.run_each(
+            "INSERT OR IGNORE INTO places VALUES (?, ?, ?)",
+            ((number, *map(storable, place)) for place in parsed.places),
         )
         # An agent's look-ups in ropewalk, and their answers, would be the best hits for themselves.
         recall = codes(("recall",))

@@ -30,11 +30,18 @@ ARCHIVE_MIGRATIONS = (
     );
     CREATE INDEX notes_session ON notes (topic, session);
     """,
+    """
+    ALTER TABLE frames ADD COLUMN time REAL;
+    INSERT INTO notes VALUES ('store', 'upgraded', '', '', unixepoch('subsec'), CAST('2' AS BLOB));
+    CREATE TABLE excluded (
+        session TEXT NOT NULL, rule TEXT NOT NULL, time REAL NOT NULL, UNIQUE (session, rule)
+    );
+    """,
 )
 
 # The index is derived. Raise its version whenever its tables, or what readers and `words` put in
 # them, change: an older index is then emptied, and filled again from the archive.
-INDEX_VERSION = 1
+INDEX_VERSION = 2
 TOKENIZER = "porter unicode61 remove_diacritics 2"
 INDEX = f"""
     CREATE TABLE progress (frame INTEGER NOT NULL);
@@ -63,6 +70,9 @@ INDEX = f"""
     CREATE TABLE touches (
         event INTEGER, path INTEGER, verb TEXT, via_shell INTEGER NOT NULL,
         PRIMARY KEY (event, path, verb)
+    ) WITHOUT ROWID;
+    CREATE TABLE places (
+        session INTEGER, folder TEXT, cwd TEXT, PRIMARY KEY (session, folder, cwd)
     ) WITHOUT ROWID;
     CREATE VIRTUAL TABLE passages USING fts5(
         text, content='', contentless_delete=1, tokenize='{TOKENIZER}'

@@ -3,15 +3,21 @@
 import os
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from ropewalk import codec
+from ropewalk.codec import storable
 from ropewalk.store.database import Database, StoreError
 from ropewalk.store.frames import Frame, filled_in
 from ropewalk.store.packing import unpack
 
 _MARKER = "private-"
 _WITHHOLD = "INSERT OR IGNORE INTO withheld VALUES (?, ?)"
+# Format 1 did not date its frames.
+_ARCHIVED = (
+    "coalesce(time, (SELECT time FROM notes WHERE topic='store' AND key='upgraded'), unixepoch())"
+)
 
 
 class Transcript(NamedTuple):
@@ -54,8 +60,8 @@ class Transcripts:
             "INSERT OR IGNORE INTO blobs VALUES (?, ?, ?)",
             ((transcript.session, *blob) for blob in frame.blobs.items()),
         )
-        sql = "INSERT INTO frames VALUES (NULL, ?, ?)"
-        self._db.rows(sql, number, frame.packed)
+        sql = "INSERT INTO frames VALUES (NULL, ?, ?, ?)"
+        self._db.rows(sql, number, frame.packed, time.time())
         return self.last_frame(), transcript._replace(id=number)
 
     def sessions_of(self, project: str) -> list[str]:
@@ -87,12 +93,12 @@ class Transcripts:
             self._db.value("SELECT count(DISTINCT transcript) FROM frames WHERE id>?", frame)
         )
 
-    def frame_after(self, frame: int) -> tuple[int, Transcript, bytes] | None:
-        """The next frame's id, transcript and text."""
-        sql = "SELECT id, transcript, data FROM frames WHERE id>? ORDER BY id LIMIT 1"
-        for number, owner, data in self._db.rows(sql, frame):
+    def frame_after(self, frame: int) -> tuple[int, Transcript, bytes, float] | None:
+        """The next frame's id, transcript and text, and a time by which it had been archived."""
+        sql = f"SELECT id, transcript, data, {_ARCHIVED} FROM frames WHERE id>? ORDER BY id LIMIT 1"
+        for number, owner, data, archived in self._db.rows(sql, frame):
             (transcript,) = self._where("id=?", owner)
-            return number, transcript, unpack(data)
+            return number, transcript, unpack(data), archived
         return None
 
     def pieces(self, transcript: Transcript, after: int = 0) -> Iterator[tuple[int, bytes]]:
@@ -113,19 +119,21 @@ class Transcripts:
         return filled_in(text, blob)
 
     def withhold(self, session: str) -> None:
-        """Keep a session out of the archive from now on."""
-        try:
-            self._db.rows(_WITHHOLD, session, time.time())
-        except StoreError:
-            if not os.access(self._db.home, os.W_OK):
-                raise
-            # An empty file needs no lock and no room.
+        """Keep a session out of the archive from now on.
+
+        That is noted twice. An empty file needs no lock and no room, and outlives any damage to
+        the archive; the row goes along when the archive alone is copied.
+        """
+        if not os.path.exists(self._marker(session)):
+            os.makedirs(self._db.home, 0o700, exist_ok=True)
             os.close(os.open(self._marker(session), os.O_CREAT | os.O_WRONLY, 0o600))
+            with suppress(StoreError):
+                self._db.rows(_WITHHOLD, storable(session), time.time())
 
     def is_withheld(self, session: str) -> bool:
         """Whether a session was forgotten, or is private."""
-        listed = self._db.rows("SELECT 1 FROM withheld WHERE session=?", session)
-        return bool(listed) or os.path.exists(self._marker(session))
+        sql = "SELECT 1 FROM withheld WHERE session=?"
+        return os.path.exists(self._marker(session)) or bool(self._db.rows(sql, storable(session)))
 
     def withheld(self) -> list[str]:
         """Every session that was forgotten, or is private."""
@@ -138,6 +146,7 @@ class Transcripts:
     def erase(self, sessions: Sequence[str]) -> None:
         """Delete sessions' transcripts and notes, and withhold them."""
         for session in sessions:
+            self.withhold(session)
             self._db.rows(_WITHHOLD, session, time.time())
         theirs, listed = (
             "session IN (SELECT value FROM json_each(?))",
@@ -145,7 +154,7 @@ class Transcripts:
         )
         owned = f"SELECT id FROM transcripts WHERE {theirs}"
         self._db.rows(f"DELETE FROM frames WHERE transcript IN ({owned})", listed)
-        for table in ("transcripts", "blobs", "notes"):
+        for table in ("transcripts", "blobs", "notes", "excluded"):
             self._db.rows(f"DELETE FROM {table} WHERE {theirs}", listed)
 
     def _marker(self, session: str) -> str:

@@ -3,14 +3,14 @@
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
-from ropewalk import codec, ingest
+from ropewalk import codec
 from ropewalk.display import Progress
 from ropewalk.errors import InputError
 from ropewalk.events import Session
 from ropewalk.store import Project, Store
+from ropewalk.team import erasure, sharing
 from ropewalk.team import pull as pulling
 from ropewalk.team import push as pushing
-from ropewalk.team import sharing
 from ropewalk.team.archive import TeamArchive
 from ropewalk.team.server import Server, TeamError
 from ropewalk.working import TEAM_FACTS
@@ -41,18 +41,17 @@ def push(
     # The choice was made for one server, and holds for no other.
     opted = [note for note in store.notes.all(_OPTED_IN) if note.value == server.name]
     chosen = [Project(note.project, store.projects.name(note.project)) for note in opted]
-    if project and ingest.is_excluded(store, "", project):
-        raise InputError(f"{project.name} is excluded in the config, so it cannot be shared")
-    chosen = [project] if project else [p for p in chosen if not ingest.is_excluded(store, "", p)]
-    erased = pushing.forgotten(store, server)
-    if not dry_run:
-        pushing.send_erasures(server, erased)
+    privacy = store.privacy()
+    if project and (rule := privacy.project_refusal(project)):
+        raise InputError(f"{project.name} is excluded by {rule}, so it cannot be shared")
+    chosen = [project] if project else [p for p in chosen if not privacy.project_refusal(p)]
+    erased = erasure.send(store, server, dry_run)
     ids = {local: _team_id(store, team, local, dry_run) for local in chosen}
     unsent = [
         (session, id)
         for local, id in ids.items()
         for session in pushing.unsent(store, server, local, id)
-        if not ingest.is_excluded(store, session.cwd, local)
+        if not privacy.refusal(session.id)
     ]
     if project and not dry_run:
         store.notes.put(_OPTED_IN, f"{server.name} {project.id}", server.name, project=project.id)
@@ -69,13 +68,13 @@ def push(
         for id, known in learned.items():
             sharing.send(server, id, known)
     names, sessions = [local.name for local in chosen], [session for session, _ in unsent]
-    return Synced(names, sessions, sum(len(one.held) for one in learned.values()), len(erased))
+    return Synced(names, sessions, sum(len(one.held) for one in learned.values()), erased)
 
 
 def pull(store: Store, project: str | None = None) -> Synced:
     """Fetch this role's sessions and its colleagues' facts. Nothing is sent."""
     team = TeamArchive(store)
-    erased = pulling.fetch_erasures(store, team.server)
+    erased = erasure.fetch(store, team.server)
     readable = pulling.local_projects(store, team.server)
     if pulling.drop_facts(store, keep=readable.values()):
         store.database.scrub()
@@ -97,10 +96,7 @@ def pull(store: Store, project: str | None = None) -> Synced:
 
 def erase(store: Store) -> int:
     """Erase from the team archive the sessions that were forgotten here. Returns how many."""
-    server = Server()
-    erased = pushing.forgotten(store, server)
-    pushing.send_erasures(server, erased)
-    return len(erased)
+    return erasure.send(store, Server())
 
 
 def opt_out(store: Store, project: Project) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from ropewalk import ingest
 from ropewalk.codec import zstd
+from ropewalk.events import Place
 from ropewalk.store import Project, Store
 from ropewalk.store.frames import Frame
 from ropewalk.store.transcripts import Transcript
@@ -24,27 +25,20 @@ def local_projects(store: Store, server: Server) -> dict[str, Project]:
     """For each project that this role may read and has not excluded, what it is called here."""
     rows = server.rows("SELECT project, name, marks FROM projects")
     found = {id: store.projects.adopt(Project(id, name), marks) for id, name, marks in rows}
-    return {id: local for id, local in found.items() if not ingest.is_excluded(store, "", local)}
-
-
-def fetch_erasures(store: Store, server: Server) -> int:
-    """Forget here what this author forgot on another machine."""
-    rows = server.rows("SELECT id FROM sessions WHERE author = session_user AND forgotten")
-    gone = [id for (id,) in rows if not store.transcripts.is_withheld(id)]
-    if gone:
-        store.forget(gone)
-    return len(gone)
+    privacy = store.privacy()
+    return {id: local for id, local in found.items() if not privacy.project_refusal(local)}
 
 
 def fetch_sessions(store: Store, server: Server, project: str, local: Project) -> None:
     """Archive the pieces of this author's sessions that are not here."""
+    privacy = store.privacy()
     for number, id, cwd, version in server.rows(
         "SELECT number, id, cwd, version FROM sessions"
         " WHERE project = %s AND author = session_user AND NOT forgotten ORDER BY number",
         project,
     ):
         seen = f"{server.name} {version}"
-        if store.cache.get("team-pulled", id) != seen and not ingest.is_excluded(store, cwd, local):
+        if store.cache.get("team-pulled", id) != seen and not privacy.refusal(id, Place.at(cwd)):
             _fetch(store, server, (project, number), id, local)
             store.cache.put("team-pulled", id, seen, session=id)
     ingest.index(store, [])

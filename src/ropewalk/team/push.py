@@ -26,11 +26,6 @@ _ADD_PASSAGES = """
         %b::text[], %b::text[], %b::text[]
     ) sent (id, ref, digest, facet, size, time, words, stems, event)
 """
-_DISOWN = """
-    DELETE FROM facts WHERE project = %s AND author = session_user AND (session = %s OR NOT EXISTS (
-        SELECT FROM sessions WHERE project = facts.project AND author = session_user AND events > 0
-    ))
-"""
 
 
 def unsent(store: Store, server: Server, local: Project, project: str) -> list[Session]:
@@ -42,7 +37,6 @@ def unsent(store: Store, server: Server, local: Project, project: str) -> list[S
         for session in reversed(store.sessions(local.id))
         for version, forgotten in [there.get(session.id, ("", False))]
         if not forgotten and version != _version(store, session)
-        if not store.transcripts.is_withheld(session.id)
     ]
 
 
@@ -91,32 +85,6 @@ def _send_session(store: Store, server: Server, session: Session, project: str) 
             sorted({path for path, verb in touches if verb != "read"}),
             *(sorted({path for path, _ in touches}), version, project, number),
         )
-
-
-def forgotten(store: Store, server: Server) -> list[tuple[str, int, str]]:
-    """The project, number and id of each session that was forgotten here and is still there."""
-    sql = "SELECT project, number, id FROM sessions WHERE author = session_user AND NOT forgotten"
-    withheld = set(store.transcripts.withheld())
-    return [row for row in server.rows(sql) if row[2] in withheld]
-
-
-def send_erasures(server: Server, gone: list[tuple[str, int, str]]) -> None:
-    """Only the ids stay, to tell this author's other machines.
-
-    With the author's last session in a project go the facts that came from none.
-    """
-    for project, number, id in gone:
-        with server.writing():
-            server.rows(
-                "UPDATE sessions SET (client, title, cwd, branch, started, ended, events, changed,"
-                " touched, version, forgotten) = ('', '', '', '', 0, 0, 0, '{}', '{}', '', true)"
-                " WHERE project = %s AND number = %s",
-                *(project, number),
-            )
-            sql = "DELETE FROM passages WHERE project = %s AND id BETWEEN %s AND %s"
-            server.rows(sql, project, *id_range(number))
-            server.rows("DELETE FROM frames WHERE project = %s AND session = %s", project, number)
-            server.rows(_DISOWN, project, id)
 
 
 def _version(store: Store, session: Session) -> str:

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from ropewalk import codec, facts, ingest
+from ropewalk import codec, facts
 from ropewalk.facts.model import Fact, restored
 from ropewalk.store import Project, Store
 from ropewalk.team.server import Server
@@ -32,7 +32,8 @@ class Learned(NamedTuple):
 def learned(store: Store, local: Project) -> Learned:
     """A session that stays on this machine keeps its facts here too."""
     sessions = store.sessions(local.id)
-    kept_here = {s.id for s in sessions if ingest.is_excluded(store, s.cwd, local)}
+    privacy = store.privacy()
+    kept_here = {session.id for session in sessions if privacy.refusal(session.id)}
     kept_here.update(store.transcripts.withheld())
     known = facts.facts(store, local.id, history=True)
     held = [

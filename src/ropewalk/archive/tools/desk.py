@@ -10,6 +10,7 @@ from ropewalk.archive.reading import event_markdown
 from ropewalk.archive.tools import paging
 from ropewalk.display import day, dotted, one_line
 from ropewalk.errors import InputError
+from ropewalk.events import Place
 from ropewalk.facts.model import AGENT, PERSON, Fact, fact_id
 from ropewalk.facts.pinning import NOTED
 
@@ -80,8 +81,9 @@ class Desk:
         """Stored as the agent's, and never over what the person has pinned, said or rejected."""
         from ropewalk.redact import redact
 
-        if self._settings().disable or self._store.transcripts.is_withheld(self._session or ""):
-            raise InputError("this session is private, so nothing is stored")
+        self._store.use_settings(self._cwd)
+        if refusal := self._store.privacy().enter_live(self._session or "", Place.at(self._cwd)):
+            raise InputError(f"nothing is stored: {refusal}")
         if not text.strip():
             raise InputError("there is no text")
         project = self._project()

@@ -1,0 +1,116 @@
+"""Which places the user's and the projects' own settings keep out."""
+
+import os
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache, cached_property
+from typing import TYPE_CHECKING
+
+from ropewalk import config, git
+from ropewalk.events import Place
+
+if TYPE_CHECKING:
+    from ropewalk.patterns import Pattern
+
+_SETTING = "archive.exclude = "
+ProjectNames = tuple[str, str]  # Its id and its name.
+
+
+class Exclusions:
+    """A rule is an entry of the user's setting, or the path of a project's config file.
+
+    It remembers what it finds on disk, so make a new one for each job.
+    """
+
+    def __init__(
+        self,
+        entries: Sequence[str],
+        home: str = "",
+        project_at: Callable[[str], ProjectNames] = lambda folder: ("", ""),
+    ) -> None:
+        self._entries = entries
+        self._user_file = os.path.join(home or config.default_home(), "config.toml")
+        self._project_at = cache(project_at)
+        self._rule_at = cache(self._find_rule)
+        self._files: dict[str, list[tuple[str, list[Pattern]]]] = {}
+
+    def rule_for(self, places: Iterable[Place]) -> str:
+        """A rule that keeps out any of these places; empty if there is none."""
+        return next(filter(None, map(self._rule_at, places)), "")
+
+    def rule_for_project(self, project: ProjectNames) -> str:
+        """A rule that names a project, or one of its checkouts."""
+        id, name = project
+        for entry, pattern in self._patterns.items() if id else ():
+            if pattern.path:
+                named = os.path.isdir(pattern.path) and self._project_at(pattern.path)[0] == id
+            else:
+                named = entry == id or pattern.covers([name])
+            if named:
+                return _SETTING + entry
+        return ""
+
+    def stands(self, rule: str) -> bool:
+        """Whether a rule is still in force.
+
+        A project's file also goes with its checkout or its branch, so only an edit lifts that one.
+        """
+        if rule.startswith(_SETTING):
+            return rule.removeprefix(_SETTING) in self._entries
+        is_file = os.path.isabs(rule) and rule.endswith(config.PROJECT_FILE)
+        return is_file and (not os.path.isfile(rule) or bool(config.project_exclusions(rule)))
+
+    @cached_property
+    def _patterns(self) -> "dict[str, Pattern]":
+        return {entry: _parse(entry) for entry in self._entries}
+
+    def _find_rule(self, place: Place) -> str:
+        folder = os.path.expanduser(place.folder)
+        if not folder:
+            return ""
+        spellings = _spellings(folder)
+        files = [found for spelling in spellings for found in self._files_above(spelling)]
+        if not (files or self._entries):
+            return ""
+        root = git.checkout_root(folder) if os.path.isabs(folder) else None
+        named = spellings
+        if place.folder != place.cwd:
+            # To open `src/clients/http.py` is not to enter a project named "clients".
+            elsewhere = folder.startswith(place.cwd) and not os.path.isdir(place.cwd)
+            named = _spellings(root or (place.cwd if elsewhere else "") or folder)
+        rules = [(file, pattern) for file, patterns in files for pattern in patterns]
+        rules += [(_SETTING + entry, pattern) for entry, pattern in self._patterns.items()]
+        for rule, pattern in rules:
+            # A project's own file can only mean its own folders.
+            is_name = rule.startswith(_SETTING) and not pattern.path
+            if pattern.covers(named if is_name else spellings):
+                return rule
+        if self._entries and (root or place.folder == place.cwd):
+            return self.rule_for_project(self._project_at(root or folder))
+        return ""
+
+    def _files_above(self, folder: str) -> "list[tuple[str, list[Pattern]]]":
+        """The projects' files, in this folder and above it, that keep anything out."""
+        if folder not in self._files and os.path.isabs(folder):
+            above, file = os.path.dirname(folder), os.path.join(folder, config.PROJECT_FILE)
+            found = self._files_above(above) if above != folder else []
+            if file != self._user_file and (entries := config.project_exclusions(file)):
+                found = [*found, (file, [_parse(entry, folder) for entry in entries])]
+            self._files[folder] = found
+        return self._files.get(folder, [])
+
+
+def _parse(entry: str, project: str = "") -> "Pattern":
+    from ropewalk import patterns  # Most hooks have no entry to read.
+
+    return patterns.parse(entry, project)
+
+
+def _spellings(folder: str) -> list[str]:
+    """As it is written, where its links lead, and its twin in the main checkout of a worktree."""
+    if not os.path.isabs(folder) or "\0" in folder:
+        return [folder]
+    found = [folder, real := os.path.realpath(folder)]
+    root = git.checkout_root(real)
+    if root and os.path.isfile(os.path.join(root, ".git")) and (shared := git.shared_folder(root)):
+        found.append(os.path.dirname(shared) + real[len(root) :])
+    return list(dict.fromkeys(found))

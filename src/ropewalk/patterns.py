@@ -1,0 +1,71 @@
+"""The entries of `archive.exclude`, and which folders each of them covers."""
+
+import os
+import re
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+from typing import NamedTuple
+from unicodedata import normalize
+
+from ropewalk.errors import InputError
+
+_VARIABLE = r"\$\{(\w+)\}|\$(\w+)|%(\w+)%"
+_UNKNOWN = {
+    r"^!": "nothing can be let back in with `!`",
+    r"\{.*,.*\}": "write each choice as an entry of its own",
+    r"^\^|\$$|\|": "it is not read as a regular expression; only `*`, `?` and `[ab]` are special",
+    r"^\w+://|^[\w.-]+@[\w.-]+:": "name the project or its folder, not its remote",
+    r"^[\"']|[\"']$": "the quotes would be part of the name",
+}
+
+
+class Pattern(NamedTuple):
+    """A path from the root, or else a run of folder names that can stand anywhere in a path."""
+
+    path: str  # With variables filled in. Empty unless it starts at the root.
+    spellings: tuple[str, ...]
+
+    def covers(self, folders: Iterable[str]) -> bool:
+        """Whether any of these is such a folder, or lies below one."""
+        return any(
+            f"/{spelling}/" in folder[: len(spelling) + 2 if self.path else None]
+            or fnmatchcase(folder, f"{'' if self.path else '*'}/{spelling}/*")
+            for folder in (f"/{_comparable(folder)}/" for folder in folders)
+            for spelling in self.spellings
+        )
+
+
+def parse(entry: str, project: str = "") -> Pattern:
+    """Raises InputError for what could be meant otherwise. `.` is `project`, if one is given."""
+
+    def refuse(reason: str) -> InputError:
+        return InputError(f"archive.exclude cannot hold {entry!r}: {reason}")
+
+    def value(variable: re.Match[str]) -> str:
+        name = variable[1] or variable[2] or variable[3]
+        if found := "~" if name in ("HOME", "USERPROFILE") else os.environ.get(name):
+            return found
+        raise refuse(f"the variable {name} is not set")
+
+    for sign, reason in _UNKNOWN.items():
+        if re.search(sign, entry.strip()):
+            raise refuse(reason)
+    text = re.sub(_VARIABLE, value, entry.strip()).replace("\\ ", " ").replace("\\", "/")
+    text = os.path.expanduser(text)
+    if not text or text.startswith("~"):
+        raise refuse("no such user has a home folder here" if text else "it is empty")
+    if text.partition("/")[0] in (".", ".."):
+        if not project:
+            raise refuse("it would depend on the current folder; give the whole path")
+        text = os.path.join(project, text)
+    # A session in `acme` itself sees all that `acme/*` stands for.
+    text = re.sub(r"(?<=[^/])(/\*+)+/*$", "", text).replace("/**/", "/*")
+    if not re.match(r"/|[A-Za-z]:/", text):
+        return Pattern("", (_comparable(re.sub(r"^(\*+/)+(?=.)", "", text)),))
+    path = os.path.normpath(text)
+    return Pattern(path, tuple({_comparable(path), _comparable(os.path.realpath(path))}))
+
+
+def _comparable(path: str) -> str:
+    """Most disks on macOS and Windows ignore case and accents' encoding, so all are taken to."""
+    return normalize("NFC", path).casefold().replace("\\", "/").strip("/")
