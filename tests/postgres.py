@@ -1,4 +1,4 @@
-"""A throwaway PostgreSQL on loopback, from the programs in one folder."""
+"""A throwaway PostgreSQL on loopback, from the programs in one folder, and a pooler for it."""
 
 import os
 import shutil
@@ -8,11 +8,17 @@ import subprocess
 import tempfile
 import time
 import uuid
+from contextlib import contextmanager
 from pathlib import Path
 
 import psycopg
 
 PASSWORD = "Zq7-not-shown"
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
 
 
 class Postgres:
@@ -25,8 +31,7 @@ class Postgres:
         (self.folder / "password").write_text(PASSWORD)
         if self.user:
             shutil.chown(self.folder, self.user)
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.port = probe.getsockname()[1]
+        self.port = free_port()
         options = ["-U", "admin", "-A", "scram-sha-256", "--pwfile=password", "-E", "UTF8", "-N"]
         assert self._run("initdb", *options, "--no-locale").wait() == 0
         self.start()
@@ -65,6 +70,42 @@ class Postgres:
         name = f"team_{uuid.uuid4().hex}"
         self.sql("postgres", f"CREATE DATABASE {name}")
         return name
+
+    @contextmanager
+    def pooled(self, pgbouncer, database, reset):
+        """The URL of a pgbouncer in transaction mode, which takes its server connections in turn.
+
+        With `reset`, it also wipes a connection's state after every transaction.
+        """
+        port = free_port()
+        settings = {
+            "listen_addr": "127.0.0.1",
+            "listen_port": port,
+            "unix_socket_dir": "",
+            "auth_type": "scram-sha-256",
+            "auth_file": "users",
+            "pool_mode": "transaction",
+            "default_pool_size": 3,
+            "server_round_robin": 1,
+            "server_reset_query_always": int(reset),
+        }
+        lines = ["[databases]", f"* = host=127.0.0.1 port={self.port}", "[pgbouncer]"]
+        lines += [f"{name} = {value}" for name, value in settings.items()]
+        (self.folder / "pooler.ini").write_text("\n".join(lines) + "\n")
+        (self.folder / "users").write_text(f'"admin" "{PASSWORD}"\n')
+        command = [pgbouncer, "-q", "pooler.ini"]
+        pooler = subprocess.Popen(command, cwd=self.folder, user=self.user, env={})
+        try:
+            while True:
+                with socket.socket() as probe:
+                    if probe.connect_ex(("127.0.0.1", port)) == 0:
+                        break
+                assert pooler.poll() is None
+                time.sleep(0.05)
+            yield self.url(database).replace(f":{self.port}/", f":{port}/")
+        finally:
+            pooler.kill()
+            pooler.wait()
 
     def _run(self, program, *options):
         command = [self.programs / program, "-D", "data", *options]

@@ -79,6 +79,7 @@ def test_only_opted_in_projects_leave_and_only_what_is_new(machine, shop, reposi
 
 def test_a_session_that_stays_here_keeps_its_facts_here(machine, shop, cli, sql, monkeypatch):
     Transcript(machine("one"), "s", cwd=shop / "client").prompt(RULE)
+    Transcript(machine("one"), "shared", cwd=shop).prompt("hello")
     assert RULE in cli("facts", "--project", shop).stdout
     monkeypatch.setenv("ROPEWALK_ARCHIVE_EXCLUDE", "client")
     cli("sync", "--project", shop)
@@ -265,6 +266,32 @@ def test_eight_writers_on_a_new_database_double_nothing(machine, shop, sql):
     assert [(writer.communicate()[1], writer.returncode) for writer in writers] == [("", 0)] * 8
     assert sql("SELECT count(*), count(DISTINCT ref) FROM ropewalk.passages") == [(60, 60)]
     assert sql("SELECT count(*), sum(events) FROM ropewalk.sessions") == [(12, 60)]
+
+
+@pytest.mark.parametrize("reset", [False, True])
+def test_it_all_works_behind_a_pooler_in_transaction_mode(
+    machine, shop, postgres, team_database, cli, sql, monkeypatch, reset
+):
+    """F11"""
+    pgbouncer = shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin")
+    fill(history := machine("one"), shop, 12, 5)
+    Transcript(history, "ruled", cwd=shop).prompt(RULE)
+    program = pgbouncer or pytest.skip("pgbouncer is not installed")
+    with postgres.pooled(program, team_database, reset) as url:
+        monkeypatch.setenv("ROPEWALK_TEAM_URL", url)
+        writers = [start_sync(shop) for _ in range(4)]  # All find the database empty.
+        assert [(one.communicate()[1], one.returncode) for one in writers] == [("", 0)] * 4
+        assert sql("SELECT count(*), sum(events) FROM ropewalk.sessions") == [(13, 61)]
+        assert sql("SELECT * FROM pg_locks WHERE locktype = 'advisory'") == []
+        assert len(cli("search", "turn", "--team", "--limit", 20, "--json")) == 12
+        cli("forget", "s0")
+        machine("two")
+        monkeypatch.setenv("ROPEWALK_TEAM_URL", url)
+        assert len(cli("sync", "--pull", "--json")["sessions"]) == 12
+        assert [fact["text"] for fact in cli("facts", "--team", "--json")] == [RULE]
+        with psycopg.connect(url, autocommit=True) as neighbour:
+            paths = {neighbour.execute("SHOW search_path").fetchone() for _ in range(3)}
+        assert paths == {('"$user", public',)}
 
 
 def test_a_server_killed_in_mid_sync_loses_and_doubles_nothing(machine, shop, postgres, cli, sql):

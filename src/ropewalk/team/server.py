@@ -18,6 +18,7 @@ except ImportError:
 # A server that is not there is given up in seconds, and one that vanishes in about a minute.
 _DEFAULTS = {"connect_timeout": 5, "keepalives_idle": 30, "tcp_user_timeout": 60_000}
 _MIGRATION_LOCK = 0x726F7065
+_USE_SCHEMA = "SELECT set_config('search_path', 'ropewalk', true)"  # Until the transaction ends.
 
 
 class TeamError(RopewalkError):
@@ -25,7 +26,11 @@ class TeamError(RopewalkError):
 
 
 class Server(threading.local):
-    """One connection a thread, opened on first use. No message of its holds the password."""
+    """One connection a thread, opened on first use. No message of its holds the password.
+
+    A pooler may give each transaction to another server process, so nothing outlasts one: no
+    setting, lock or prepared statement.
+    """
 
     def __init__(self) -> None:
         url = config.team_url()
@@ -45,7 +50,10 @@ class Server(threading.local):
     def rows(self, sql: str, *values: Any) -> list[Any]:
         """Run one statement and return its rows."""
         with self._explaining():
-            cursor = self._connected().execute(sql.encode(), values or None)
+            connection = self._connected()
+            with connection.pipeline():  # One round trip, and one transaction.
+                connection.execute(_USE_SCHEMA)
+                cursor = connection.execute(sql.encode(), values or None)
             return cursor.fetchall() if cursor.description is not None else []
 
     def value(self, sql: str, *values: Any) -> Any:
@@ -66,9 +74,8 @@ class Server(threading.local):
     def _connected(self) -> psycopg.Connection[Any]:
         if self._connection is None or self._connection.closed:
             options: dict[str, Any] = _DEFAULTS | self._options | {"client_encoding": "utf8"}
-            connection = psycopg.connect(autocommit=True, **options)
+            connection = psycopg.connect(autocommit=True, prepare_threshold=None, **options)
             try:
-                connection.execute("SET search_path = ropewalk")
                 self._migrate(connection)
             except BaseException:
                 connection.close()
@@ -82,9 +89,11 @@ class Server(threading.local):
         )
         if self._version(connection, len(steps)) == len(steps):
             return
-        # Taken outside the transaction, which then sees what the last holder made.
-        connection.execute("SELECT pg_advisory_lock(%s)", [_MIGRATION_LOCK])
         with connection.transaction():
+            # So that each statement sees what the lock's last holder made.
+            connection.execute("SET TRANSACTION ISOLATION LEVEL READ COMMITTED")
+            connection.execute("SELECT pg_advisory_xact_lock(%s)", [_MIGRATION_LOCK])
+            connection.execute(_USE_SCHEMA)
             version = self._version(connection, len(steps))
             if not version:
                 connection.execute(
@@ -95,13 +104,13 @@ class Server(threading.local):
             for step in steps[version:]:
                 connection.execute(step.read_bytes())
                 connection.execute("UPDATE version SET number = number + 1")
-        connection.execute("SELECT pg_advisory_unlock(%s)", [_MIGRATION_LOCK])
 
     def _version(self, connection: psycopg.Connection[Any], newest: int) -> int:
-        exists = "SELECT WHERE to_regclass('ropewalk.version') IS NOT NULL"
+        # Not `to_regclass`, whose cache can be as old as the transaction.
+        exists = "SELECT FROM pg_tables WHERE schemaname = 'ropewalk' AND tablename = 'version'"
         if not connection.execute(exists).rowcount:
             return 0
-        ((version,),) = connection.execute("SELECT number FROM version")
+        ((version,),) = connection.execute("SELECT number FROM ropewalk.version")
         if version > newest:
             raise TeamError(f"the team archive at {self.name} needs a newer ropewalk; upgrade")
         return int(version)
