@@ -124,15 +124,6 @@ def test_fix_rebuilds_a_damaged_index_from_the_archive(offset, store):
     assert len(Archive().search("quokka")) == 1
 
 
-def test_a_damaged_archive_is_reported_and_never_touched(store):
-    with open(store.database.archive_path, "wb") as file:
-        file.write(b"not a database" * 99)
-
-    assert "backup" in checks(fix=True)["archive"].fix
-    with open(store.database.archive_path, "rb") as file:
-        assert file.read() == b"not a database" * 99
-
-
 def test_damage_inside_an_archived_frame_is_found(store):
     store.database.rows("UPDATE frames SET data=substr(data, 1, 40)")
     assert troubles()["archive"] == "fail"

@@ -11,7 +11,7 @@ from ropewalk.errors import InputError
 from ropewalk.ingest.backlog import Family, changed
 from ropewalk.ingest.intake import Intake
 from ropewalk.readers import _files
-from ropewalk.store import StoreError, indexer
+from ropewalk.store import indexer
 
 
 def texts(archive, log):
@@ -82,16 +82,3 @@ def test_a_file_goes_on_in_its_session_when_a_killed_writer_left_the_index_behin
     intake.flush()
     archive.index(file)
     assert [session.id for session in archive.sessions()] == ["codex-1"]
-
-
-def test_a_changed_byte_in_the_store_is_noticed(tmp_path):
-    archive, log = Archive(), Transcript(tmp_path).prompt("zebrafish")
-    archive.index(log.path)
-    database = archive.store.database
-    data = bytearray(database.value("SELECT data FROM blocks"))
-    data[-5] ^= 1
-    database.rows("UPDATE blocks SET data=?", bytes(data))
-    with pytest.raises(StoreError, match="ropewalk doctor"):
-        archive.show(log.session)
-    archive.rebuild()
-    assert texts(archive, log) == ["zebrafish"]

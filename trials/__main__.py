@@ -16,7 +16,7 @@ from trials.rig import UnavailableError
 
 def trials():
     """Each public function of these modules is one, and takes `quick`."""
-    for topic in ("kills", "disks", "limits", "sizes", "fuzzing"):
+    for topic in ("kills", "disks", "damage", "limits", "sizes", "fuzzing"):
         module = import_module(f"trials.{topic}")
         for name, value in vars(module).items():
             if inspect.isfunction(value) and value.__module__ == module.__name__ and name[0] != "_":

@@ -7,3 +7,19 @@ class RopewalkError(Exception):
 
 class InputError(RopewalkError, ValueError):
     """What was given is wrong, and the message says how. The command exits 2."""
+
+
+class StoreError(RopewalkError):
+    """The store cannot be read or written."""
+
+
+class BusyError(StoreError):
+    """Another process kept the store locked for longer than we could wait."""
+
+
+class DamageError(StoreError):
+    """Part of the store cannot be read. `ingest.repair` gets past that."""
+
+    def __init__(self, cause: str) -> None:
+        super().__init__(f"the store is damaged ({cause}); run `ropewalk doctor --fix`")
+        self.cause = cause

@@ -1,10 +1,10 @@
 """`Archive`, the library's face. Each method imports what it needs, to keep start-up short."""
 
 import os
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, Self
+from functools import cached_property, wraps
+from typing import TYPE_CHECKING, Any, Concatenate, Literal, ParamSpec, Self, TypeVar
 
 from ropewalk import ingest
 from ropewalk.config import team_url
@@ -25,6 +25,24 @@ if TYPE_CHECKING:
 
 Where = str | os.PathLike[str]
 Moment = float | str | None  # Unix seconds, or a date as typed: "2026-03-14", "yesterday", "3d".
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def _on_whole_store(
+    method: "Callable[Concatenate[Archive, P], T]",
+) -> "Callable[Concatenate[Archive, P], T]":
+    """Run a method with a complete index, and once more after a repair if it meets damage."""
+
+    @wraps(method)
+    def run(archive: "Archive", /, *arguments: P.args, **options: P.kwargs) -> T:
+        def work() -> T:
+            ingest.require_index(archive.store)
+            return method(archive, *arguments, **options)
+
+        return ingest.repairing(archive.store, work)
+
+    return run
 
 
 class Archive:
@@ -86,6 +104,7 @@ class Archive:
             )
         ingest.record(self.store, session, events)
 
+    @_on_whole_store
     def search(
         self,
         query: str,
@@ -138,6 +157,7 @@ class Archive:
             return with_facts(self.store, query, project_id, hits, limit)
         return hits
 
+    @_on_whole_store
     def sessions(
         self,
         project: Where | None = None,
@@ -155,6 +175,7 @@ class Archive:
         client = client and client_named(client)
         return self._source(team).sessions(project_id, client, branch, start, end, limit)
 
+    @_on_whole_store
     def find(self, session_or_ref: str) -> tuple[Session, list[Event]]:
         """A session with all its events, or with the one event behind a ref.
 
@@ -176,6 +197,7 @@ class Archive:
             return session_markdown(session, events, whole=True)
         return session_markdown(session, events, whole) + record_markdown(events)
 
+    @_on_whole_store
     def export(self, session: str, format: Literal["markdown", "jsonl"] = "markdown") -> str:
         """All of a session. `index` reads the JSON lines back."""
         if format == "markdown":
@@ -185,18 +207,21 @@ class Archive:
         found = self.store.session(session)
         return native.dump(found, self.store.events(found.id)).decode()
 
+    @_on_whole_store
     def restore(self, session: str) -> list[str]:
         """Put a deleted session back for its client to resume. Returns the files written."""
         from ropewalk.archive.restoring import restore
 
         return restore(self.store, self.store.session(session))
 
+    @_on_whole_store
     def forget(self, *sessions: str, project: Where | None = None) -> Sequence[str]:
         """Erase sessions, or all of a project, for good. Returns the sessions' ids."""
         from ropewalk.archive.forgetting import forget
 
         return forget(self.store, sessions, self.project_id(project))
 
+    @_on_whole_store
     def facts(
         self,
         project: Where | None = None,
@@ -213,12 +238,14 @@ class Archive:
             return self.team.facts(self.project_id(project, team), session, kinds, limit)
         return facts(self.store, self.project_id(project), session, kinds, limit)
 
+    @_on_whole_store
     def remember(self, text: str, kind: str = "decision", project: Where = ".") -> "Fact":
         """Add a fact to a project."""
         from ropewalk.facts import remember
 
         return remember(self.store, text, kind, self.store.project(project).id)
 
+    @_on_whole_store
     def pin(
         self,
         text_or_ref: str,
@@ -241,30 +268,35 @@ class Archive:
         session = self._whole_id(session)
         return pin(self.store, text_or_ref, reason, session, self.project_id(project) or "")
 
+    @_on_whole_store
     def pins(self, session: str | None = None, project: Where | None = None) -> list["Pin"]:
         """The pins that apply to a session or a project, or all of them."""
         from ropewalk.facts import pins
 
         return pins(self.store, session and self._whole_id(session), self.project_id(project))
 
+    @_on_whole_store
     def unpin(self, pin: str, project: Where = ".") -> list["Pin"]:
         """Remove a pin, given its id, ref or text. If `project` has it, others keep theirs."""
         from ropewalk.facts import unpin
 
         return unpin(self.store, pin, self.project_id(project))
 
+    @_on_whole_store
     def why(self, file: Where, line: int | None = None) -> list["Author"]:
         """The sessions and prompts that wrote a file, or one line of it."""
         from ropewalk.facts import why
 
         return why(self.store, file, line)
 
+    @_on_whole_store
     def fixes(self, error: str, project: Where | None = None, limit: int = 3) -> list["Fix"]:
         """What fixed this error before; nothing when unsure."""
         from ropewalk.facts import fixes
 
         return fixes(self.store, error, self.project_id(project), limit)
 
+    @_on_whole_store
     def brief(
         self,
         session: str | None = None,
@@ -297,12 +329,14 @@ class Archive:
 
         return read(file, about, budget or self.store.settings.curate_budget, self.store, session)
 
+    @_on_whole_store
     def inspect(self, session: str | None = None) -> "Inspection":
         """What fills a session's window now, or that of the newest in this project."""
         from ropewalk.stats.window import inspect
 
         return inspect(self.store, session)
 
+    @_on_whole_store
     def stats(
         self, project: Where | None = None, since: Moment = None, until: Moment = None
     ) -> dict[str, Any]:
@@ -318,6 +352,7 @@ class Archive:
 
         return tools(self, os.fspath(cwd) if cwd else None, session)
 
+    @_on_whole_store
     def sync(
         self,
         project: Where | None = None,

@@ -26,6 +26,7 @@ def forget(store: Store, sessions: Sequence[str], project: str | None) -> list[s
     if project:
         ids += [session.id for session in store.sessions(project)]
     store.forget(ids, project)
+    store.scrub()
     if config.team_url():
         from ropewalk import team
 

@@ -11,7 +11,7 @@ from importlib import import_module
 from types import ModuleType
 
 from ropewalk import __version__, config
-from ropewalk.errors import InputError, RopewalkError
+from ropewalk.errors import DamageError, InputError, RopewalkError
 
 _COMMANDS = os.path.join(os.path.dirname(__file__), "commands")
 
@@ -33,7 +33,7 @@ def _explaining(words: list[str]) -> int:
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
     try:
-        code = _dispatch(words)
+        code = _repairing(words)
         sys.stdout.flush()
     except BrokenPipeError:  # As after `| head`.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -47,6 +47,19 @@ def _explaining(words: list[str]) -> int:
         print(f"ropewalk: {error if expected else repr(error)}", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1
     return code
+
+
+def _repairing(words: list[str]) -> int:
+    """A command that runs into damage is run again once that is repaired."""
+    try:
+        return _dispatch(words)
+    except DamageError as error:
+        from ropewalk.cli.opening import repair
+
+        repair(error)
+        if "-" in words:  # Its input is used up.
+            raise RopewalkError("the store was damaged, and is repaired; run this again") from None
+    return _dispatch(words)
 
 
 def names() -> list[str]:

@@ -10,6 +10,8 @@ from ropewalk import ingest
 from ropewalk.archive import Archive
 from ropewalk.cli.terminal import timed, warn
 from ropewalk.display import Progress
+from ropewalk.errors import DamageError
+from ropewalk.store.notes import LOSSES
 
 _QUIET_SECONDS, _WIDTH = 0.3, 30
 
@@ -19,9 +21,25 @@ def fresh_archive() -> Archive:
     archive = Archive()
     with progress_bar() as progress:
         backlog = ingest.refresh(archive.store, progress)
+    name_losses(archive)
     if backlog:
         warn(f"{backlog} changed file{'s' * (backlog > 1)} not read yet; run `ropewalk index`")
     return archive
+
+
+def repair(error: DamageError) -> None:
+    """Repair the damage that a command ran into, or raise."""
+    archive = Archive()
+    archive.store.database.damage(error.cause)
+    ingest.repairing(archive.store, lambda: ingest.require_index(archive.store))
+    name_losses(archive)
+
+
+def name_losses(archive: Archive) -> None:
+    """An answer may lack what damage has cost, so say that until `doctor --fix` has listed it."""
+    if losses := archive.store.notes.all(LOSSES):
+        more = f", and {len(losses) - 1} more" * (len(losses) > 1)
+        warn(f"lost to damage: {losses[0].value}{more}; see `ropewalk doctor`")
 
 
 def as_row(archive: Archive, fields: dict[str, Any]) -> Any:

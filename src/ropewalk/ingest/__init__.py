@@ -3,20 +3,24 @@
 import os
 import time
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import NamedTuple
 
 from ropewalk.display import Progress
 from ropewalk.events import Event, Session
 from ropewalk.ingest.backlog import Changed, changed, families, files_at
-from ropewalk.store import Store, StoreError
+from ropewalk.ingest.upkeep import repairing
+from ropewalk.store import BusyError, DamageError, Store, StoreError
 from ropewalk.store.database import PATIENCE
+from ropewalk.store.notes import LOSSES, UNSCRUBBED
 
-__all__ = ["Report", "index", "rebuild", "record", "refresh"]
+__all__ = ["Report", "index", "rebuild", "record", "refresh", "repairing", "require_index"]
 
 Paths = Iterable[str | os.PathLike[str]]
 
 _BULK_BYTES = 12_000_000  # From here on, a faster parser and more processes repay their start.
 _REFRESH_SECONDS = 0.15  # With the last piece and its commit, under 200 ms.
+_RECORD_SECONDS = 3.0  # A request can be waiting.
 _ROUNDS = 4
 
 
@@ -36,13 +40,22 @@ def index(
     progress: Progress | None = None,
 ) -> Report:
     """Archive what is new in these files and folders, or in every client's history."""
-    deadline = None if seconds is None else time.monotonic() + seconds
     files = None if paths is None else list(files_at(store, paths))
+    return repairing(store, lambda: archive_files(store, files, seconds, progress), seconds)
+
+
+def archive_files(
+    store: Store, files: list[str] | None, seconds: float | None, progress: Progress | None = None
+) -> Report:
+    """As `index`, for files that are there, and with no repair."""
+    deadline = None if seconds is None else time.monotonic() + seconds
     with store.database.waiting(PATIENCE if seconds is None else seconds):
         backlog = changed(store, files)
         if files is None:  # A disk that was away may be back.
             backlog = sorted({*backlog, *changed(store, store.bookmarks.gone())})
         left = _work_off(store, backlog, deadline, progress)
+    if deadline is None:
+        _finish_slow_jobs(store)
     return _report(store, backlog, files or [], left)
 
 
@@ -51,28 +64,39 @@ def refresh(store: Store, progress: Progress | None = None) -> int:
 
     An index that is missing or behind the archive would give wrong answers, so that has no limit.
     """
-    if not store.bookmarks.exist() and _is_writable(store):
-        return index(store, progress=progress).backlog
-    try:
-        with store.database.waiting(0):
+    return repairing(store, lambda: _refresh(store, progress))
+
+
+def require_index(store: Store, progress: Progress | None = None) -> None:
+    """Finish an index that is being made, or raise. A part of one would miss things in silence."""
+    if store.indexer.is_being_made():
+        try:
             _catch_up(store, None, progress)
-            deadline = time.monotonic() + _REFRESH_SECONDS
-            return len(_work_off(store, changed(store, None), deadline, progress))
-    except StoreError:  # Locked or read-only: answer from what is there.
-        return len(changed(store, None)) + store.transcripts.count_after(store.indexer.progress())
+        except DamageError:
+            raise
+        except StoreError as error:
+            raise StoreError(f"the index is incomplete, and cannot be finished: {error}") from None
 
 
 def rebuild(store: Store, progress: Progress | None = None) -> None:
     """Make the index again, from the archive alone."""
-    store.database.reset_index()
-    _catch_up(store, None, progress)
+    from ropewalk.ingest.repair import damaged_frames
+
+    def make() -> None:
+        if damaged_frames(store):  # The old index has what was said in them.
+            raise DamageError("a frame is unreadable")
+        store.database.reset_index()
+        _catch_up(store, None, progress)
+
+    repairing(store, make)
 
 
 def record(store: Store, session: Session, events: Iterable[Event]) -> None:
     """Redact and store those of the events that the session does not have yet."""
     from ropewalk.ingest import recording
 
-    recording.record(store, session, events)
+    listed = list(events)
+    repairing(store, lambda: recording.record(store, session, listed), _RECORD_SECONDS)
 
 
 def take_in(
@@ -99,6 +123,35 @@ def take_in(
         if intake.out_of_time:
             break
     intake.flush()
+
+
+def _refresh(store: Store, progress: Progress | None) -> int:
+    if not store.bookmarks.exist() and _is_writable(store):
+        return index(store, progress=progress).backlog
+    require_index(store, progress)
+    try:
+        with store.database.waiting(0):
+            _catch_up(store, None, progress)
+            deadline = time.monotonic() + _REFRESH_SECONDS
+            left = _work_off(store, changed(store, None), deadline, progress)
+            _finish_slow_jobs(store)
+            return len(left)
+    except DamageError:
+        raise
+    except StoreError:  # Locked or read-only: answer from what is there.
+        return len(changed(store, None)) + store.transcripts.count_after(store.indexer.progress())
+
+
+def _finish_slow_jobs(store: Store) -> None:
+    """Those that a hook has no time for. Each is due once."""
+    if not store.database.has_checksums() or store.notes.get(*UNSCRUBBED):
+        store.transcripts.mark_withheld()
+        with suppress(BusyError):
+            store.scrub()
+    if store.notes.all(LOSSES):
+        from ropewalk.ingest.repair import settle
+
+        settle(store)
 
 
 def _work_off(

@@ -1,6 +1,7 @@
 """From a transcript's redacted bytes to what the index holds, for new frames and stored ones."""
 
 import time
+from collections.abc import Sequence
 
 from ropewalk import codec, readers
 from ropewalk.display import Progress
@@ -8,6 +9,7 @@ from ropewalk.events import apart
 from ropewalk.store import Store
 from ropewalk.store.entries import entries_of
 from ropewalk.store.indexer import Parsed
+from ropewalk.store.notes import LOST_STARTS
 from ropewalk.store.transcripts import Transcript
 
 BATCH_BYTES = 6_000_000  # A transaction's worth: more costs memory and keeps other writers out.
@@ -15,7 +17,10 @@ BATCH_BYTES = 6_000_000  # A transaction's worth: more costs memory and keeps ot
 
 def parser_of(store: Store, transcript: Transcript) -> readers.Parser:
     """A parser that goes on from where the index has got to in this transcript."""
-    state = store.indexer.parser_state(transcript) or {"cwd": transcript.folder}
+    if transcript.format not in readers.formats():
+        raise store.database.damage("a transcript has no known format")
+    state = store.indexer.parser_state(transcript)
+    state = state or store.notes.get(LOST_STARTS, str(transcript.id)) or {"cwd": transcript.folder}
     return readers.Parser(transcript.format, transcript.origin, transcript.part, state)
 
 
@@ -30,13 +35,30 @@ def parse(parser: readers.Parser, data: bytes, frame_text: bytes, archived: floa
 def catch_up(store: Store, deadline: float | None = None, progress: Progress | None = None) -> bool:
     """Index the frames that a crash or a rebuild left out. Returns whether all now are in."""
     while (lag := store.lag()) and (deadline is None or time.monotonic() < deadline):
-        if lag < 0:  # A power cut took the archive's last commit and left the index's.
+        if lag < 0:  # As when a power cut took the archive's last commit and left the index's.
+            # Only an archive that was deleted is empty with no sign of damage.
+            if deadline is None and (store.bookmarks.exist() or store.database.is_flagged()):
+                raise store.database.damage("the archive lacks its last changes")
             store.database.reset_index()
         else:
             _index_batch(store, BATCH_BYTES if deadline is None else 0)
         if progress:
             progress(store.indexer.progress() / max(store.transcripts.last_frame(), 1))
     return not lag
+
+
+def reindex(store: Store, sessions: Sequence[str]) -> None:
+    """Index these sessions anew, after their frames were changed in the same transaction."""
+    progress, transcripts = store.indexer.progress(), store.transcripts
+    store.indexer.erase(sessions)
+    for session in sessions:
+        owned = (transcripts.frames_of(one) for one in transcripts.of_session(session))
+        for frame in sorted(frame for frames in owned for frame in frames if frame <= progress):
+            if found := transcripts.frame_after(frame - 1):
+                _, transcript, text, archived = found
+                data = transcripts.with_blobs(transcript, text)
+                parsed = parse(parser_of(store, transcript), data, text, archived)
+                store.indexer.add([(frame, transcript, parsed)], progress)
 
 
 def _index_batch(store: Store, most_bytes: int) -> None:

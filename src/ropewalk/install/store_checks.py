@@ -5,12 +5,15 @@ import shutil
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from ropewalk import ingest, log
+from ropewalk import config, ingest, log
 from ropewalk.display import minute
 from ropewalk.errors import RopewalkError
+from ropewalk.ingest import repair
 from ropewalk.ingest.backlog import changed
 from ropewalk.store import BusyError, Store
 from ropewalk.store.damage import in_archive, in_index
+from ropewalk.store.notes import LOSSES
+from ropewalk.store.salvage import DAMAGED_COPY
 
 _LOW_DISK = 100_000_000
 _FIX = "run `ropewalk doctor --fix`"
@@ -38,19 +41,19 @@ def store_checks(store: Store, fix: bool) -> Iterator[Check]:
 
 
 def _databases(store: Store, fix: bool) -> Iterator[Check]:
-    archive, index = store.database.archive_path, store.database.index_path
+    archive = store.database.archive_path
     if not os.path.exists(archive) and not fix:
         yield Check("archive", "warn", f"none yet in {store.home}", "run `ropewalk index`")
         return
-    if damage := in_archive(store.database):
-        advice = "restore it from a backup, or move the folder away and run `ropewalk index`"
-        yield Check("archive", "fail", f"{archive}: {damage}", advice)
-        return
-    if (damage := in_index(store.database)) and not fix:
-        yield Check("index", "fail", f"{index}: {damage}", _FIX)
+    name, damage = _damage(store)
+    if damage and not fix:
+        yield Check(name, "fail", damage, _FIX)
         return
     if damage:
-        ingest.rebuild(store)
+        store.database.flag_damage()
+        ingest.index(store)
+        if store.database.is_flagged():  # `index` goes on without a repair that fails.
+            repair.repair(store)
     with store.database.writing():  # Raises if hooks could not write either.
         pass
     if (free := shutil.disk_usage(store.home).free) < _LOW_DISK:
@@ -59,6 +62,39 @@ def _databases(store: Store, fix: bool) -> Iterator[Check]:
         yield Check("archive", "ok", f"{os.path.getsize(archive) / 1e6:,.1f} MB in {store.home}")
     yield Check("index", "ok", f"sessions: {len(store.sessions()):,}" + " (rebuilt)" * bool(damage))
     yield _backlog(store, fix)
+    yield from _losses(store, fix)
+    yield from _exclusions(store)
+
+
+def _damage(store: Store) -> tuple[str, str]:
+    """The first damaged file, and what is wrong with it."""
+    database = store.database
+    if found := in_archive(database):
+        return "archive", f"{database.archive_path}: {found}"
+    if found := in_index(database):
+        return "index", f"{database.index_path}: {found}"
+    if frames := repair.damaged_frames(store):
+        sessions = ", ".join(sorted({transcript.session for transcript in frames}))
+        return "archive", f"frames that cannot be read, in the sessions {sessions}"
+    return "archive", "a command ran into damage" * database.is_flagged()
+
+
+def _losses(store: Store, fix: bool) -> Iterator[Check]:
+    for note in store.notes.all(LOSSES):
+        yield Check("lost", "warn", note.value, "" if fix else f"{_FIX} to hear no more of it")
+        if fix:
+            store.notes.delete(LOSSES, note.key)
+    if os.path.exists(copy := os.path.join(store.home, DAMAGED_COPY)):
+        yield Check("damaged copy", "ok", f"{copy} is the archive as it was; you can delete it")
+
+
+def _exclusions(store: Store) -> Iterator[Check]:
+    excluded = store.privacy().excluded()
+    for rule, count in excluded.items():
+        yield Check("excluded", "ok", f"sessions kept out by {rule}: {count}")
+    for file in sorted({config.project_file(), *filter(os.path.isabs, excluded)}):
+        for problem in config.project_problems(file):
+            yield Check("project settings", "warn", problem, "correct that file")
 
 
 def _backlog(store: Store, fix: bool) -> Check:

@@ -44,6 +44,7 @@ __all__ = [
     "read",
     "read_bytes",
     "recognise",
+    "recognise_bytes",
     "request_in",
     "restore_path",
     "resumable",
@@ -159,6 +160,11 @@ def recognise(path: _Path) -> str:
     """The name of the file's format."""
     with opened(path) as file:
         return _recognise(file, os.fspath(path))
+
+
+def recognise_bytes(data: bytes, name: str) -> str:
+    """As `recognise`, for a piece of the file with that name."""
+    return _recognise(io.BytesIO(data), name)
 
 
 def pieces(format: str, path: _Path, cursor: Cursor | None = None) -> Iterator[Piece]:

@@ -7,20 +7,20 @@ from typing import Any, NamedTuple
 
 from ropewalk import config
 from ropewalk.codec import storable
-from ropewalk.errors import InputError
+from ropewalk.errors import BusyError, DamageError, InputError, StoreError
 from ropewalk.events import REF_LENGTH, WRITES, Event, Session, joined, ref_number
 from ropewalk.store.blocks import BlockReader
 from ropewalk.store.bookmarks import Bookmarks
-from ropewalk.store.database import PATIENCE, BusyError, Database, StoreError
+from ropewalk.store.database import PATIENCE, Database
 from ropewalk.store.entries import CALLS, SESSION_SHIFT, codes, id_range
 from ropewalk.store.indexer import Indexer
-from ropewalk.store.notes import Cache, Note, Notes
+from ropewalk.store.notes import UNSCRUBBED, Cache, Note, Notes
 from ropewalk.store.passages import SESSION_COLUMNS, Passages, Scope, path_condition
 from ropewalk.store.privacy import Privacy
 from ropewalk.store.projects import Project, Projects
 from ropewalk.store.transcripts import Transcripts
 
-__all__ = ["BusyError", "Counts", "Note", "Project", "Scope", "Store", "StoreError"]
+__all__ = ["BusyError", "Counts", "DamageError", "Note", "Project", "Scope", "Store", "StoreError"]
 
 _MOST_VERSIONS = 200  # Of one event. More under one ref are the same words said again.
 
@@ -198,9 +198,7 @@ class Store:
         return Counts(prompts, replies, sum(calls for _, calls in tools), edited, dict(tools))
 
     def forget(self, session_ids: Sequence[str], project: str | None = None) -> None:
-        """Erase sessions, and a project's notes, from every file. The sessions stay out."""
-        from ropewalk import log
-
+        """Delete sessions, and a project's notes, and keep them out. `scrub` has to follow."""
         with self._db.writing():
             if project:
                 session_ids = [*session_ids, *self.transcripts.sessions_of(project)]
@@ -209,8 +207,21 @@ class Store:
             self.indexer.erase(session_ids)
             self.projects.drop_unused()
             self.bookmarks.drop_unused()
-        log.clear(self.home)  # An error's message can quote a session.
+            self.notes.put(*UNSCRUBBED, True)
+
+    def scrub(self) -> None:
+        """Rewrite the store's files, so that none holds text that was deleted."""
+        from ropewalk import log
+        from ropewalk.store.salvage import remove_copies
+
+        asked = self.notes.all(UNSCRUBBED[0])
+        if self.notes.get(*UNSCRUBBED):
+            log.clear(self.home)  # An error's message can quote a session.
+            remove_copies(self.home)
+            self.indexer.purge()
         self._db.scrub()
+        if asked == self.notes.all(UNSCRUBBED[0]):  # Or more was deleted meanwhile.
+            self.notes.delete(*UNSCRUBBED)
 
     def _number(self, session_id: str) -> int:
         return self._db.value("SELECT number FROM sessions WHERE id=?", session_id) or 0

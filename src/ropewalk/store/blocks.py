@@ -74,6 +74,11 @@ class BlockReader:
             for line in block.split(b"\n"):
                 yield self._event(line, frame), recorded
 
+    def of_frame(self, frame: int) -> Iterator[Event]:
+        """The events that were new in a frame."""
+        for (data,) in self._db.rows("SELECT data FROM blocks WHERE frame=? ORDER BY first", frame):
+            yield from (self._event(line, frame) for line in unpack(data).split(b"\n"))
+
     def mentioning(
         self, start: int, end: int, text: str, any_case: bool
     ) -> Iterator[tuple[int, Event]]:

@@ -6,7 +6,8 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from ropewalk.codec import storable
-from ropewalk.store.database import Database, StoreError
+from ropewalk.errors import StoreError
+from ropewalk.store.database import Database
 
 _GONE = "gone"  # As a stamp.
 
@@ -72,6 +73,18 @@ class Bookmarks:
             sql = "UPDATE files SET stamp=? WHERE path=?"
             self._db.run_each(sql, ((_GONE, os.fsencode(path)) for path in paths))
             self.drop_unused()
+
+    def reset_unarchived(self) -> None:
+        """Have the files of which the archive has nothing read again from their start."""
+        self._db.rows(
+            "UPDATE files SET stamp='', cursor=CAST('null' AS BLOB)"
+            " WHERE excluded='' AND path NOT IN (SELECT origin FROM transcripts)"
+        )
+
+    def unread(self) -> list[str]:
+        """The files that were seen, and not read to their end."""
+        rows = self._db.rows("SELECT path FROM files WHERE stamp=''")
+        return [os.fsdecode(path) for (path,) in rows]
 
     def drop_unused(self) -> None:
         """Delete the names of files that are gone, and of which the archive has nothing."""

@@ -5,34 +5,44 @@ from contextlib import closing
 
 import apsw
 
-from ropewalk.codec import zstd
+from ropewalk.errors import DamageError, StoreError
 from ropewalk.store.database import Database
+from ropewalk.store.packing import unpack
+from ropewalk.store.pages import Pages
 
 
 def in_archive(database: Database) -> str:
-    """The first thing wrong with the archive; empty if it is sound or absent."""
-    return _damage(database.archive_path, "frames", "blobs")
+    """The first thing wrong with the archive's pages or notes; empty if it is sound or absent."""
+    notes = "SELECT 'a note is unreadable' FROM notes WHERE NOT json_valid(CAST(value AS TEXT))"
+    owners = """
+        SELECT 'a frame has no transcript' FROM frames
+        WHERE transcript NOT IN (SELECT id FROM transcripts)
+    """
+    return _damage(database, database.archive_path, notes, owners)
 
 
 def in_index(database: Database) -> str:
     """The same for the index."""
-    return _damage(database.index_path, "blocks")
+    return _damage(database, database.index_path, "SELECT 1 FROM blocks WHERE unpack(data) ISNULL")
 
 
-def _damage(path: str, *packed: str) -> str:
-    """The first thing wrong with a file's pages, its full-text index or tables of zstd data."""
-    if not os.path.exists(path):
+def _damage(database: Database, path: str, *queries: str) -> str:
+    """Each query gives a row if something is wrong."""
+    if not os.path.exists(path) or not os.path.getsize(path):
         return ""
     try:
-        with closing(apsw.Connection(path, apsw.SQLITE_OPEN_READWRITE)) as connection:
-            connection.set_busy_timeout(5000)
+        with database.explaining(flag=False), closing(database.connect(path)) as connection:
+            connection.create_scalar_function("unpack", unpack, 1)  # type: ignore[arg-type]
             finding = str(connection.execute("PRAGMA integrity_check(1)").get)
-            for table in packed:
-                if finding == "ok" and connection.table_exists("main", table):
-                    for (data,) in connection.execute(f"SELECT data FROM {table}"):
-                        zstd.decompress(data)
-    except (apsw.BusyError, apsw.CantOpenError, apsw.ReadOnlyError):
+            if finding != "ok":
+                return " ".join(finding.split())
+            for query in queries if connection.pragma("user_version") else ():
+                for (found,) in connection.execute(query):
+                    return str(found)
+            with closing(Pages(path)) as pages:
+                flipped = pages.faults()[0]
+    except DamageError as error:
+        return error.cause
+    except (StoreError, apsw.Error):
         return ""  # That is no damage, and opening the store will name it.
-    except (apsw.Error, zstd.ZstdError) as error:
-        return str(error)
-    return "" if finding == "ok" else " ".join(finding.split())
+    return f"pages with a flipped bit, which reading puts back: {flipped}" if flipped else ""

@@ -9,23 +9,18 @@ from typing import Any
 
 import apsw
 
-from ropewalk.errors import RopewalkError
-from ropewalk.store import schema
+from ropewalk.errors import BusyError, DamageError, StoreError
+from ropewalk.store import checksums, schema
+
+__all__ = ["PATIENCE", "Database", "StoreError"]
 
 PATIENCE = 30.0  # Seconds to wait for another writer, unless the caller has less.
 _POLL = 0.002
 _SHARED_BYTES = 32_768  # The least that the index of a log takes while it is in use.
-_DAMAGED = (apsw.CorruptError, apsw.NotADBError)
+_DAMAGED = (apsw.CorruptError, apsw.NotADBError, UnicodeDecodeError)
+_FAILURES = (apsw.Error, OSError, UnicodeDecodeError)
 _FULL = (apsw.FullError, apsw.IOError)  # Even a reader needs room, for the log's index.
 _UNWRITABLE = (apsw.ReadOnlyError, apsw.CantOpenError, apsw.PermissionsError, OSError, *_FULL)
-
-
-class StoreError(RopewalkError):
-    """The store cannot be read or written."""
-
-
-class BusyError(StoreError):
-    """Another process kept the store locked for longer than we could wait."""
 
 
 class Database(threading.local):
@@ -35,6 +30,7 @@ class Database(threading.local):
         self.home = home
         self.archive_path = os.path.join(home, "archive.db")
         self.index_path = os.path.join(home, "index.db")
+        self._flag = os.path.join(home, "damaged")
         self._patience = patience
         self._waiting_since = 0.0
         self._connection: apsw.Connection | None = None
@@ -43,7 +39,7 @@ class Database(threading.local):
         """Run SQL and return all its rows."""
         try:
             return self._connected().execute(sql, values).fetchall()
-        except (apsw.Error, OSError) as error:
+        except _FAILURES as error:
             raise self._explained(error) from error
 
     def value(self, sql: str, *values: Any) -> Any:
@@ -55,7 +51,7 @@ class Database(threading.local):
         """Run SQL once for each row of values."""
         try:
             self._connected().executemany(sql, rows)
-        except (apsw.Error, OSError) as error:
+        except _FAILURES as error:
             raise self._explained(error) from error
 
     @contextmanager
@@ -82,6 +78,41 @@ class Database(threading.local):
             if connection.in_transaction:
                 connection.execute("ROLLBACK")
 
+    @contextmanager
+    def explaining(self, flag: bool = True) -> Iterator[None]:
+        """Turn SQLite's errors into ours. With `flag`, damage is also flagged."""
+        try:
+            yield
+        except _FAILURES as error:
+            raise self._explained(error, flag) from error
+
+    def damage(self, cause: str) -> DamageError:
+        """The error for damage that was just found."""
+        with suppress(OSError):
+            self.flag_damage()
+        return DamageError(cause)
+
+    def flag_damage(self, damaged: bool = True) -> None:
+        """Ask the next command for a repair, since a hook or a server may have no time for one."""
+        if damaged:
+            os.close(os.open(self._flag, os.O_CREAT | os.O_WRONLY, 0o600))
+        else:
+            with suppress(FileNotFoundError):
+                os.remove(self._flag)
+
+    def is_writing(self) -> bool:
+        """Whether this thread is inside `writing`."""
+        return bool(self._connection and self._connection.in_transaction)
+
+    def is_flagged(self) -> bool:
+        """Whether damage was found since the last repair."""
+        return os.path.exists(self._flag)
+
+    def has_checksums(self) -> bool:
+        """False for an archive of format 1, until `scrub` has rewritten it."""
+        self.rows("PRAGMA user_version")
+        return self._connected().reserve_bytes("main") == checksums.RESERVED
+
     def close(self) -> None:
         """Close this thread's connection. The next use opens another."""
         if self._connection:
@@ -91,15 +122,14 @@ class Database(threading.local):
     def reset_index(self) -> None:
         """Empty the index, however damaged it is."""
         self.close()
-        try:
+        with self.explaining():
             self._open_archive().close()  # Refuses a newer store before anything is touched.
             self._prepare_index(reset=True)
-        except (apsw.Error, OSError) as error:
-            raise self._explained(error) from error
 
     def scrub(self) -> None:
         """Rewrite both files, so that no free page or log keeps deleted text."""
         for name in ("main", "derived"):
+            self._writable().reserve_bytes(name, checksums.RESERVED)
             self.rows(f"VACUUM {name}")
             if self.value(f"PRAGMA {name}.wal_checkpoint(TRUNCATE)"):
                 raise BusyError("a reader kept erased text in the store's log; run this again")
@@ -116,23 +146,29 @@ class Database(threading.local):
 
     def _writable(self) -> apsw.Connection:
         """A process that could only read tries again, since there may be room by now."""
-        try:
-            if self._connection is None or self._connection.readonly("main"):
-                self.close()
+        if self._connection is None or self._connection.readonly("main"):
+            self.close()
+            with self.explaining():
                 self._connection = self._open_writable()
-        except (apsw.Error, OSError) as error:
-            raise self._explained(error) from error
         return self._connection
 
     def _open_writable(self) -> apsw.Connection:
+        with suppress(FileNotFoundError):
+            if not os.path.getsize(self.archive_path) and os.path.getsize(self.index_path):
+                self.flag_damage()  # It was cut to nothing, and would pass for a new one.
         connection = self._open_archive()
+        # A page that is only free must hold no row, or a salvage could bring that back.
+        connection.execute("PRAGMA main.synchronous=NORMAL; PRAGMA main.secure_delete=ON")
         try:
-            self._prepare_index()
+            self._attach_index(connection)
         except _DAMAGED:
-            self._prepare_index(reset=True)
-        connection.execute("ATTACH ? AS derived", (self.index_path,))
-        connection.execute("PRAGMA main.synchronous=NORMAL; PRAGMA derived.synchronous=NORMAL")
+            self._attach_index(connection, reset=True)
         return connection
+
+    def _attach_index(self, connection: apsw.Connection, reset: bool = False) -> None:
+        self._prepare_index(reset)
+        connection.execute("ATTACH ? AS derived", (self.index_path,))
+        connection.execute("PRAGMA derived.synchronous=NORMAL")
 
     def _open_read_only(self) -> apsw.Connection:
         from pathlib import Path
@@ -144,44 +180,58 @@ class Database(threading.local):
             return f"{Path(path).as_uri()}?mode=ro&immutable={int(idle)}"
 
         flags = apsw.SQLITE_OPEN_READONLY | apsw.SQLITE_OPEN_URI
-        connection = apsw.Connection(address(self.archive_path), flags)
+        connection = apsw.Connection(address(self.archive_path), flags, checksums.NAME)
         connection.set_busy_handler(self._keep_waiting)
         self._version(connection, len(schema.ARCHIVE_MIGRATIONS))
         connection.execute("ATTACH ? AS derived", (address(self.index_path),))
         return connection
 
     def _open_archive(self) -> apsw.Connection:
-        connection = self._open(self.archive_path)
+        return self.new_archive(self.archive_path)
+
+    def new_archive(self, path: str) -> apsw.Connection:
+        """A connection to the archive at a path, which is made or brought up to date."""
+        connection = self.connect(path)
         self._migrate(connection, schema.ARCHIVE_MIGRATIONS, first=0)
         return connection
 
     def _prepare_index(self, reset: bool = False) -> None:
-        with closing(self._open(self.index_path)) as connection:
+        with closing(self.connect(self.index_path, strict=not reset)) as connection:
             if reset or 0 < self._version(connection, schema.INDEX_VERSION) < schema.INDEX_VERSION:
                 self._empty(connection)
             self._migrate(connection, [schema.INDEX], first=schema.INDEX_VERSION - 1)
 
     def _empty(self, index: apsw.Connection) -> None:
         """Copy a new index over it in one step, so that no process finds it without tables."""
-        with suppress(*_DAMAGED), closing(apsw.Connection(":memory:")) as new:
+        with suppress(*_DAMAGED, apsw.SQLError), closing(apsw.Connection(":memory:")) as new:
             index.execute("SELECT 1 FROM sqlite_schema").fetchall()  # Keeps it in WAL mode below.
             if index.pragma("journal_mode") == "wal":
+                new.reserve_bytes("main", checksums.RESERVED)
                 new.execute(f"{schema.INDEX}; PRAGMA user_version={schema.INDEX_VERSION}")
                 with index.backup("main", new, "main") as copying:
                     copying.step()
                 return
         index.config(apsw.SQLITE_DBCONFIG_RESET_DATABASE, 1)
+        index.reserve_bytes("main", checksums.RESERVED)
         index.execute("VACUUM")
         index.config(apsw.SQLITE_DBCONFIG_RESET_DATABASE, 0)
 
-    def _open(self, path: str) -> apsw.Connection:
+    def connect(self, path: str, strict: bool = True) -> apsw.Connection:
+        """A connection to one file. Unless `strict`, a page that fails its checksum is read."""
         if not os.path.exists(path):
             os.makedirs(self.home, 0o700, exist_ok=True)
             with suppress(FileExistsError):  # SQLite gives its logs the mode of this file.
                 os.close(os.open(path, os.O_CREAT | os.O_EXCL, 0o600))
-        connection = apsw.Connection(path)
+        connection = apsw.Connection(path, vfs=checksums.NAME if strict else checksums.LENIENT)
         connection.set_busy_handler(self._keep_waiting)
+        if not os.path.getsize(path):
+            connection.reserve_bytes("main", checksums.RESERVED)
         return connection
+
+    def refuse_newer(self, version: int, newest: int = len(schema.ARCHIVE_MIGRATIONS)) -> None:
+        """Raise if a file's version is one that this program does not know."""
+        if version > newest:
+            raise StoreError(f"the store in {self.home} was made by a newer ropewalk; upgrade")
 
     def _migrate(self, connection: apsw.Connection, steps: Sequence[str], first: int) -> None:
         """Apply what is missing of `steps`, of which the first starts from version `first`."""
@@ -204,8 +254,7 @@ class Database(threading.local):
 
     def _version(self, connection: apsw.Connection, newest: int) -> int:
         version: int = connection.pragma("user_version")
-        if version > newest:
-            raise StoreError(f"the store in {self.home} was made by a newer ropewalk; upgrade")
+        self.refuse_newer(version, newest)
         return version
 
     def _keep_waiting(self, attempt: int) -> bool:
@@ -216,11 +265,12 @@ class Database(threading.local):
         time.sleep(_POLL)
         return True
 
-    def _explained(self, error: apsw.Error | OSError) -> StoreError:
+    def _explained(self, error: Exception, flag: bool = True) -> StoreError:
+        if isinstance(error, _DAMAGED):
+            return self.damage(str(error)) if flag else DamageError(str(error))
         if isinstance(error, apsw.BusyError):
             return BusyError(f"another process has locked the store in {self.home}")
         if isinstance(error, OSError):
             return StoreError(f"cannot use the store in {self.home}: {error.strerror}")
-        advice = "; see `ropewalk doctor`" if isinstance(error, _DAMAGED) else ""
-        advice += "; is the disk full?" * isinstance(error, apsw.IOError)
+        advice = "; is the disk full?" * isinstance(error, apsw.IOError)
         return StoreError(f"cannot use the store in {self.home}: {error}{advice}")

@@ -44,6 +44,11 @@ def filled_in(text: bytes, blob: Callable[[bytes], bytes | None]) -> bytes:
     return re.sub(_PLACEHOLDER, original, text)
 
 
+def blobs_in(text: bytes) -> list[bytes]:
+    """The names of the blobs that a text has placeholders for."""
+    return re.findall(_PLACEHOLDER, text)
+
+
 def _taken_out(data: bytes, spans: Iterable[Span], blobs: dict[bytes, bytes]) -> bytes:
     from hashlib import sha1
 

@@ -8,9 +8,18 @@ from typing import Any, NamedTuple
 from ropewalk import codec
 from ropewalk.codec import storable
 from ropewalk.events import Place, Session
-from ropewalk.store.blocks import packed
+from ropewalk.store.blocks import BlockReader, packed
 from ropewalk.store.database import Database
-from ropewalk.store.entries import CALLS, FACETS, MOST_EVENTS, RESULTS, Entry, codes, id_range
+from ropewalk.store.entries import (
+    CALLS,
+    FACETS,
+    MOST_EVENTS,
+    RESULTS,
+    SESSION_SHIFT,
+    Entry,
+    codes,
+    id_range,
+)
 from ropewalk.store.transcripts import Transcript
 
 
@@ -39,6 +48,25 @@ class Indexer:
         """The id of the last frame that is in the index."""
         return int(self._db.value("SELECT frame FROM progress"))
 
+    def is_being_made(self) -> bool:
+        """Whether it has yet to reach the end of the archive for the first time."""
+        sql = "SELECT * FROM progress WHERE EXISTS (SELECT 1 FROM frames WHERE id>frame)"
+        return any(row[1:] == (0,) for row in self._db.rows(sql))  # Format 1 has one column.
+
+    def missing_frames(self) -> list[tuple[int, str, str]]:
+        """Each frame that was indexed and is not in the archive, with its session and project."""
+        return self._db.rows(
+            "SELECT DISTINCT frame, s.id, project FROM blocks"
+            f" JOIN sessions s ON number=first>>{SESSION_SHIFT}"
+            " WHERE frame NOT IN (SELECT id FROM frames) ORDER BY frame"
+        )
+
+    def is_superseded(self, frame: int) -> bool:
+        """Whether a recorded frame has events before its last, and transcripts have told each."""
+        *events, _ = BlockReader(self._db, in_full=False).of_frame(frame)
+        sql = "SELECT 1 FROM events WHERE ref=? AND NOT recorded LIMIT 1"
+        return bool(events) and all(self._db.rows(sql, int(event.ref, 16)) for event in events)
+
     def parser_state(self, transcript: Transcript) -> Any:
         """Where a transcript's parser stopped, or None."""
         state = self._db.value("SELECT state FROM parsers WHERE transcript=?", transcript.id)
@@ -59,7 +87,11 @@ class Indexer:
         passages = [row for frame in frames for row in self._add(*frame)]
         # Last and in order, since FTS5 starts a new segment whenever it is interrupted.
         self._db.run_each("INSERT INTO passages (rowid, text) VALUES (?, ?)", sorted(passages))
-        self._db.rows("UPDATE progress SET frame=?", progress)
+        self._db.rows(
+            "UPDATE progress SET frame=?1,"
+            " was_whole=was_whole OR NOT EXISTS (SELECT 1 FROM frames WHERE id>?1)",
+            progress,
+        )
 
     def unseen(self, entries: list[Entry], recorded: bool) -> tuple[list[int], list[int]]:
         """Which entries are news, by position; and the ids of recorded events that they replace.
@@ -109,6 +141,9 @@ class Indexer:
             self._db.rows(f"DELETE FROM {table} WHERE session NOT IN (SELECT number FROM sessions)")
         self._db.rows("DELETE FROM paths WHERE id NOT IN (SELECT path FROM touches)")
         self._db.rows("DELETE FROM cache")  # What is cached for a project can quote any session.
+
+    def purge(self) -> None:
+        """Drop the words of erased sessions, which the full-text index keeps until then."""
         self._db.rows("INSERT INTO passages (passages) VALUES ('optimize')")
 
     def _add(self, frame: int, transcript: Transcript, parsed: Parsed) -> list[tuple[int, bytes]]:

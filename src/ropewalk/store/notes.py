@@ -7,9 +7,13 @@ from typing import Any, NamedTuple
 
 from ropewalk import codec
 from ropewalk.codec import storable
-from ropewalk.store.database import Database, StoreError
+from ropewalk.errors import StoreError
+from ropewalk.store.database import Database
 
 COMPRESSIONS = "compression"  # The topic of each compression's report.
+LOSSES = "lost"  # The topic of what a repair could not get back.
+LOST_STARTS = "lost-start"  # By transcript, what its parser would have learned from a lost frame.
+UNSCRUBBED = ("store", "unscrubbed")  # Noted from when text is deleted until no file holds it.
 ROW_BYTES = 150  # A row's key and columns, and its index entry.
 
 
@@ -42,7 +46,7 @@ class Notes:
         """The value, or None."""
         sql = f"SELECT value FROM {self._table} WHERE topic=? AND key=?"
         data = self._db.value(sql, topic, storable(key))
-        return None if data is None else codec.loads(data)
+        return None if data is None else self._value(data)
 
     def all(self, topic: str, session: str | None = None, project: str | None = None) -> list[Note]:
         """A topic's notes, oldest first."""
@@ -53,11 +57,17 @@ class Notes:
             f" WHERE {' AND '.join(f'{column}=?' for column in given)} ORDER BY rowid",
             *given.values(),
         )
-        return [Note(key, codec.loads(value), *rest) for key, value, *rest in rows]
+        return [Note(key, self._value(value), *rest) for key, value, *rest in rows]
 
     def delete(self, topic: str, key: str) -> None:
         """Remove a value, if it is there."""
         self._db.rows(f"DELETE FROM {self._table} WHERE topic=? AND key=?", topic, storable(key))
+
+    def _value(self, data: bytes) -> Any:
+        try:
+            return codec.loads(data)
+        except (ValueError, AttributeError):
+            raise self._db.damage("a note is unreadable") from None
 
     def _write(self, topic: str, key: str, data: bytes, session: str, project: str) -> None:
         if session and self._is_withheld(session):

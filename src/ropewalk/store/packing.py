@@ -1,7 +1,7 @@
-"""zstd as the store uses it: with a checksum, since SQLite would not notice a changed byte."""
+"""zstd as the store uses it: with a checksum, which also holds outside SQLite's pages."""
 
 from ropewalk.codec import zstd
-from ropewalk.store.database import StoreError
+from ropewalk.errors import DamageError
 
 
 def pack(data: bytes, level: int = 3) -> bytes:
@@ -17,6 +17,6 @@ def unpack(data: bytes | None, length: int = -1) -> bytes:
         text = unpacker.decompress(data or b"", length)
         if not unpacker.eof and len(text) != length:
             raise zstd.ZstdError("data is cut short")
-    except zstd.ZstdError as error:
-        raise StoreError(f"the store is damaged ({error}); see `ropewalk doctor`") from None
+    except (zstd.ZstdError, TypeError) as error:
+        raise DamageError(str(error)) from None
     return text

@@ -1,6 +1,7 @@
 """The two databases, but for the optional table in `vectors`. docs/storage.md explains them."""
 
 # The archive is the truth. Never edit a step that was released: append another.
+# `salvage` knows each table and index by the types of its values, so tell it of any change.
 ARCHIVE_MIGRATIONS = (
     """
     CREATE TABLE files (
@@ -34,8 +35,8 @@ ARCHIVE_MIGRATIONS = (
     ALTER TABLE frames ADD COLUMN time REAL;
     INSERT INTO notes VALUES ('store', 'upgraded', '', '', unixepoch('subsec'), CAST('2' AS BLOB));
     CREATE TABLE excluded (
-        session TEXT NOT NULL, rule TEXT NOT NULL, time REAL NOT NULL, UNIQUE (session, rule)
-    );
+        session TEXT, rule TEXT, time REAL NOT NULL, PRIMARY KEY (session, rule)
+    ) WITHOUT ROWID;
     """,
 )
 
@@ -44,8 +45,8 @@ ARCHIVE_MIGRATIONS = (
 INDEX_VERSION = 2
 TOKENIZER = "porter unicode61 remove_diacritics 2"
 INDEX = f"""
-    CREATE TABLE progress (frame INTEGER NOT NULL);
-    INSERT INTO progress VALUES (0);
+    CREATE TABLE progress (frame INTEGER NOT NULL, was_whole INTEGER NOT NULL);
+    INSERT INTO progress VALUES (0, 0);
     CREATE TABLE parsers (
         transcript INTEGER PRIMARY KEY, session INTEGER NOT NULL, agent TEXT NOT NULL,
         ended REAL NOT NULL, bad_lines INTEGER NOT NULL, state BLOB NOT NULL

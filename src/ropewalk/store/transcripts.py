@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 from ropewalk import codec
 from ropewalk.codec import storable
-from ropewalk.store.database import Database, StoreError
+from ropewalk.errors import DamageError, StoreError
+from ropewalk.store.database import Database
 from ropewalk.store.frames import Frame, filled_in
 from ropewalk.store.packing import unpack
 
@@ -51,18 +52,55 @@ class Transcripts:
 
     def append(self, transcript: Transcript, frame: Frame) -> tuple[int, Transcript]:
         """Store a frame. Returns its id, and the transcript, which now has one too."""
-        _, origin, *rest = transcript
-        number = self._db.value(
-            "INSERT OR REPLACE INTO transcripts VALUES (?, ?, ?, ?, ?, ?, ?, ?) RETURNING id",
-            *(transcript.id, os.fsencode(origin), *rest),
-        )
+        transcript = self.replace(None, transcript, frame)
+        return self.last_frame(), transcript
+
+    def replace(self, id: int | None, transcript: Transcript, frame: Frame) -> Transcript:
+        """Store a frame in the place of the one with this id. The index must then be made again."""
+        transcript = self.put(transcript)
         self._db.run_each(
             "INSERT OR IGNORE INTO blobs VALUES (?, ?, ?)",
             ((transcript.session, *blob) for blob in frame.blobs.items()),
         )
-        sql = "INSERT INTO frames VALUES (NULL, ?, ?, ?)"
-        self._db.rows(sql, number, frame.packed, time.time())
-        return self.last_frame(), transcript._replace(id=number)
+        self._db.rows(
+            "INSERT INTO frames VALUES (?1, ?2, ?3, ?4)"
+            " ON CONFLICT (id) DO UPDATE SET transcript=?2, data=?3",
+            *(id, transcript.id, frame.packed, time.time()),
+        )
+        return transcript
+
+    def put(self, transcript: Transcript) -> Transcript:
+        """Store a transcript's own row. Returns it with its id."""
+        id, origin, *rest = transcript
+        sql = "INSERT OR REPLACE INTO transcripts VALUES (?, ?, ?, ?, ?, ?, ?, ?) RETURNING id"
+        return transcript._replace(id=self._db.value(sql, id, os.fsencode(origin), *rest))
+
+    def delete(self, transcript: Transcript) -> None:
+        """Delete a transcript with its frames. The index must then be made again."""
+        self._db.rows("DELETE FROM frames WHERE transcript=?", transcript.id)
+        self._db.rows("DELETE FROM transcripts WHERE id=?", transcript.id)
+
+    def all(self) -> list[Transcript]:
+        """Every transcript, oldest first."""
+        return self._where("1 ORDER BY id")
+
+    def frames_of(self, transcript: Transcript) -> list[int]:
+        """The ids of a transcript's frames, in order."""
+        sql = "SELECT id FROM frames WHERE transcript=? ORDER BY id"
+        return [id for (id,) in self._db.rows(sql, transcript.id)]
+
+    def piece(self, transcript: Transcript, frame: int) -> bytes:
+        """The bytes of one frame, with a placeholder for each blob that cannot be read."""
+        data = self._db.value("SELECT data FROM frames WHERE id=?", frame)
+        return self.with_blobs(transcript, unpack(data), strict=False)
+
+    def drop_bad_blobs(self, session: str) -> None:
+        """Make room for good copies of the session's blobs that cannot be read."""
+        for (id,) in self._db.rows("SELECT rowid FROM blobs WHERE session=?", session):
+            try:
+                unpack(self._db.value("SELECT data FROM blobs WHERE rowid=?", id))
+            except DamageError:
+                self._db.rows("DELETE FROM blobs WHERE rowid=?", id)
 
     def sessions_of(self, project: str) -> list[str]:
         """Every session that a project has here, whether or not the index knows it."""
@@ -97,8 +135,11 @@ class Transcripts:
         """The next frame's id, transcript and text, and a time by which it had been archived."""
         sql = f"SELECT id, transcript, data, {_ARCHIVED} FROM frames WHERE id>? ORDER BY id LIMIT 1"
         for number, owner, data, archived in self._db.rows(sql, frame):
-            (transcript,) = self._where("id=?", owner)
-            return number, transcript, unpack(data), archived
+            for transcript in self._where("id=?", owner):
+                return number, transcript, unpack(data), archived
+            if self.has_frame(number):
+                raise self._db.damage("a frame has no transcript")
+            return self.frame_after(number)  # It was forgotten this very moment.
         return None
 
     def pieces(self, transcript: Transcript, after: int = 0) -> Iterator[tuple[int, bytes]]:
@@ -108,13 +149,18 @@ class Transcripts:
             after, data = rows[0]
             yield after, self.with_blobs(transcript, unpack(data))
 
-    def with_blobs(self, transcript: Transcript, text: bytes) -> bytes:
+    def with_blobs(self, transcript: Transcript, text: bytes, strict: bool = True) -> bytes:
         """A frame's text as the transcript had it."""
 
         def blob(name: bytes) -> bytes | None:
             sql = "SELECT data FROM blobs WHERE session=? AND hash=?"
             found = self._db.value(sql, transcript.session, name)
-            return unpack(found) if found else None
+            try:
+                return unpack(found) if found else None
+            except DamageError:
+                if strict:
+                    raise
+                return None
 
         return filled_in(text, blob)
 
@@ -129,6 +175,12 @@ class Transcripts:
             os.close(os.open(self._marker(session), os.O_CREAT | os.O_WRONLY, 0o600))
             with suppress(StoreError):
                 self._db.rows(_WITHHOLD, storable(session), time.time())
+
+    def mark_withheld(self) -> None:
+        """Note in both ways each session that is noted in only one."""
+        for session in set(self.withheld()):
+            self.withhold(session)
+            self._db.rows(_WITHHOLD, storable(session), time.time())
 
     def is_withheld(self, session: str) -> bool:
         """Whether a session was forgotten, or is private."""

@@ -25,6 +25,7 @@ def fetch(store: Store, server: Server) -> int:
     gone = [id for (id,) in rows if not store.transcripts.is_withheld(id)]
     if gone:
         store.forget(gone)
+        store.scrub()
     return len(gone)
 
 

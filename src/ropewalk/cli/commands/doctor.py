@@ -18,7 +18,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--fix",
         action="store_true",
-        help="rebuild a damaged index, archive the backlog and clear the fault log",
+        help="repair the store, archive the backlog, and clear the lists of faults and losses",
     )
     add_json(parser)
 

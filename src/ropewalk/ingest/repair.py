@@ -1,0 +1,179 @@
+"""Repairs a damaged store: keeps all that can be read, and has the rest read again if it can be."""
+
+import os
+import time
+from collections import defaultdict
+from contextlib import closing, suppress
+
+from ropewalk import codec, log, readers
+from ropewalk.display import minute
+from ropewalk.errors import InputError
+from ropewalk.events import Event, Session
+from ropewalk.ingest.parsing import reindex
+from ropewalk.readers import native
+from ropewalk.store import DamageError, Store, StoreError, damage
+from ropewalk.store.blocks import BlockReader
+from ropewalk.store.bookmarks import Bookmark
+from ropewalk.store.frames import Frame, blobs_in, filled_in
+from ropewalk.store.notes import LOSSES, LOST_STARTS
+from ropewalk.store.salvage import salvage
+from ropewalk.store.transcripts import Transcript
+
+_GAP = "Part of this session was lost to damage in the store."
+_STAND_IN = "lost/"
+
+
+def repair(store: Store) -> list[str]:
+    """Leave a sound archive and an empty index. Returns the files that are to be read again.
+
+    It can be interrupted and run again. The index goes last, since it has its own copy of what was
+    said. What is lost is noted under `LOSSES`.
+    """
+    database, transcripts = store.database, store.transcripts
+    database.flag_damage()
+    database.close()
+    for loss in salvage(database) if damage.in_archive(database) else ():
+        store.notes.put(LOSSES, f"{time.time()} {loss}", loss)
+    # A damaged page that a transaction has read would fail it, so the index is read beside it.
+    old = Store(store.home)
+    with closing(old.database):
+        with database.writing():
+            _add_frames_known_to_index(store, old)
+            for transcript in transcripts.all():
+                if transcript.format not in readers.formats():
+                    _identify(store, transcript)
+        damaged = damaged_frames(store)
+        with database.writing():
+            for transcript, frames in damaged.items():
+                _mend(store, old, transcript, frames)
+            store.bookmarks.reset_unarchived()
+    database.reset_index()
+    transcripts.mark_withheld()
+    database.flag_damage(False)
+    log.fault(store.home, "repair", "the store was damaged, and has been repaired")
+    return store.bookmarks.unread()
+
+
+def settle(store: Store) -> None:
+    """Once files have been read again, drop the stand-ins that they made needless."""
+    for note in store.notes.all(LOSSES):
+        stand_in = note.key.startswith(_STAND_IN) and store.transcripts.newest("", note.key)
+        if stand_in and store.indexer.is_superseded(int(note.key.removeprefix(_STAND_IN))):
+            with store.database.writing():
+                store.transcripts.delete(stand_in)
+                store.notes.delete(LOSSES, note.key)
+                reindex(store, [stand_in.session])
+    for cwd in {one.cwd for one in store.sessions() if not one.project}:
+        store.projects.remember(store.projects.identify(cwd))
+
+
+def damaged_frames(store: Store) -> dict[Transcript, list[int]]:
+    """The ids of the frames that cannot be read, or that lack a blob."""
+    found = defaultdict(list)
+    for transcript in store.transcripts.all():
+        for frame in store.transcripts.frames_of(transcript):
+            piece = _piece(store, transcript, frame)
+            if piece is None or blobs_in(piece):
+                found[transcript].append(frame)
+    return found
+
+
+def _piece(store: Store, transcript: Transcript, frame: int) -> bytes | None:
+    with suppress(DamageError):
+        if transcript.format in readers.formats():
+            return store.transcripts.piece(transcript, frame)
+    return None
+
+
+def _add_frames_known_to_index(store: Store, old: Store) -> None:
+    """Where the archive has no trace of a frame left, put an empty one."""
+    with suppress(DamageError):
+        for frame, session, project in old.indexer.missing_frames():
+            if not store.transcripts.is_withheld(session):
+                owner = Transcript(None, "", "", "", session, project)
+                store.transcripts.replace(frame, owner, Frame(b"", b"", {}))
+
+
+def _identify(store: Store, transcript: Transcript) -> None:
+    """Work out a transcript's lost row from its first frame that can be read."""
+    for frame in store.transcripts.frames_of(transcript):
+        with suppress(DamageError, InputError):
+            data = store.transcripts.piece(transcript, frame)
+            format = readers.recognise_bytes(data, transcript.origin)
+            folder = readers.folder_hint(format, transcript.origin)
+            parser = readers.Parser(format, transcript.origin, transcript.part, {"cwd": folder})
+            parser.feed(data)
+            identity = store.projects.identify(parser.session.cwd, parser.remote)
+            store.projects.remember(identity)
+            session, project = transcript.session or parser.session.id, identity.project.id
+            found = transcript._replace(format=format, session=session, folder=folder)
+            store.transcripts.put(found._replace(project=transcript.project or project))
+            return
+
+
+def _mend(store: Store, old: Store, transcript: Transcript, frames: list[int]) -> None:
+    """Take the damaged frames out of a transcript."""
+    transcripts = store.transcripts
+    transcripts.drop_bad_blobs(transcript.session)
+    session = Session(transcript.session or f"damaged-{transcript.id}", "")
+    with suppress(DamageError):
+        session = (old.archived(session.id) or session)._replace(project="", project_id="")
+    is_in_file = _is_all_in_its_file(old, transcript)
+    for one in [transcript] if transcript.origin else transcripts.of_session(session.id):
+        if not one.pulled and os.path.isfile(one.origin):
+            store.bookmarks.put(one.origin, Bookmark())
+    if is_in_file:  # Read whole again, it keeps its order.
+        transcripts.delete(transcript)
+        return
+    first = transcripts.frames_of(transcript)[0]
+    for frame in frames:
+        if (piece := _without_lost_blobs(store, transcript, frame)) is not None:
+            transcripts.replace(frame, transcript, Frame.of(piece))
+            store.notes.put(LOSSES, str(frame), f"an image in session {session.id}", session.id)
+            continue
+        _put_stand_in(store, old, session, transcript.project, frame)
+        if frame == first:  # Most formats say only there whose they are.
+            start = {"id": session.id, "cwd": session.cwd, "agent": _agent(old, transcript)}
+            store.notes.put(LOST_STARTS, str(transcript.id), start, session.id)
+    if not transcripts.frames_of(transcript):
+        transcripts.delete(transcript)
+
+
+def _is_all_in_its_file(store: Store, transcript: Transcript) -> bool:
+    """Whether its file still holds all that was archived of it, and may be read again."""
+    if store.transcripts.newest(transcript.origin, "") != transcript:
+        return False
+    mark = store.bookmarks.get(transcript.origin)
+    with suppress(InputError, OSError, StoreError, ValueError):
+        new = next(readers.pieces(mark.format, transcript.origin, codec.loads(mark.cursor)), None)
+        return not (new and new.fresh) and not store.privacy().refusal(transcript.session)
+    return False
+
+
+def _without_lost_blobs(store: Store, transcript: Transcript, frame: int) -> bytes | None:
+    """A frame's bytes, if it can do without the blobs that it lacks."""
+    if piece := store.transcripts.has_frame(frame) and _piece(store, transcript, frame):
+        parser = readers.Parser(transcript.format, transcript.origin, transcript.part)
+        if parser.feed(piece := filled_in(piece, lambda name: b"")) and not parser.bad_lines:
+            return piece
+    return None
+
+
+def _put_stand_in(store: Store, old: Store, session: Session, project: str, frame: int) -> None:
+    """Fill a frame's place with what the index has of it, which is all but long tool output."""
+    said: list[Event] = []
+    with suppress(DamageError):
+        said = list(BlockReader(old.database, in_full=False).of_frame(frame))
+    name, when = f"{_STAND_IN}{frame}", max((event.time for event in said), default=0)
+    data = native.dump(session, [*said, Event("notice", name, f"{_GAP} ({frame})", when)])
+    stand_in = Transcript(None, "", name, "native", session.id, project)
+    store.transcripts.replace(frame, stand_in, Frame.of(data))
+    what = "the original text and long tool output" if said else "all"
+    loss = f"{what} of frame {frame} of session {session.id}"
+    store.notes.put(LOSSES, name, loss + f", up to {minute(when)}" * bool(when), session.id)
+
+
+def _agent(store: Store, transcript: Transcript) -> str:
+    with suppress(DamageError):
+        return str((store.indexer.parser_state(transcript) or {}).get("agent", ""))
+    return ""

@@ -1,0 +1,96 @@
+"""A checksum on every page of the store, since SQLite would not notice a changed byte.
+
+It is a CRC-32 in four bytes that SQLite reserves at the page's end, so any SQLite can still read
+the file. Unlike SQLite's own `cksumvfs`, it also tells which bit to put back if only one flipped.
+"""
+
+from functools import cache
+from typing import Any
+from zlib import crc32
+
+import apsw
+
+NAME, LENIENT = "ropewalk", "ropewalk-lenient"  # The second passes on a page that fails.
+PAGE, RESERVED = 4096, 4
+RESERVED_AT = 20  # Where the file's header says how many bytes are reserved.
+_BLANK = bytes(RESERVED)
+_INTACT = 0x2144DF1C  # The CRC of any bytes with their own CRC after them.
+
+
+def verified(page: bytes, number: int) -> bytes | None:
+    """The page as it was written; None if that cannot be told."""
+    syndrome = crc32(page, number) ^ _INTACT
+    if not syndrome:
+        return page
+    if page.endswith(_BLANK):  # Another program's SQLite has moved it here from the log.
+        return page if any(page) else None
+    if len(page) != PAGE or (bit := _flipped_bits().get(syndrome)) is None:
+        return None
+    mended = bytearray(page)
+    mended[bit // 8] ^= 1 << bit % 8
+    return bytes(mended)
+
+
+def has_checksum(page: bytes, number: int) -> bool:
+    """Whether the page ends in its checksum, give or take a bit."""
+    return not page.endswith(_BLANK) and verified(page, number) is not None
+
+
+@cache
+def _flipped_bits() -> dict[int, int]:
+    """A CRC is linear, so each bit changes it in a way of its own, whatever the page holds."""
+    bits, syndrome = {}, 1
+    for bit in reversed(range(PAGE * 8)):
+        syndrome = syndrome >> 1 ^ (0xEDB88320 if syndrome & 1 else 0)
+        bits[syndrome] = bit
+    return bits
+
+
+class _File(apsw.VFSFile):
+    """A database file. SQLite sees its reserved bytes blank."""
+
+    protected = False  # Files of format 1 reserve nothing until they are rewritten.
+    strict = True
+
+    def xRead(self, amount: int, offset: int) -> bytes:
+        number, start = divmod(offset, PAGE)
+        if number and not self.protected:
+            return super().xRead(amount, offset)
+        page = super().xRead(PAGE, offset - start)
+        if not number:
+            self.protected = len(page) == PAGE and (
+                page[RESERVED_AT] == RESERVED or crc32(_reserving(page)) == _INTACT
+            )
+        if self.protected:
+            if (found := verified(page, number)) is None and self.strict:
+                raise apsw.CorruptError(f"page {number + 1} fails its checksum")
+            page = (found or page)[:-RESERVED] + _BLANK
+        return page[start : start + amount]
+
+    def xWrite(self, data: Any, offset: int) -> None:
+        if not offset:
+            self.protected = data[RESERVED_AT] == RESERVED
+        if self.protected and len(data) == PAGE and data[-RESERVED:] == _BLANK:
+            data = bytes(data[:-RESERVED])
+            data += crc32(data, offset // PAGE).to_bytes(RESERVED, "little")
+        super().xWrite(data, offset)
+
+
+def _reserving(page: bytes) -> bytes:
+    return page[:RESERVED_AT] + bytes([RESERVED]) + page[RESERVED_AT + 1 :]
+
+
+class _Vfs(apsw.VFS):
+    def __init__(self, name: str) -> None:
+        super().__init__(name, "")
+        self._strict = name != LENIENT
+
+    def xOpen(self, name: Any, flags: Any) -> apsw.VFSFile:
+        if not flags[0] & apsw.SQLITE_OPEN_MAIN_DB:
+            return apsw.VFSFile("", name, flags)
+        file = _File("", name, flags)
+        file.strict = self._strict
+        return file
+
+
+_REGISTERED = _Vfs(NAME), _Vfs(LENIENT)

@@ -1,0 +1,162 @@
+"""Reads rows from the pages of an SQLite file itself, where SQLite would stop at the first bad one.
+
+The format is https://sqlite.org/fileformat.html.
+"""
+
+import struct
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+import apsw
+
+from ropewalk.store.checksums import PAGE, RESERVED, has_checksum, verified
+
+_MAGIC = b"SQLite format 3\0"
+_ENCODING = struct.pack(">4I", 4, 0, 0, 1)  # Of the schema, and UTF-8.
+_HEADER = 100
+_TABLE_LEAF = 13
+_INDEX_PAGES = {2: 12, 10: 8}  # Interior and leaf, with the length of each one's header.
+_SIZES = (0, 1, 2, 3, 4, 6, 8, 8, 0, 0)  # Of NULL and the numbers, by serial type.
+_UNREADABLE = (ValueError, IndexError, struct.error)
+
+Row = tuple[int | None, list[Any]]  # A table's row with its rowid, or an index's entry with none.
+
+
+class Pages:
+    """The file as it lies on disk, without its log. Pages are numbered from 0."""
+
+    def __init__(self, path: str, writable: bool = False) -> None:
+        # Closing a file that Python opened would drop the locks of this process's connections.
+        mode = apsw.SQLITE_OPEN_READWRITE if writable else apsw.SQLITE_OPEN_READONLY
+        self._file = apsw.VFSFile("", path, [mode | apsw.SQLITE_OPEN_MAIN_DB, 0])
+        self._protected = any(has_checksum(self.raw(n), n) for n in range(min(len(self), 64)))
+        self._usable = PAGE - RESERVED * self._protected
+        self._layout = _MAGIC + struct.pack(">H6B", PAGE, 2, 2, PAGE - self._usable, 64, 32, 32)
+
+    def __len__(self) -> int:
+        return -(-self.size // PAGE)
+
+    @property
+    def size(self) -> int:
+        """In bytes."""
+        return self._file.xFileSize()
+
+    def close(self) -> None:
+        self._file.xClose()
+
+    def raw(self, number: int) -> bytes:
+        """A page, unchecked. What the disk cannot give is zeros."""
+        with suppress(apsw.IOError):
+            return self._file.xRead(PAGE, number * PAGE).ljust(PAGE, b"\0")
+        return bytes(PAGE)
+
+    def faults(self) -> tuple[int, int]:
+        """How many pages in use have one flipped bit, and how many with rows are worse."""
+        flipped = bad = 0
+        for number in self._used() if self._protected else ():
+            found = verified(page := self.raw(number), number)
+            flipped += found not in (None, page)
+            bad += found is None and number > 0
+        return flipped, bad
+
+    def version(self) -> int:
+        """The header's `user_version`, or 0 if there is no header."""
+        header = self._page(0)
+        return int.from_bytes(header[60:64]) if header.startswith(_MAGIC) else 0
+
+    def has_header(self) -> bool:
+        """Whether SQLite can open the file, which is also not so if it was cut short."""
+        header = self._page(0)
+        is_complete = int.from_bytes(header[28:32]) <= len(self)
+        return is_complete and header[:24] + header[44:60] == self._layout + _ENCODING
+
+    def mend_header(self) -> None:
+        """Write a header that SQLite takes, so that it can lock the file and copy over it."""
+        old = self._page(0)
+        old = old if old.startswith(_MAGIC) else bytes(_HEADER)
+        counts = old[24:28] + bytes(4) + old[32:44]  # With no page count, the file's size tells.
+        new = self._layout + counts + _ENCODING + old[60:64]
+        self._file.xWrite(new.ljust(_HEADER, b"\0"), 0)
+
+    def rows(self) -> Iterator[Row]:
+        """Every record that can be read, of whichever table or index."""
+        for number in self._used():
+            page = self._page(number)
+            for place in _cells(page) if number else ():
+                with suppress(*_UNREADABLE):
+                    yield self._row(page, place)
+
+    def _page(self, number: int) -> bytes:
+        page = self.raw(number)
+        return (self._protected and verified(page, number)) or page
+
+    def _used(self) -> list[int]:
+        """Free pages can hold rows that were deleted."""
+        free: set[int] = set()
+        header = self._page(0)
+        trunk = int.from_bytes(header[32:36]) if header.startswith(_MAGIC) else 0
+        while 0 < trunk <= len(self) and trunk not in free:
+            following, count, *leaves = struct.unpack(f">{PAGE // 4}I", self._page(trunk - 1))
+            if count > len(leaves):
+                break
+            free.update((trunk, *leaves[:count]))
+            trunk = following
+        return [number for number in range(len(self)) if number + 1 not in free]
+
+    def _row(self, page: bytes, at: int) -> Row:
+        size, at = _varint(page, at)
+        rowid, at = _varint(page, at) if page[0] == _TABLE_LEAF else (None, at)
+        room = self._usable
+        most = room - 35 if page[0] == _TABLE_LEAF else (room - 12) * 64 // 255 - 23
+        least = (room - 12) * 32 // 255 - 23
+        local = size if size <= most else least + (size - least) % (room - 4)
+        local = local if local <= most else least
+        if size > len(self) * PAGE + (1 << 30):
+            raise ValueError("no record is that long")
+        payload, link = bytearray(page[at : at + local]), page[at + local : at + local + 4]
+        seen = set()
+        while len(payload) < size and 0 < (number := int.from_bytes(link)) <= len(self):
+            if number in seen:
+                break
+            seen.add(number)
+            overflow = self._page(number - 1)
+            link = overflow[:4]
+            payload += overflow[4:room]
+        return rowid, _values(bytes(payload[:size]))
+
+
+def _cells(page: bytes) -> list[int]:
+    """Where each record starts. The inner pages of a table hold none."""
+    if page[0] != _TABLE_LEAF and page[0] not in _INDEX_PAGES:
+        return []
+    header = _INDEX_PAGES.get(page[0], 8)
+    count = min(int.from_bytes(page[3:5]), (PAGE - header) // 2)
+    return [place + header - 8 for place in struct.unpack_from(f">{count}H", page, header)]
+
+
+def _varint(data: bytes, at: int) -> tuple[int, int]:
+    value = 0
+    for place in range(at, at + 8):  # The store has no number that needs a ninth byte.
+        value = value << 7 | data[place] & 127
+        if data[place] < 128:
+            return value, place + 1
+    raise ValueError("the number does not end")
+
+
+def _values(record: bytes) -> list[Any]:
+    """A blob whose later pages are gone is cut short, and the values after it are left out."""
+    start, at = _varint(record, 0)
+    end = start
+    values: list[Any] = []
+    while at < start and end <= len(record):
+        kind, at = _varint(record, at)
+        size = _SIZES[kind] if kind < 12 else (kind - 12) // 2
+        data, end = record[end : end + size], end + size
+        if kind >= 12:
+            values.append(data.decode() if kind % 2 else data)
+        elif kind == 7:
+            values += struct.unpack(">d", data)
+        else:
+            values.append({0: None, 8: 0, 9: 1}.get(kind, int.from_bytes(data, signed=True)))
+    return values

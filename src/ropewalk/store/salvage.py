@@ -1,0 +1,153 @@
+"""Makes a sound archive of every row that can still be read in a damaged one."""
+
+import os
+import tempfile
+from collections import Counter, defaultdict
+from contextlib import closing, suppress
+from typing import Any
+
+import apsw
+
+from ropewalk import codec
+from ropewalk.errors import BusyError
+from ropewalk.store.database import Database
+from ropewalk.store.pages import Pages, Row
+
+DAMAGED_COPY = "archive.db.damaged"
+_DRAFT = "salvage-"
+_LETTERS = {type(None): "-", int: "n", float: "n", str: "t", bytes: "b"}
+# A page does not say whose it is, and the pages that lead to it may be the damaged ones. But the
+# types of a record's values tell, together with whether it has a rowid.
+_TABLES = {
+    (True, "-btttttn"): "transcripts",
+    (True, "-nb"): "frames",
+    (True, "-nbn"): "frames",
+    (True, "-nb-"): "frames",
+    (True, "tbb"): "blobs",
+    (True, "ttttnb"): "notes",
+    (False, "bttbntt"): "files",
+}
+_INSERT_NOTE = (
+    "INSERT INTO notes (rowid, topic, key, session, project, time, value)"
+    " VALUES (?, ?, ?, ?, ?, ?, ?)"
+)
+_MOST_ROWS = 1 << 30  # A number above this is a time, and one below it a rowid.
+
+
+def salvage(database: Database) -> list[str]:
+    """Replace the archive, in one transaction. Returns what is known to be lost, frames aside.
+
+    A frame that is lost stays as an empty one, and a transcript as one with no format.
+    """
+    path = database.archive_path
+    with database.explaining(), closing(Pages(path, writable=True)) as pages:
+        database.refuse_newer(pages.version())
+        if pages.faults()[1] or not pages.has_header():
+            _keep_copy(pages, database.home)
+        if not pages.has_header():
+            pages.mend_header()
+        with (
+            closing(database.connect(path, strict=False)) as archive,
+            closing(database.connect(path, strict=False)) as watcher,
+            tempfile.TemporaryDirectory(dir=database.home, prefix=_DRAFT) as folder,
+            closing(database.new_archive(os.path.join(folder, "archive.db"))) as fresh,
+        ):
+            archive.execute("BEGIN IMMEDIATE")
+            before = watcher.pragma("data_version")
+            logged, moved = watcher.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_PASSIVE)
+            if moved < logged:
+                raise BusyError("a reader keeps the store from being repaired; run this again")
+            with fresh:
+                lost = _Copier(fresh).copy(pages)
+            archive.execute("ROLLBACK")
+            with archive.backup("main", fresh, "main") as copying:
+                copying.step(0)  # Takes the lock again.
+                if watcher.pragma("data_version") != before:
+                    raise BusyError("the store changed while it was repaired; run this again")
+                copying.step()
+            with suppress(apsw.BusyError):
+                archive.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_TRUNCATE)
+    return lost
+
+
+def remove_copies(home: str) -> None:
+    """Delete the damaged archive that a repair kept, and what an interrupted one left."""
+    import shutil
+
+    for entry in os.scandir(home):
+        if entry.name == DAMAGED_COPY:
+            os.remove(entry.path)
+        elif entry.name.startswith(_DRAFT):
+            shutil.rmtree(entry.path)
+
+
+def _keep_copy(pages: Pages, home: str) -> None:
+    """Someone with more patience may get more out of it."""
+    path = os.path.join(home, DAMAGED_COPY)
+    with open(path, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as copy:
+        copy.writelines(map(pages.raw, range(len(pages))))
+        copy.truncate(pages.size)
+
+
+class _Copier:
+    """Sorts records into their tables. Indexes' entries show which rows are missing."""
+
+    def __init__(self, fresh: apsw.Connection) -> None:
+        self._fresh = fresh
+        self._owners: dict[int, int] = {}  # Each frame's transcript.
+        self._transcripts: dict[Any, dict[str, Any]] = defaultdict(dict)
+        self._topics: dict[int, str] = {}  # Each note's.
+
+    def copy(self, pages: Pages) -> list[str]:
+        self._fresh.execute("DELETE FROM notes")
+        for row in pages.rows():
+            with suppress(ValueError, apsw.ConstraintError):
+                self._take(row)
+        for frame, transcript in self._owners.items():
+            self._insert("frames", frame, transcript, b"", None)
+        sql = "SELECT DISTINCT transcript FROM frames"
+        for (id,) in self._fresh.execute(sql).fetchall():
+            known = self._transcripts[id]
+            origin, part = known.get("place", (b"", ""))
+            self._insert("transcripts", id, origin, part, "", known.get("session", ""), "", "", 0)
+        kept = {id for (id,) in self._fresh.execute("SELECT rowid FROM notes")}
+        lost = Counter(topic for id, topic in self._topics.items() if id not in kept)
+        return [f"{count} of the notes of the kind {topic!r}" for topic, count in lost.items()]
+
+    def _take(self, row: Row) -> None:
+        rowid, values = row
+        shape = "".join(_LETTERS[type(value)] for value in values)
+        match _TABLES.get((rowid is not None, shape)):
+            case "transcripts":
+                self._insert("transcripts", rowid, *values[1:])
+            case "frames":
+                self._insert("frames", rowid, *[*values, None][1:4])
+            case "notes":
+                self._topics[rowid or 0] = values[0]
+                codec.loads(values[-1])
+                self._fresh.execute(_INSERT_NOTE, (rowid, *values))
+            case str(table):
+                self._insert(table, *values)
+            case None if rowid is None:
+                self._take_entry(shape, values)
+
+    def _take_entry(self, shape: str, values: list[Any]) -> None:
+        is_time = shape.endswith("n") and values[-1] > _MOST_ROWS
+        if shape == "tt":
+            self._insert("marks" if ":" in values[0] else "projects", *values)
+        elif is_time and shape in ("tn", "ttn"):
+            self._insert("withheld" if shape == "tn" else "excluded", *values)
+        elif is_time or not all(isinstance(value, int | str | bytes) for value in values):
+            return
+        elif shape == "nn":
+            self._owners[values[1]] = values[0]
+        elif shape == "btn":
+            self._transcripts[values[2]]["place"] = values[:2]
+        elif shape == "tn":
+            self._transcripts[values[1]]["session"] = values[0]
+        elif shape == "ttn":
+            self._topics.setdefault(values[2], values[0])
+
+    def _insert(self, table: str, *values: Any) -> None:
+        marks = ", ".join("?" * len(values))
+        self._fresh.execute(f"INSERT OR IGNORE INTO {table} VALUES ({marks})", values)
