@@ -30,12 +30,17 @@ class Exclusions:
         self._entries = entries
         self._user_file = os.path.join(home or config.default_home(), "config.toml")
         self._project_at = cache(project_at)
-        self._rule_at = cache(self._find_rule)
+        self._rules: dict[Place, str] = {}
         self._files: dict[str, list[tuple[str, list[Pattern]]]] = {}
 
     def rule_for(self, places: Iterable[Place]) -> str:
         """A rule that keeps out any of these places; empty if there is none."""
-        return next(filter(None, map(self._rule_at, places)), "")
+        for place in places:
+            if place not in self._rules:
+                self._rules[place] = self._find_rule(place)
+            if self._rules[place]:
+                return self._rules[place]
+        return ""
 
     def rule_for_project(self, project: ProjectNames) -> str:
         """A rule that names a project, or one of its checkouts."""
