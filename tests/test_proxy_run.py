@@ -1,4 +1,5 @@
 """`ropewalk run`: which upstream a client gets, and that it runs as if started directly."""
+# ruff: noqa: F811
 
 import json
 import os
@@ -10,57 +11,20 @@ from pathlib import Path
 
 import pytest
 from proxy_rig import Server
+from run_rig import LOCAL, claude_login, codex_login, install, managed, route, write  # noqa: F401
 from yarl import URL
 
-from ropewalk.proxy.clients import Launch, UnroutableError, claude, codex, opencode
+from ropewalk.proxy.clients import UnroutableError, claude, codex, opencode
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="it needs scripts and signals")
-LOCAL = "http://127.0.0.1:1"
-
-
-@pytest.fixture
-def route(tmp_path, monkeypatch):
-    """Route a client, with nothing listening. Gives the launch and the upstreams it asked for."""
-    monkeypatch.setattr(codex, "_SYSTEM_FILE", tmp_path / "system.toml")
-
-    def run(client, *arguments, program="", **environment):
-        asked = []
-
-        def listen(upstream):
-            asked.append(upstream)
-            return LOCAL
-
-        client.route(launch := Launch(program, list(arguments), environment, listen, str(tmp_path)))
-        return launch, *asked
-
-    return run
-
-
-@pytest.fixture
-def install(tmp_path, monkeypatch):
-    """Put a Python program on PATH under a client's name."""
-    (folder := tmp_path / "bin").mkdir()
-    monkeypatch.setenv("PATH", f"{folder}{os.pathsep}{os.environ['PATH']}")
-
-    def write(name, code):
-        (folder / name).write_text(f"#!{sys.executable}\nimport json, os, signal, sys\n{code}")
-        (folder / name).chmod(0o755)
-        return str(folder / name)
-
-    return write
-
-
-def write(path, content):
-    Path(path).parent.mkdir(exist_ok=True)
-    text = content if isinstance(content, str) else json.dumps(content, indent=1)
-    Path(path).write_text(text, "utf-8-sig", newline="\r\n")
 
 
 def base_url(url):
     return {"env": {"ANTHROPIC_BASE_URL": url}}
 
 
-def test_claude_goes_where_the_environment_says_or_else_to_anthropic(route):
+def test_claude_goes_where_the_environment_says_or_else_to_anthropic(route, home):
+    claude_login(home, "max")
     launch, upstream = route(claude, "-p", "hi")
     assert (upstream.url, launch.arguments) == ("https://api.anthropic.com", ["-p", "hi"])
     assert launch.environment["ANTHROPIC_BASE_URL"] == LOCAL
@@ -73,7 +37,9 @@ def test_claudes_settings_beat_the_environment_and_its_own_flag_survives(route, 
     launch, upstream = route(claude, own, "hi", ANTHROPIC_BASE_URL="http://shell")
     first, flag, path, last = launch.arguments
     assert (upstream.url, first, flag, last) == ("http://user", own, "--settings", "hi")
-    merged = {"model": "opus", "env": {"A": "1", "ANTHROPIC_BASE_URL": LOCAL}}
+    direct = dict.fromkeys(("no_proxy", "NO_PROXY"), "127.0.0.1")
+    merged = {"model": "opus", "env": {"A": "1", "ANTHROPIC_BASE_URL": LOCAL, **direct}}
+    claude_login(home, "max")
     assert json.loads(Path(path).read_text()) == merged
     assert route(claude, "--setting-sources", "project")[1].url == "https://api.anthropic.com"
 
@@ -97,7 +63,8 @@ def test_claudes_local_settings_count_from_the_top_of_the_repository(
     assert route(claude, "-p")[1].url == "http://top"
 
 
-def test_codex_goes_to_the_api_or_to_chatgpt_by_its_login(route):
+def test_codex_goes_to_the_api_or_to_chatgpt_by_its_login(route, home):
+    codex_login(home, "plus")
     launch, upstream = route(codex, "exec", "--", "-c")
     assert launch.arguments == ["-c", f'openai_base_url="{LOCAL}"', "exec", "--", "-c"]
     assert [str(upstream.resolve(URL("/v1/responses"), plan)) for plan in (False, True)] == [
@@ -119,7 +86,7 @@ def test_codex_layers_its_file_a_profile_and_overrides(route, home):
     assert launch.arguments[3:] == ["-c", f'model_providers.c.base_url="{LOCAL}"', "hi"]
     launch, upstream = route(codex, "--oss", "--local-provider", "ollama")
     assert upstream.url == "http://localhost:11434/v1"
-    assert launch.environment == {"CODEX_OSS_BASE_URL": LOCAL}
+    assert launch.environment["CODEX_OSS_BASE_URL"] == LOCAL
 
 
 @posix

@@ -18,7 +18,7 @@ from ropewalk.archive import Archive
 from ropewalk.errors import InputError, RopewalkError
 from ropewalk.events import client_named
 from ropewalk.proxy import clients
-from ropewalk.proxy.clients import Launch, UnroutableError
+from ropewalk.proxy.clients import Launch, PolicyError, UnroutableError
 from ropewalk.proxy.foreground import run_in_foreground
 from ropewalk.proxy.server import Proxy
 from ropewalk.proxy.upstream import Upstream
@@ -38,7 +38,7 @@ def running(proxy: Proxy) -> Iterator[Callable[..., str]]:
     wait = asyncio.run_coroutine_threadsafe
     wait(proxy.__aenter__(), loop).result()
     try:
-        yield lambda upstream, port=0: wait(proxy.listen(upstream, port), loop).result()
+        yield lambda *args, **options: wait(proxy.listen(*args, **options), loop).result()
     finally:
         wait(proxy.__aexit__(), loop).result()
         loop.call_soon_threadsafe(loop.stop)
@@ -72,6 +72,7 @@ def run(client: str, arguments: list[str], shadow: bool, say: Say) -> int:
     if len(depth) >= _MAX_DEPTH:
         raise RopewalkError(f"{program} keeps starting `ropewalk run`; give the real client's path")
     environment = {**os.environ, _DEPTH: f"{depth}+"}
+    module = import_module(f"{clients.__name__}.{name}")
     with ExitStack() as stack:
         try:
             proxy = Proxy(Archive(), shadow, os.getcwd())
@@ -81,15 +82,23 @@ def run(client: str, arguments: list[str], shadow: bool, say: Say) -> int:
             launch = Launch(
                 program,
                 list(arguments),
-                _with_loopback_direct(environment),
-                lambda upstream: listen(upstream) + upstream.base().raw_path.rstrip("/"),
+                dict(environment),
+                lambda upstream, route: (
+                    listen(upstream, route=route) + upstream.base().raw_path.rstrip("/")
+                ),
                 stack.enter_context(tempfile.TemporaryDirectory(prefix="ropewalk-")),
             )
-            import_module(f"{clients.__name__}.{name}").route(launch)
+            notice = module.route(launch)
         except (RopewalkError, OSError) as reason:
             stack.close()
             say(f"running {name} without the proxy: {reason}")
+            if isinstance(reason, PolicyError) and reason.compaction and not shadow:
+                say(f"it will compact earlier instead, by its own {reason.compaction.setting}")
+                arguments = reason.compaction.arguments
+                environment |= reason.compaction.environment
             return run_in_foreground([program, *arguments], environment)
+        if notice:
+            say(notice)
         _tune()
         code = run_in_foreground([program, *launch.arguments], launch.environment)
     say(proxy.conversations.ledger.total.describe(shadow))
@@ -107,12 +116,3 @@ def _tune() -> None:
     # While a worker compresses, each step of every other stream waits this long for its turn.
     sys.setswitchinterval(0.0005)
     threading.Thread(target=warm_up, daemon=True).start()
-
-
-def _with_loopback_direct(environment: dict[str, str]) -> dict[str, str]:
-    """A company's HTTP proxy cannot reach this machine's loopback."""
-    lowered = {name.lower(): value for name, value in environment.items()}
-    skipped = lowered.get("no_proxy", "")
-    if skipped == "*" or not lowered.keys() & {"http_proxy", "https_proxy", "all_proxy"}:
-        return dict(environment)
-    return environment | dict.fromkeys(("no_proxy", "NO_PROXY"), f"{skipped},127.0.0.1".strip(","))

@@ -21,7 +21,7 @@ from ropewalk.errors import InputError, RopewalkError
 from ropewalk.llm.endpoint import is_loopback
 from ropewalk.proxy.conversations import Conversations
 from ropewalk.proxy.turns import Call, Turn
-from ropewalk.proxy.upstream import MAX_HEADER_BYTES, Upstream, open_session, outbound_proxy
+from ropewalk.proxy.upstream import MAX_HEADER_BYTES, Route, Upstream, open_session
 from ropewalk.proxy.windows import Windows
 from ropewalk.stats import prices
 from ropewalk.wire import traffic
@@ -75,15 +75,17 @@ class Proxy:
         await asyncio.to_thread(self._workers.shutdown)
         await asyncio.to_thread(self.conversations.flush)
 
-    async def listen(self, upstream: Upstream, port: int = 0) -> str:
+    async def listen(self, upstream: Upstream, port: int = 0, route: Route | None = None) -> str:
         """Serve an upstream on a loopback port, any free one by default. Returns its URL."""
-        base = upstream.base()
+        base, route = upstream.base(), route or Route.from_environment()
+        for url in filter(None, (base, URL(upstream.subscription_url))):
+            route.request_options(url)  # Fail now, while the client can still run without us.
         if is_loopback(base.host) and base.port == port:
             raise InputError(f"the upstream is this proxy's own port, {port}")
         logger = logging.Logger("aiohttp", logging.ERROR)
         logger.addFilter(self._log_kind)
         server = web.Server(
-            partial(self._serve, upstream),
+            partial(self._serve, upstream, route),
             handler_cancellation=True,
             logger=logger,
             access_log=None,
@@ -98,7 +100,9 @@ class Proxy:
             raise RopewalkError(f"cannot listen on port {port}: {error.strerror}") from None
         return f"http://127.0.0.1:{runner.addresses[0][1]}"
 
-    async def _serve(self, upstream: Upstream, request: web.BaseRequest) -> web.StreamResponse:
+    async def _serve(
+        self, upstream: Upstream, route: Route, request: web.BaseRequest
+    ) -> web.StreamResponse:
         headers = {name.lower(): value for name, value in request.headers.items()}
         if refusal := self._refusal(headers):
             return refusal
@@ -113,7 +117,7 @@ class Proxy:
         # What another ropewalk has compressed and counted is only passed on.
         dialect = request.method == "POST" and _VIA not in headers and wire.for_path(request.path)
         if dialect and (call := await self._work(self.conversations.read, dialect, headers, body)):
-            turn = await self._begin(call, upstream, target)
+            turn = await self._begin(call, upstream, route, target)
         overstate = False
         if turn:
             # Clients compact on the usage they are told of, so behind a proxy they never would.
@@ -126,7 +130,7 @@ class Proxy:
                 return _error(413, "the conversation has grown too large; compact it")
             overstate = oversized and traffic.compacts_on_usage(turn.call.caller.client)
         try:
-            return await self._forward(request, target, body, turn, overstate)
+            return await self._forward(request, route, target, body, turn, overstate)
         finally:
             if turn:
                 await asyncio.shield(self._work(self.conversations.finish, turn))
@@ -145,7 +149,9 @@ class Proxy:
             return _error(426, "WebSockets are not served; use HTTP")
         return None
 
-    async def _begin(self, call: Call, upstream: Upstream, target: URL) -> Turn | None:
+    async def _begin(
+        self, call: Call, upstream: Upstream, route: Route, target: URL
+    ) -> Turn | None:
         url = f"{target.origin()}{target.raw_path}"  # The rest can hold a credential.
         configured, served = (
             upstream.windows.get(call.model, 0),
@@ -155,11 +161,17 @@ class Proxy:
             configured or call.caller.subscription or await self._work(prices.is_hosted, url)
         )
         if not (hosted or served or self._store.settings.proxy_window):
-            served = await self._windows.of(target, call.model, call.headers)
+            served = await self._windows.of(route, target, call.model, call.headers)
         return await self._work(self.conversations.begin, call, url, served, configured)
 
     async def _forward(
-        self, request: web.BaseRequest, target: URL, body: bytes, turn: Turn | None, overstate: bool
+        self,
+        request: web.BaseRequest,
+        route: Route,
+        target: URL,
+        body: bytes,
+        turn: Turn | None,
+        overstate: bool,
     ) -> web.StreamResponse:
         headers = _end_to_end(request.headers)
         if target.scheme == "http":  # Only that can lead to a ropewalk.
@@ -173,7 +185,7 @@ class Proxy:
                     headers=headers,
                     data=io.BytesIO(sent) if sent else None,
                     allow_redirects=False,
-                    proxy=outbound_proxy(target.scheme, target.host or ""),
+                    **route.request_options(target),
                 ) as reply:
                     if not turn or reply.status not in (400, 413):
                         return await _stream(request, reply, turn, overstate)
@@ -181,9 +193,7 @@ class Proxy:
                 if not retries_left or not await self._work(turn.retry, reply.status, error):
                     break
         except (aiohttp.ClientError, OSError, ValueError) as problem:
-            # The exception's own text can quote the URL and the headers.
-            cause = getattr(problem, "strerror", None) or type(problem).__name__
-            message = f"no answer from {target.origin()}: {cause}"
+            message = f"no answer from {target.origin()}: {_describe(problem)}"
             self.conversations.fault(message)
             return _error(502, message)
         return web.Response(status=reply.status, headers=_end_to_end(reply.headers), body=error)
@@ -230,6 +240,19 @@ async def _stream(
         if request.transport:  # A clean end would pass half a reply off as the whole.
             request.transport.close()
     return response
+
+
+def _describe(problem: Exception) -> str:
+    """Name why a connection failed. The exception's own text can quote the URL and the headers."""
+    if isinstance(problem, aiohttp.ClientHttpProxyError):
+        return f"the HTTP proxy answered {problem.status}"
+    if isinstance(problem, aiohttp.ClientProxyConnectionError):
+        return f"the HTTP proxy at {problem.host}:{problem.port} cannot be reached"
+    if isinstance(problem, aiohttp.ClientConnectorCertificateError):
+        return str(problem.certificate_error)
+    if isinstance(problem, InputError):
+        return str(problem)
+    return getattr(problem, "strerror", None) or type(problem).__name__
 
 
 def _end_to_end(headers: Mapping[str, str]) -> CIMultiDict[str]:

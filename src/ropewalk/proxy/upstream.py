@@ -1,22 +1,39 @@
 """Where requests go, and the way there."""
 
 import os
-import ssl
 from collections.abc import Mapping
 from contextlib import suppress
-from functools import lru_cache
-from typing import NamedTuple
-from urllib.request import getproxies, proxy_bypass
+from typing import Any, NamedTuple
 
 import aiohttp
 from yarl import URL
 
 from ropewalk.errors import InputError
 from ropewalk.llm.endpoint import is_loopback
+from ropewalk.proxy.network import FindProxy, find_system_proxy
+from ropewalk.proxy.tls import Trust
 
 MAX_HEADER_BYTES = 1 << 16
-# A client that trusts a company's own authority must still get through.
-_EXTRA_AUTHORITIES = ("NODE_EXTRA_CA_CERTS", "CODEX_CA_CERTIFICATE")
+
+
+class Route(NamedTuple):
+    """The HTTP proxy and the certificates with which an upstream is reached."""
+
+    find_proxy: FindProxy
+    trust: Trust
+
+    @classmethod
+    def from_environment(cls) -> "Route":
+        """The route for `ropewalk proxy`, whose clients are unknown."""
+        extra = map(os.environ.get, ("NODE_EXTRA_CA_CERTS", "CODEX_CA_CERTIFICATE"))
+        return cls(find_system_proxy, Trust(extra))
+
+    def request_options(self, url: URL) -> dict[str, Any]:
+        """Return aiohttp's arguments for a request. Raises InputError if there is no way there."""
+        # A company's proxy cannot reach this machine's loopback.
+        proxy = None if is_loopback(url.host) else self.find_proxy(url.origin())
+        secure = "https" in (url.scheme, proxy and proxy.scheme)
+        return {"proxy": proxy, "ssl": self.trust.load_context() if secure else True}
 
 
 class Upstream(NamedTuple):
@@ -59,23 +76,10 @@ class Upstream(NamedTuple):
 
 def open_session() -> aiohttp.ClientSession:
     """A client that adds no header, keeps no cookie and waits as long as a model may take."""
-    trusted = ssl.create_default_context()
-    for path in filter(None, map(os.environ.get, _EXTRA_AUTHORITIES)):
-        with suppress(OSError):  # The clients carry on without it too.
-            trusted.load_verify_locations(path)
     return aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(limit=0, ssl=trusted),
+        connector=aiohttp.TCPConnector(limit=0),
         cookie_jar=aiohttp.DummyCookieJar(),
         timeout=aiohttp.ClientTimeout(sock_connect=30),
         skip_auto_headers=("accept", "content-type", "user-agent"),
         max_field_size=MAX_HEADER_BYTES,
     )
-
-
-@lru_cache(maxsize=64)
-def outbound_proxy(scheme: str, host: str) -> str | None:
-    """The user's own HTTP proxy for a host. aiohttp's `trust_env` would add .netrc's logins."""
-    if is_loopback(host) or proxy_bypass(host):
-        return None
-    proxies = getproxies()
-    return proxies.get(scheme) or proxies.get("all")

@@ -4,7 +4,8 @@ import asyncio
 import math
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
+from functools import partial
 from typing import Any
 
 import aiohttp
@@ -12,12 +13,13 @@ from yarl import URL
 
 from ropewalk import codec
 from ropewalk.actions.messages import count
-from ropewalk.proxy.upstream import outbound_proxy
+from ropewalk.proxy.upstream import Route
 from ropewalk.wire.dialect import Json, section
 
 _ENDPOINT = re.compile(r"(?:/v1)?/(?:messages|responses|chat/completions|api/chat)/?$")
 _RECHECK_SECONDS = 60  # A local server may come back with another size.
 _MAX_KNOWN = 256
+Ask = Callable[..., Awaitable[Json]]  # Takes a URL, and a body to post.
 
 
 class Windows:
@@ -28,7 +30,7 @@ class Windows:
         self._known: dict[tuple[URL, str], tuple[int, float]] = {}
         self._asking: dict[tuple[URL, str], asyncio.Task[None]] = {}
 
-    async def of(self, target: URL, model: str, headers: Mapping[str, str]) -> int:
+    async def of(self, route: Route, target: URL, model: str, headers: Mapping[str, str]) -> int:
         """The window behind a request's target; 0 if that is some other kind of server."""
         key = (target.with_path(_ENDPOINT.sub("", target.path)), model)
         if self._known.get(key, (0, 0))[1] < time.monotonic():
@@ -36,16 +38,17 @@ class Windows:
                 login = {
                     name: headers[name] for name in headers.keys() & {"authorization", "x-api-key"}
                 }
-                self._asking[key] = asyncio.create_task(self._refresh(*key, login))
+                ask = partial(self._ask, route, login)
+                self._asking[key] = asyncio.create_task(self._refresh(*key, ask))
             if key not in self._known:
                 await asyncio.shield(self._asking[key])
         return self._known.get(key, (0, 0))[0]
 
-    async def _refresh(self, root: URL, model: str, login: Mapping[str, str]) -> None:
+    async def _refresh(self, root: URL, model: str, ask: Ask) -> None:
         key = (root, model)
         window = self._known.get(key, (0, 0))[0]
         try:
-            found = await self._llama_cpp(*key, login) or await self._ollama(*key, login)
+            found = await self._llama_cpp(*key, ask) or await self._ollama(*key, ask)
             window = found or window
             wait = _RECHECK_SECONDS if window else math.inf
         except TimeoutError:
@@ -58,27 +61,29 @@ class Windows:
             self._known.clear()
         self._known[key] = (window, time.monotonic() + wait)
 
-    async def _llama_cpp(self, root: URL, model: str, login: Mapping[str, str]) -> int:
-        props = await self._ask((root / "props").with_query(model=model), login)
+    async def _llama_cpp(self, root: URL, model: str, ask: Ask) -> int:
+        props = await ask((root / "props").with_query(model=model))
         return count(section(props, "default_generation_settings").get("n_ctx"))
 
-    async def _ollama(self, root: URL, model: str, login: Mapping[str, str]) -> int:
-        running = await self._ask(root / "api/ps", login)
+    async def _ollama(self, root: URL, model: str, ask: Ask) -> int:
+        running = await ask(root / "api/ps")
         if "models" in running and not _loaded_window(running, model):
             # Only a loaded model has a window. With no prompt, this loads it and no more.
-            await self._ask(root / "api/generate", login, {"model": model, "stream": False})
-            running = await self._ask(root / "api/ps", login)
+            await ask(root / "api/generate", {"model": model, "stream": False})
+            running = await ask(root / "api/ps")
         return _loaded_window(running, model)
 
-    async def _ask(self, url: URL, login: Mapping[str, str], body: Json | None = None) -> Json:
+    async def _ask(
+        self, route: Route, login: Mapping[str, str], url: URL, body: Json | None = None
+    ) -> Json:
         async with self._http.request(
             "POST" if body else "GET",
             url,
             json=body,
             headers=login,
             allow_redirects=False,
-            proxy=outbound_proxy(url.scheme, url.host or ""),
             timeout=aiohttp.ClientTimeout(300 if body else 2),
+            **route.request_options(url),
         ) as response:
             if response.status == 503:  # llama.cpp, while it loads its model.
                 response.raise_for_status()

@@ -6,13 +6,16 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from ropewalk import __version__, readers
+from ropewalk import __version__
 from ropewalk.archive.tools import READ_ONLY
+from ropewalk.client_settings import Layer, find_layer
+from ropewalk.client_settings import claude_code as client_settings
 from ropewalk.events import Verb, framed
-from ropewalk.install import files, prompts
+from ropewalk.install import prompts
 from ropewalk.install.clients import Hindrance, Options, Wiring, hook_entries
 from ropewalk.install.entries import Entry
 from ropewalk.install.launch import Launcher
+from ropewalk.wire.dialect import section
 
 NAME, PROGRAM = "claude-code", "claude"
 ASKS = True
@@ -32,7 +35,7 @@ _TOOLS: dict[Verb, tuple[str, ...]] = {
 
 
 def folder() -> Path:
-    return Path(readers.home("CLAUDE_CONFIG_DIR", "~/.claude"))
+    return client_settings.folder()
 
 
 def wiring(launcher: Launcher, options: Options) -> Wiring:
@@ -56,9 +59,35 @@ def wiring(launcher: Launcher, options: Options) -> Wiring:
 
 
 def hindrances() -> Iterator[Hindrance]:
-    path = folder() / "settings.json"
-    if files.setting(path, "disableAllHooks"):
-        yield Hindrance("all hooks are switched off", f"remove disableAllHooks from {path}")
+    own = client_settings.read_files()
+    managed = client_settings.read_policy_in_force(own)
+    # A project's shared file can switch hooks off, but not back on.
+    layers = [one for one in own if one.scope != "project" or one.get("disableAllHooks")] + managed
+    forced = any(map(_enables_plugin, managed))  # Such a plugin's hooks count as managed ones.
+    layer = find_layer(layers, "disableAllHooks")
+    if layer and layer.get("disableAllHooks") and (layer.scope == "managed" or not forced):
+        who = "ask your administrator to " * (layer.scope == "managed")
+        yield Hindrance(
+            "all hooks are switched off", f"{who}remove disableAllHooks from {layer.origin}"
+        )
+    layer = find_layer(managed, "allowManagedHooksOnly")
+    if layer and layer.get("allowManagedHooksOnly") and not forced:
+        fix = "ask your administrator to enable the ropewalk plugin in the managed settings"
+        yield Hindrance(f"allowManagedHooksOnly in {layer.origin} blocks the hooks", fix)
+    for layer in () if any(map(_enables_plugin, own + managed)) else managed:
+        locked = layer.get("strictPluginOnlyCustomization")
+        if locked is True or (isinstance(locked, list) and "hooks" in locked):
+            problem = f"strictPluginOnlyCustomization in {layer.origin} blocks the hooks"
+            yield Hindrance(problem, "add the ropewalk plugin from its marketplace")
+    environment = os.environ | client_settings.merge_env([own[0], *managed])
+    for name in ("CLAUDE_CODE_SAFE_MODE", "CLAUDE_CODE_SIMPLE"):
+        if client_settings.is_on(environment.get(name)):
+            yield Hindrance(f"{name} switches the hooks off", "unset it, in the shell and in `env`")
+
+
+def _enables_plugin(layer: Layer) -> bool:
+    plugins = section(layer.values, "enabledPlugins")
+    return any(on and name.startswith("ropewalk@") for name, on in plugins.items())
 
 
 def prompt_files() -> dict[str, str]:

@@ -2,14 +2,16 @@
 
 A client's module has `route(launch)`. It finds the upstream that the user configured, asks
 `launch.listen` for a URL that leads there, and adds to the launch's arguments or environment.
+It returns a notice of what that turns off, if anything. Where the client could not connect as it
+does alone, it raises UnroutableError.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import takewhile
 from typing import NamedTuple
 
 from ropewalk.errors import RopewalkError
-from ropewalk.proxy.upstream import Upstream
+from ropewalk.proxy.upstream import Route, Upstream
 
 # By client. Its module here has the name of its program.
 PROGRAMS = {"claude-code": "claude", "codex": "codex", "opencode": "opencode"}
@@ -19,18 +21,41 @@ class UnroutableError(RopewalkError):
     """The client is set up in a way that the proxy cannot serve, so it runs without it."""
 
 
+class Compaction(NamedTuple):
+    """How to start a client so that it compacts about where the proxy would have cut."""
+
+    setting: str  # For the user to read.
+    arguments: list[str]
+    environment: Mapping[str, str]
+
+
+class PolicyError(UnroutableError):
+    """A base URL would or might cost the user their organisation's policy."""
+
+    def __init__(self, reason: str, compaction: Compaction | None) -> None:
+        super().__init__(reason)
+        self.compaction = compaction  # None if the user or the organisation has chosen already.
+
+
 class Launch(NamedTuple):
     """A client that is about to start."""
 
     program: str
     arguments: list[str]
     environment: dict[str, str]
-    listen: Callable[[Upstream], str]  # Returns what the client should use for the base URL.
+    listen: Callable[[Upstream, Route], str]  # Returns the base URL for the client.
     scratch: str  # A private folder that lasts as long as the client.
 
     def has(self, *flags: str) -> bool:
         """Whether the user gave one of these flags."""
         return any(word in flags for word in self._options())
+
+    def refuse_modes(self, reason: str, flags: Sequence[str], commands: Sequence[str]) -> None:
+        """Raise UnroutableError if one of these flags or subcommands was given."""
+        words = self._options()
+        given = [word for word in words if word.partition("=")[0] in flags]
+        if given := given + [word for word in words[:1] if word in commands]:
+            raise UnroutableError(f"{given[0].partition('=')[0]} {reason}")
 
     def values(self, *names: str) -> Iterator[tuple[int, str]]:
         """Each value that the user gave an option, with the index of the word after it."""

@@ -1,67 +1,137 @@
-"""Claude Code takes `ANTHROPIC_BASE_URL` from its settings, and else from the environment."""
+"""Claude Code lays the `env` blocks of its settings over the shell's variables."""
 
+import re
+from collections.abc import Mapping
+from functools import partial
+from itertools import chain
 from pathlib import Path
 
-from ropewalk import codec, git, readers
-from ropewalk.proxy.clients import Launch, UnroutableError
-from ropewalk.proxy.upstream import Upstream
-from ropewalk.wire.dialect import Json, section
+from ropewalk import codec
+from ropewalk.client_settings import Layer, find_layer, find_value
+from ropewalk.client_settings import claude_code as settings
+from ropewalk.proxy.clients import Compaction, Launch, PolicyError, UnroutableError, claude_policy
+from ropewalk.proxy.network import LOOPBACK, STANDARD
+from ropewalk.proxy.tls import ClientCertificate, Trust
+from ropewalk.proxy.upstream import Route, Upstream
+from ropewalk.wire.dialect import section
 
 _BASE_URL = "ANTHROPIC_BASE_URL"
-_CLOUDS = ("CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY")
+# One proxy serves both schemes.
+_RULES = STANDARD._replace(
+    http=STANDARD.https + STANDARD.http, https=STANDARD.https + STANDARD.http
+)
+_ROUTE_VARIABLE = re.compile(
+    r"(?i:(https?|all|no)_proxy)|ANTHROPIC_(BASE_URL|API_KEY|AUTH_TOKEN)|NODE_EXTRA_CA_CERTS"
+    r"|CLAUDE_CODE_(CLIENT_(CERT|KEY)\w*|CERT_STORE)"
+)
+# On by default only for Anthropic's own address.
+_RESTORED = {"ENABLE_TOOL_SEARCH": "true", "CLAUDE_CODE_ENABLE_FINE_GRAINED_TOOL_STREAMING": "1"}
+_NOTICE = (
+    "behind the proxy, Claude Code turns off Remote Control and Message Threads, and may refuse"
+    " Artifacts; plain `claude` has them"
+)
+# It then compacts by 170,000 tokens, close to the proxy's own trigger.
+_COMPACT_WINDOW = "CLAUDE_CODE_AUTO_COMPACT_WINDOW", "200000"
 
 
-def route(launch: Launch) -> None:
-    flag = launch.last("--settings").strip()
-    given = _parsed(flag.encode(), "--settings") if flag[:1] == "{" else _read(flag)
-    configured = _configured(launch) | section(given, "env")
+def route(launch: Launch) -> str:
+    launch.refuse_modes(
+        "does not work behind a base URL", ("--remote-control", "--rc"), ("remote-control", "rc")
+    )
+    launch.refuse_modes(
+        "starts sessions that would outlive the proxy",
+        ("--bg", "--background", "--desktop"),
+        ("agents", "attach", "respawn", "daemon"),
+    )
+    state, given = settings.read_state(), settings.read_flag(launch.last("--settings"))
+    managed = list(chain(*settings.read_device_policy()))
+    layers = [state, *_read_files(launch, state), given, *managed]
+    configured = settings.merge_env(layers)
     environment = launch.environment | configured
-    for cloud in _CLOUDS:
-        if str(environment.get(cloud, "")).lower() in ("1", "true", "yes", "on"):
-            raise UnroutableError(f"{cloud} selects a cloud's own API")
-    chosen = str(environment.get(_BASE_URL) or "")
-    url = launch.listen(Upstream(chosen or "https://api.anthropic.com"))
-    launch.environment[_BASE_URL] = url
-    if not chosen:  # Behind a base URL, it may otherwise send every MCP tool with each request.
-        launch.environment.setdefault("ENABLE_TOOL_SEARCH", "true")
-    if _BASE_URL in configured:
+    _check_supported(layers, environment)
+    upstream = Upstream(environment.get(_BASE_URL) or str(claude_policy.API))
+    first_party = upstream.base().host == claude_policy.API.host
+    outbound = Route(partial(_RULES.find_proxy, environment), _read_trust(environment))
+    outbound.request_options(upstream.base())
+    reason = claude_policy.find_device_conflict(managed) or _find_pinned_variable(managed)
+    if not reason and first_party:
+        reason = claude_policy.find_server_policy(launch.program, layers, environment, outbound)
+    if reason:
+        raise PolicyError(reason, _choose_compaction(launch, layers, environment))
+    if first_party and find_value(layers, "remoteControlAtStartup"):
+        raise UnroutableError("remoteControlAtStartup does not work behind a base URL")
+    ours = {_BASE_URL: launch.listen(upstream, outbound)} | _RULES.exempt_loopback(environment)
+    launch.environment.update(ours)
+    if ours.keys() & configured.keys():
         # Only the last --settings counts, so ours holds the user's, which may hold keys.
         path = Path(launch.scratch, "settings.json")
-        path.write_bytes(codec.dumps(given | {"env": section(given, "env") | {_BASE_URL: url}}))
+        path.write_bytes(codec.dumps(given.values | {"env": section(given.values, "env") | ours}))
         launch.override(["--settings"], str(path))
+    if not first_party:
+        return ""
+    launch.environment.update(_RESTORED | launch.environment)
+    return _NOTICE
 
 
-def _configured(launch: Launch) -> Json:
-    """The `env` blocks of the state file and the settings files, merged."""
-    here = Path.cwd()
-    root = Path(git.root_of(str(here)))
-    state = _read(Path(readers.home("CLAUDE_CONFIG_DIR", "~"), ".claude.json"))
-    own = Path(readers.home("CLAUDE_CONFIG_DIR", "~/.claude"), "settings.json")
-    files = [
-        ("user", own),
-        ("project", here / ".claude" / "settings.json"),
-        *(("local", folder / ".claude" / "settings.local.json") for folder in (here, root)),
-    ]
+def _read_files(launch: Launch, state: Layer) -> list[Layer]:
     *_, sources = "user,project,local", *(value for _, value in launch.values("--setting-sources"))
-    projects = (section(section(state, "projects"), one.as_posix()) for one in (here, root))
-    trusted = any(project.get("hasTrustDialogAccepted") for project in projects)
-    merged = dict(section(state, "env"))
-    for source, path in files:
-        block = section(_read(path), "env") if source in sources else {}
-        # A clone's URL gets the user's key only once Claude Code has asked, which -p skips.
-        if _BASE_URL in block and not (path == own or trusted or launch.has("-p", "--print")):
-            raise UnroutableError(f"{path} sets {_BASE_URL}, and this folder is not trusted yet")
-        merged |= block
-    return merged
+    files = [] if launch.has("--restricted") else settings.read_files()
+    layers = [layer for layer in files if layer.scope in sources]
+    # A clone has a say in where the user's key goes only once Claude Code has asked, or with -p.
+    if not (settings.is_trusted(state) or launch.has("-p", "--print")):
+        for layer in (one for one in layers if one.scope != "user"):
+            for name in filter(_ROUTE_VARIABLE.fullmatch, settings.merge_env([layer])):
+                problem = f"{layer.origin} sets {name}, and this folder is not trusted yet"
+                raise UnroutableError(problem)
+    return layers
 
 
-def _read(path: str | Path) -> Json:
-    return _parsed(Path(path).read_bytes(), path) if Path(path).is_file() else {}
+def _check_supported(layers: list[Layer], environment: Mapping[str, str]) -> None:
+    if name := settings.find_provider_switch(environment):
+        raise UnroutableError(f"{name} may select another provider's API")
+    for name in ("ANTHROPIC_UNIX_SOCKET", "CLAUDE_CODE_PROVIDER_MANAGED_BY_HOST"):
+        if environment.get(name):
+            raise UnroutableError(f"{name} leaves the connection to another program")
+    if environment.get("NODE_TLS_REJECT_UNAUTHORIZED") == "0":
+        raise UnroutableError("NODE_TLS_REJECT_UNAUTHORIZED=0, and ropewalk always checks TLS")
+    if layer := find_layer(layers, "proxyAuthHelper"):
+        raise UnroutableError(f"ropewalk cannot run the proxyAuthHelper of {layer.origin}")
 
 
-def _parsed(data: bytes, origin: str | Path) -> Json:
-    try:
-        value = codec.loads(data.strip() or b"{}")
-    except ValueError as error:
-        raise UnroutableError(f"{origin} is not valid JSON ({error})") from None
-    return value if isinstance(value, dict) else {}
+def _read_trust(environment: Mapping[str, str]) -> Trust:
+    names = ("CERT", "KEY", "KEY_PASSPHRASE")
+    client = ClientCertificate(*(environment.get(f"CLAUDE_CODE_CLIENT_{one}", "") for one in names))
+    stores = environment.get("CLAUDE_CODE_CERT_STORE", "").lower()
+    return Trust(
+        [environment.get("NODE_EXTRA_CA_CERTS")],
+        client if client.certificate else None,
+        bundled="bundled" in stores or "system" not in stores,
+        system="system" in stores or "bundled" not in stores,
+    )
+
+
+def _find_pinned_variable(managed: list[Layer]) -> str:
+    """Managed variables win over ours, so they must leave the way to the proxy open."""
+    for name, value in settings.merge_env(managed).items():
+        if name == _BASE_URL:
+            return f"your organisation's settings fix {name}"
+        if name in _RULES.no_proxy and not _RULES.is_exempt(value, LOOPBACK):
+            return f"your organisation's settings fix {name}, and leave {LOOPBACK.host} out of it"
+    return ""
+
+
+def _choose_compaction(
+    launch: Launch, layers: list[Layer], environment: Mapping[str, str]
+) -> Compaction | None:
+    name, tokens = _COMPACT_WINDOW
+    layers = [*layers, settings.read_server_policy()]
+    variables = {**environment, **settings.merge_env(layers)}
+    chosen = (name, "CLAUDE_AUTOCOMPACT_PCT_OVERRIDE", "DISABLE_AUTO_COMPACT", "DISABLE_COMPACT")
+    if (
+        any(map(variables.get, chosen))
+        or launch.last("--autocompact")
+        or find_value(layers, "autoCompactWindow")
+        or find_value(layers, "autoCompactEnabled") is False
+    ):
+        return None
+    return Compaction(f"{name}={tokens}", launch.arguments, {name: tokens})

@@ -3,12 +3,15 @@
 import os
 import re
 import subprocess
+from functools import partial
 from itertools import groupby
 
 from ropewalk import codec
 from ropewalk.actions.messages import count
 from ropewalk.proxy.clients import Launch, UnroutableError
-from ropewalk.proxy.upstream import Upstream
+from ropewalk.proxy.network import STANDARD
+from ropewalk.proxy.tls import Trust
+from ropewalk.proxy.upstream import Route, Upstream
 from ropewalk.wire.dialect import Json, section
 
 _INLINE = "OPENCODE_CONFIG_CONTENT"
@@ -22,6 +25,11 @@ _PACKAGES = {
 
 
 def route(launch: Launch) -> None:
+    environment = dict(launch.environment)
+    if environment.get("NODE_TLS_REJECT_UNAUTHORIZED") == "0":
+        raise UnroutableError("NODE_TLS_REJECT_UNAUTHORIZED=0, and ropewalk always checks TLS")
+    trust = Trust([environment.get("NODE_EXTRA_CA_CERTS")])
+    outbound = Route(partial(STANDARD.find_proxy, environment), trust)
     try:
         inline = codec.loads(launch.environment.get(_INLINE, "").strip().encode() or b"{}")
         configured = section(codec.loads(_ask(launch, "debug", "config")), "provider")
@@ -34,7 +42,9 @@ def route(launch: Launch) -> None:
         options = section(section(configured, name), "options")
         if upstream := _upstream(launch, options.get("baseURL"), list(group)):
             entry = providers.setdefault(name, {})
-            entry["options"] = section(entry, "options") | {"baseURL": launch.listen(upstream)}
+            url = launch.listen(upstream, outbound)
+            entry["options"] = section(entry, "options") | {"baseURL": url}
+    launch.environment.update(STANDARD.exempt_loopback(environment))
     launch.environment[_INLINE] = codec.dumps(inline).decode()
 
 
