@@ -81,27 +81,15 @@ def test_an_oversized_output_belongs_to_its_session(tmp_path):
     assert '"long"' in told(path)[0][1]
 
 
-def test_thinking_after_a_redaction_is_dropped_and_the_chain_kept(tmp_path):
-    def thought(text):
-        return [{"type": "thinking", "thinking": text, "signature": "s"}]
-
-    log = Transcript(tmp_path).prompt("Go").reply(thought("valid"))
-    assert readers.resumable("claude-code", log.path.read_bytes()) == log.path.read_bytes()
-    data = log.prompt("[REDACTED:key]").reply(thought("stale")).reply("Done").path.read_bytes()
-    restored = readers.resumable("claude-code", data)
-    assert b"valid" in restored and b"stale" not in restored
-    records = list(map(json.loads, restored.splitlines()))
-    assert [r["parentUuid"] for r in records[1:]] == [r["uuid"] for r in records[:4]]
-
-
 def test_restore_paths_stay_in_the_clients_folder(home):
     session = Session(SESSION, "claude-code", cwd="/my shop")
+    target = readers.Target(session)
     project = home / ".claude" / "projects" / "-my-shop"
     for name in (f"{SESSION}.jsonl", f"{SESSION}/subagents/agent-1.jsonl"):
         origin = f"C:\\old\\{name}"
-        assert Path(readers.restore_path("claude-code", origin, session)) == project / name
+        assert Path(readers.restore_path("claude-code", origin, target)) == project / name
     rollout = "rollout-2026-01-02T03-04-05-x.jsonl"
-    restored = readers.restore_path("codex", f"/old/{rollout}.zst", session)
+    restored = readers.restore_path("codex", f"/old/{rollout}.zst", target)
     assert Path(restored) == home / ".codex" / "sessions" / "2026" / "01" / "02" / rollout
     for format, origin, id in [
         ("claude-code", "/a.jsonl", "../../x"),
@@ -111,7 +99,7 @@ def test_restore_paths_stay_in_the_clients_folder(home):
         ("aider", "/a.md", "s"),
     ]:
         with pytest.raises(InputError):
-            readers.restore_path(format, origin, session._replace(id=id))
+            readers.restore_path(format, origin, readers.Target(session._replace(id=id)))
 
 
 def codex(kind, **payload):

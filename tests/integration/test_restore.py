@@ -1,8 +1,11 @@
 import json
 import shutil
+import sys
 
 import pytest
 from real_clients import RealClient
+
+from ropewalk import Archive
 
 pytestmark = pytest.mark.integration
 
@@ -60,3 +63,119 @@ def test_other_clients_resume_a_deleted_session(
     assert "staging fails with [REDACTED" in sent and "Seen." in sent and KEY not in sent
     (session,) = cli("sessions", "--json")
     assert (session["prompts"], session["replies"]) == (2, 2)
+
+
+INDEX = f"sleep 1; {sys.executable} -m ropewalk index"  # Once the client has written its call.
+HISTORIES = {"claude": ".claude/projects", "codex": ".codex/sessions", "gemini": ".gemini/tmp"}
+
+
+def shell_call(name, command):
+    if name == "codex":
+        script = f"text(await tools.exec_command({json.dumps({'cmd': command})}))"
+        return {"tool_calls": [{"name": "exec", "input": script}]}
+    tool = "Bash" if name == "claude" else "run_shell_command"
+    return {"tool_calls": [{"name": tool, "input": {"command": command}}]}
+
+
+def resume(client, session, prompt, *replies):
+    """Returns the last request, after checking that none was refused."""
+    before = len(client.requests())
+    script = {"bind_thinking": True, "replies": [*replies] or [{"text": "Here."}]}
+    client.run("resume" if client.name == "codex" else "--resume", session, prompt, script=script)
+    posts = [request for request in client.requests()[before:] if request["method"] == "POST"]
+    assert {request["status"] for request in posts} == {200}
+    return json.dumps(posts[-1]["body"])
+
+
+def only_session(cli):
+    cli("index")
+    (session,) = cli("sessions", "--json")
+    return session
+
+
+@pytest.mark.parametrize(
+    ("name", "cut"),
+    [
+        # Codex holds its file open, so after a deletion it writes to a file that has no name.
+        *((name, "-delete") for name in ("claude", "gemini")),
+        *((name, "-exec truncate -s 0 {} +") for name in HISTORIES),
+    ],
+)
+def test_a_transcript_that_was_cut_twice_in_mid_session_resumes_whole(
+    shared, clients, tmp_path, cli, monkeypatch, name, cut
+):
+    client = RealClient(name, shared, clients, tmp_path / "run")
+    monkeypatch.setenv("HOME", str(client.home))
+    history = client.home / HISTORIES[name]
+    command = f"{INDEX}; find {history} -name '*.jsonl' {cut}"
+    call = shell_call(name, command) | {"thinking": "Hm."}
+    client.run("early prompt", script={"replies": [{"text": "Early reply."}]})
+    id = only_session(cli)["session"]
+    resume(client, id, "middle prompt", call, call, {"thinking": "So.", "text": "Late reply."})
+    words = ["early prompt", "Early reply.", "middle prompt", "Late reply."]
+
+    for prompts, next_prompt in enumerate(["late prompt", "last prompt"], 2):
+        before = only_session(cli)
+        assert (before["prompts"], before["tool_calls"]) == (prompts, 2)
+        cli("restore", id)
+        assert only_session(cli) == before
+        sent = resume(client, id, next_prompt)
+        words.append(next_prompt)
+        assert [sent.count(text) for text in words] == [1] * len(words)
+        assert sorted(words, key=sent.index) == words
+        cli("index")
+        shutil.rmtree(history)
+
+
+@pytest.mark.parametrize("name", HISTORIES)
+@pytest.mark.parametrize("lost", ["start", "middle"])
+def test_the_rest_resumes_when_a_stretch_is_lost(
+    shared, clients, tmp_path, cli, monkeypatch, name, lost
+):
+    client = RealClient(name, shared, clients, tmp_path / "run")
+    monkeypatch.setenv("HOME", str(client.home))
+    client.run("early prompt", script={"replies": [{"thinking": "Hm.", "text": "Early reply."}]})
+    id = only_session(cli)["session"]
+    index_then_answer = shell_call(name, INDEX) | {"thinking": "Hm."}
+    resume(client, id, "middle prompt", index_then_answer, {"thinking": "So.", "text": "Done."})
+    resume(client, id, "late prompt")
+    cli("index")
+    store = Archive().store
+    (transcript,) = store.transcripts.of_session(id)
+    frames = [number for number, _ in store.transcripts.pieces(transcript)]
+    assert len(frames) == 3
+    store.database.rows("DELETE FROM frames WHERE id=?", frames[lost == "middle"])
+    cli("index", "--rebuild")
+    shutil.rmtree(client.home / HISTORIES[name])
+
+    # Nothing in Gemini CLI's log shows that messages are missing from its middle.
+    cli("restore", id, code=0 if (name, lost) == ("gemini", "middle") else 1)
+    sent = resume(client, id, "last prompt")
+    assert "late prompt" in sent
+    assert ("early prompt" in sent, "middle prompt" in sent) == (lost != "start", lost == "start")
+    assert only_session(cli)["prompts"] == 3
+
+
+@pytest.mark.parametrize(
+    ("name", "folder"), [*((name, "new") for name in HISTORIES), ("claude", "é😀 long" * 20)]
+)
+def test_a_session_from_elsewhere_is_the_last_one_of_this_machines_checkout(
+    shared, clients, tmp_path, cli, monkeypatch, name, folder
+):
+    old = RealClient(name, shared, clients, tmp_path / "old")
+    old.run("early prompt", script={"replies": [{"thinking": "Hm.", "text": "Early reply."}]})
+    monkeypatch.setenv("HOME", str(old.home))
+    id = only_session(cli)["session"]
+    new = RealClient(name, shared, clients, tmp_path / folder)
+    new.project.rmdir()
+    old.project.rename(new.project)
+    shutil.rmtree(old.folder)
+    monkeypatch.setenv("HOME", str(new.home))
+
+    cli("restore", id, cwd=new.project)
+    last = {"claude": ["-c"], "codex": ["resume", "--last"], "gemini": ["--resume", "latest"]}
+    new.run(*last[name], "late prompt", script={"replies": [{"text": "Here."}]})
+
+    sent = json.dumps(new.requests()[-1]["body"])
+    assert all(text in sent for text in ("early prompt", "Early reply.", "late prompt"))
+    assert only_session(cli)["prompts"] == 2

@@ -15,6 +15,7 @@ from ropewalk.store import Store
 from ropewalk.store.database import PATIENCE
 
 if TYPE_CHECKING:
+    from ropewalk.archive.restoring import Restored
     from ropewalk.archive.tools import Tool
     from ropewalk.curate import Excerpt
     from ropewalk.facts import Author, Fact, Fix, Pin
@@ -208,11 +209,15 @@ class Archive:
         return native.dump(found, self.store.events(found.id)).decode()
 
     @_on_whole_store
-    def restore(self, session: str) -> list[str]:
-        """Put a deleted session back for its client to resume. Returns the files written."""
+    def restore(self, session: str, to: Where | None = None) -> "Restored":
+        """Put a whole session back for its client to resume. Returns the files written.
+
+        It goes under the folder `to`; by default under its own, or if that is not here, under
+        this machine's checkout of its project.
+        """
         from ropewalk.archive.restoring import restore
 
-        return restore(self.store, self.store.session(session))
+        return restore(self.store, self.store.session(session), os.fspath(to or ""))
 
     @_on_whole_store
     def forget(self, *sessions: str, project: Where | None = None) -> Sequence[str]:

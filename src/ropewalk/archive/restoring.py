@@ -1,33 +1,175 @@
-"""Puts a session's transcripts back where its client looks for them."""
+"""Puts a session's transcripts back, whole, where its client looks for them."""
 
 import os
 import tempfile
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import count
+from typing import NamedTuple
 
 from ropewalk import readers
 from ropewalk.errors import InputError, RopewalkError
 from ropewalk.events import Session
+from ropewalk.git import checkout_root
+from ropewalk.readers import Target
 from ropewalk.store import Store
 from ropewalk.store.transcripts import Transcript
 
 
-def restore(store: Store, session: Session) -> list[str]:
-    """Write the files that are missing, and return their paths. Nothing is ever overwritten."""
-    versions: dict[str, list[Transcript]] = {}
-    for transcript in store.transcripts.of_session(session.id):
-        if transcript.origin:
-            path = readers.restore_path(transcript.format, transcript.origin, session)
-            versions.setdefault(path, []).append(transcript)
-    if not versions:
-        raise InputError(f"session {session.id} has no client's transcript; use `ropewalk export`")
-    missing = [path for path in versions if not os.path.lexists(path)]
-    if not missing:
-        raise RopewalkError(f"{next(iter(versions))} is still there, so nothing was restored")
-    for path in missing:
-        # A file that was rewritten has several versions. The one that reaches furthest is best.
-        transcript = max(reversed(versions[path]), key=store.indexer.ended)
-        data = b"".join(piece for _, piece in store.transcripts.pieces(transcript))
-        _create(path, readers.resumable(transcript.format, data))
-    return missing
+class Restored(list[str]):
+    """The transcripts that were written."""
+
+    def __init__(self, folder: str) -> None:
+        super().__init__()
+        self.folder = folder  # Where to resume the session.
+        self.kept: list[str] = []  # Copies of files that were there, where a line had to change.
+        self.incomplete: list[str] = []  # Those that lack a stretch, as the archive does.
+
+
+class _File(NamedTuple):
+    """A file to write, and the archived versions that it is made of, oldest first."""
+
+    target: Target
+    versions: list[Transcript]
+    is_main: bool
+
+
+def restore(store: Store, session: Session, to: str = "") -> Restored:
+    """Write each of the session's files that is missing or lacks something."""
+    if to and not os.path.isdir(to := os.path.realpath(os.path.expanduser(to))):
+        raise InputError(f"cannot restore the session to {to}: it is not a folder")
+    files = _plan(store, session, to)
+    renamed = {t.origin: path for path, f in files.items() for t in f.versions if t.origin != path}
+    mains = [file for file in files.values() if file.is_main] or list(files.values())
+    restored = Restored(mains[-1].target.session.cwd)
+    for path, file in files.items():
+        format, target = file.versions[-1].format, file.target._replace(files=(*renamed.items(),))
+        try:
+            present = _read(path)
+            sources = _sources(store, _with_related(store, file, mains), path)
+            data, gaps = readers.rebuild(format, sources, present or b"", target)
+            for name, content in readers.companions(format, path, target).items():
+                with suppress(FileExistsError):
+                    _create(name, content)
+            if data == present:
+                continue
+            if present is None:
+                _create(path, data)
+            else:
+                restored.kept += _replace(path, present, data)
+        except OSError as error:
+            raise RopewalkError(f"cannot restore {path}: {error.strerror}") from None
+        restored.append(path)
+        restored.incomplete += [path] * bool(gaps)
+    if not restored:
+        raise RopewalkError(
+            f"{next(iter(files))} is still there with all that the archive has of it,"
+            " so nothing was restored"
+        )
+    return restored
+
+
+def _plan(store: Store, session: Session, to: str) -> dict[str, _File]:
+    """Sort a session's transcripts by where they go. Sub-agents and outputs follow their parent."""
+    transcripts = _in_order(
+        store, [t for t in store.transcripts.of_session(session.id) if t.origin]
+    )
+    states = {t: store.indexer.parser_state(t) or {} for t in transcripts}
+    mains = [t for t in transcripts if not states[t].get("agent") and readers.family(t.origin)[1]]
+    ran_in = {t: states[t].get("cwd") or session.cwd for t in transcripts}
+    places = {(ran_in[t], t.pulled) for t in mains or transcripts}
+    folders = {place: to or _folder_here(store, session, *place) for place in places}
+    files: dict[str, _File] = {}
+    refusal = InputError(f"session {session.id} has no client's transcript; use `ropewalk export`")
+    for transcript in sorted(transcripts, key=lambda t: t not in mains):
+        above = [t for t in mains if transcript.origin.startswith(_parent(t.origin))]
+        main = transcript if transcript in mains or not mains else (above or mains)[-1]
+        folder = folders[ran_in[main], main.pulled]
+        left = tuple(old for (old, _), new in folders.items() if old and old != new == folder)
+        moved = bool(to) or folder != ran_in[main]
+        agent = states[transcript].get("agent", "")
+        target = Target(session._replace(cwd=folder), agent, moved, left)
+        try:
+            path = readers.restore_path(transcript.format, transcript.origin, target)
+        except InputError as error:  # Such as an export of the session, beside its transcript.
+            refusal = error
+            continue
+        earlier = files.pop(path).versions if path in files else []
+        files[path] = _File(target, [*earlier, transcript], transcript in mains)
+    if not files:
+        raise refusal
+    return files
+
+
+def _parent(path: str) -> str:
+    """The folder of a path from any platform, with its last separator."""
+    return path[: max(path.rfind("/"), path.rfind("\\")) + 1]
+
+
+def _in_order(store: Store, transcripts: list[Transcript]) -> list[Transcript]:
+    """The versions of one local file were archived in order. Others go by when they end."""
+    last_of: dict[str, float] = {}
+    ends = {}
+    for transcript in transcripts:
+        ends[transcript] = store.indexer.ended(transcript)
+        if not transcript.pulled:
+            ended = max(ends[transcript], last_of.get(transcript.origin, 0))
+            ends[transcript] = last_of[transcript.origin] = ended
+    return sorted(transcripts, key=ends.__getitem__)
+
+
+def _folder_here(store: Store, session: Session, folder: str, pulled: bool) -> str:
+    """The session's own folder, or this machine's checkout of its project if that is not here."""
+
+    project = session.project_id
+
+    def is_checkout(path: str) -> bool:
+        return os.path.isdir(path) and store.projects.identify(path).project.id == project
+
+    # On another machine the same path, such as /workspace, can have held another project.
+    if not project or (is_checkout(folder) if pulled else os.path.isdir(folder)):
+        return folder
+    sql = "SELECT substr(mark, 6) FROM marks WHERE project=? AND mark GLOB 'path:*'"
+    known = sorted((path for (path,) in store.database.rows(sql, project)), key=len)
+    for path in filter(is_checkout, [os.getcwd(), *known]):
+        return os.path.realpath(checkout_root(path) or path)
+    return folder
+
+
+def _with_related(store: Store, file: _File, mains: list[_File]) -> list[Transcript]:
+    """With one id in two folders, each gets the whole, unless the two began apart."""
+
+    def openings(file: _File) -> set[str]:
+        firsts = ((t, next(store.transcripts.pieces(t), (0, b""))[1]) for t in file.versions)
+        return {readers.opening(t.format, data) for t, data in firsts} - {""}
+
+    format = file.versions[-1].format
+    others = [other for other in mains if other is not file and other.versions[-1].format == format]
+    if not file.is_main or not others:
+        return file.versions
+    own, related = openings(file), list(file.versions)
+    for other in others:
+        if not own or not (theirs := openings(other)) or own & theirs:
+            related += other.versions
+    return _in_order(store, sorted(related, key=lambda transcript: transcript.id or 0))
+
+
+def _sources(store: Store, versions: list[Transcript], path: str) -> Iterator[bytes]:
+    """Each version, and after a file's last one the file itself, if it is still elsewhere."""
+    last_of = {transcript.origin: transcript for transcript in versions if not transcript.pulled}
+    for transcript in versions:
+        yield b"".join(piece for _, piece in store.transcripts.pieces(transcript))
+        origin = transcript.origin
+        if origin != path and last_of.get(origin) == transcript:
+            with suppress(OSError, InputError):
+                if readers.session_in(origin) == transcript.session:
+                    yield b"".join(p.data for p in readers.pieces(transcript.format, origin))
+
+
+def _read(path: str) -> bytes | None:
+    with suppress(FileNotFoundError), open(path, "rb") as file:
+        return file.read()
+    return None
 
 
 def _create(path: str, data: bytes) -> None:
@@ -37,6 +179,32 @@ def _create(path: str, data: bytes) -> None:
     try:
         with open(handle, "wb") as file:
             file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
         os.link(draft, path)
     finally:
         os.remove(draft)
+
+
+def _replace(path: str, present: bytes, data: bytes) -> list[str]:
+    """Write in place, since the client can hold the file open. Returns the copy, if one is kept."""
+    names = (f"{path}.before-restore-{number}" for number in count(1))
+    copy = next(name for name in names if not os.path.lexists(name))
+    _create(copy, present)
+    with open(path, "ab", buffering=0) as end, open(path, "r+b") as file:
+        # Take the room first, as empty lines, so that what the client appends lands after it.
+        room = max(len(data) - len(present), 0)
+        is_unchanged = file.read() == present and end.write(b"\n" * room) == room
+        if not is_unchanged or end.tell() != len(present) + room:
+            os.remove(copy)
+            raise RopewalkError(f"{path} changed while it was being restored; try again")
+        file.seek(0)
+        file.write(data)
+        if len(data) < len(present):
+            file.truncate()
+        file.flush()
+        os.fsync(file.fileno())
+    if set(present.splitlines()) <= set(data.splitlines()):
+        os.remove(copy)
+        return []
+    return [copy]

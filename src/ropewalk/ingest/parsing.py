@@ -1,7 +1,9 @@
 """From a transcript's redacted bytes to what the index holds, for new frames and stored ones."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from math import inf
+from typing import Any
 
 from ropewalk import codec, readers
 from ropewalk.display import Progress
@@ -13,20 +15,31 @@ from ropewalk.store.notes import LOST_STARTS
 from ropewalk.store.transcripts import Transcript
 
 BATCH_BYTES = 6_000_000  # A transaction's worth: more costs memory and keeps other writers out.
+_YEAR = 366 * 86_400
+_EARLIEST = 1_767_225_600  # The start of 2026. No clock that is right shows less.
 
 
-def parser_of(store: Store, transcript: Transcript) -> readers.Parser:
-    """A parser that goes on from where the index has got to in this transcript."""
+def parser_of(
+    store: Store, transcript: Transcript, running: Mapping[int | None, readers.Parser] | None = None
+) -> readers.Parser:
+    """A parser that goes on from where the index has got to in this transcript.
+
+    `running` has the parsers, by transcript, that are ahead of the index.
+    """
     if transcript.format not in readers.formats():
         raise store.database.damage("a transcript has no known format")
+    file = transcript.format, transcript.origin, transcript.part
     state = store.indexer.parser_state(transcript)
-    state = state or store.notes.get(LOST_STARTS, str(transcript.id)) or {"cwd": transcript.folder}
-    return readers.Parser(transcript.format, transcript.origin, transcript.part, state)
+    if state := state or store.notes.get(LOST_STARTS, str(transcript.id)):
+        return readers.Parser(*file, state)
+    return readers.Parser(
+        *file, {"cwd": transcript.folder}, lambda: _previous_state(store, transcript, running or {})
+    )
 
 
 def parse(parser: readers.Parser, data: bytes, frame_text: bytes, archived: float) -> Parsed:
     """Feed a parser one piece, which the archive has held as `frame_text` since `archived`."""
-    events = parser.feed(data)
+    events = parser.feed(data, _checked(archived))
     session = parser.session
     entries = entries_of(session.id, apart(events), frame_text)
     return Parsed(session, parser.agent, entries, parser.bad_lines, codec.dumps(parser.state()))
@@ -61,6 +74,35 @@ def reindex(store: Store, sessions: Sequence[str]) -> None:
                 store.indexer.add([(frame, transcript, parsed)], progress)
 
 
+def _checked(archived: float) -> float:
+    """This machine's own clock can have been years out when it dated a frame."""
+    now = time.time()
+    if now < _EARLIEST:
+        return archived if archived >= _EARLIEST else inf
+    return archived if _EARLIEST <= archived <= now + _YEAR else now
+
+
+def _previous_state(
+    store: Store, tail: Transcript, running: Mapping[int | None, readers.Parser]
+) -> dict[str, Any]:
+    """Where the parser stopped in the file's previous version, or at least whose file it is."""
+    if tail.id is None:
+        previous = store.transcripts.newest(tail.origin, tail.part)
+    else:
+        versions = reversed(store.transcripts.of_session(tail.session))
+        same = (t for t in versions if (t.origin, t.pulled) == (tail.origin, tail.pulled))
+        previous = next((t for t in same if t.id and t.id < tail.id), None)
+    if previous and previous.id in running:
+        return running[previous.id].state()
+    if previous:
+        return store.indexer.parser_state(previous) or {"id": previous.session}
+    if tail.session:
+        return {"id": tail.session}
+    # The archive has no version of a private session's file, and its tail must stay out too.
+    start, _ = readers.family(tail.origin)
+    return next(({"id": id} for id in store.transcripts.withheld() if id.startswith(start)), {})
+
+
 def _index_batch(store: Store, most_bytes: int) -> None:
     start = progress = store.indexer.progress()
     last = store.transcripts.last_frame()
@@ -74,7 +116,7 @@ def _index_batch(store: Store, most_bytes: int) -> None:
         progress, transcript, text, archived = found
         data = store.transcripts.with_blobs(transcript, text)
         if transcript.id not in parsers:
-            parsers[transcript.id] = parser_of(store, transcript)
+            parsers[transcript.id] = parser_of(store, transcript, parsers)
         frames.append((progress, transcript, parse(parsers[transcript.id], data, text, archived)))
         size += len(data)
     if size > BATCH_BYTES:

@@ -5,17 +5,18 @@ Each module here whose name has no leading underscore is one format; see `_base.
 
 import io
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import cache
 from importlib import import_module
 from itertools import islice
+from math import inf
 from typing import IO, Any
 
 from ropewalk import codec
 from ropewalk.errors import InputError
 from ropewalk.events import Event, Session, joined
-from ropewalk.readers._base import Reader, as_record
+from ropewalk.readers._base import Reader, Rebuilt, Target, as_record
 from ropewalk.readers._files import (
     BLANK,
     PIECE,
@@ -32,6 +33,9 @@ __all__ = [
     "VARIABLES",
     "Parser",
     "Piece",
+    "Rebuilt",
+    "Target",
+    "companions",
     "family",
     "files_of",
     "folder_hint",
@@ -40,14 +44,15 @@ __all__ = [
     "home",
     "is_json",
     "last_conversation",
+    "opening",
     "pieces",
     "read",
     "read_bytes",
+    "rebuild",
     "recognise",
     "recognise_bytes",
     "request_in",
     "restore_path",
-    "resumable",
     "session_in",
     "stamp",
     "stands_alone",
@@ -63,16 +68,30 @@ _Path = str | os.PathLike[str]
 
 
 class Parser:
-    """Turns the pieces of one transcript into events, and can be resumed from its `state()`."""
+    """Turns the pieces of one transcript into events, and can be resumed from its `state()`.
+
+    A file that was deleted or cut while its client appended holds only a tail, which need not
+    name its session. For such a file `previous` is asked for the state that it goes on from.
+    """
 
     def __init__(
-        self, format: str, origin: str, part: str = "", state: dict[str, Any] | None = None
+        self,
+        format: str,
+        origin: str,
+        part: str = "",
+        state: dict[str, Any] | None = None,
+        previous: Callable[[], dict[str, Any]] | None = None,
     ) -> None:
         self._reader = _reader(format)(origin, part, state or {})
+        self._previous = previous
 
-    def feed(self, data: bytes) -> list[Event]:
-        """The events in the next piece, not joined."""
-        return self._reader.feed(data)
+    def feed(self, data: bytes, archived: float = inf) -> list[Event]:
+        """The events in the next piece, not joined, and none dated after it was `archived`."""
+        if self._previous and data:
+            previous, self._previous = self._previous, None
+            if not self._reader.opening(data) and (state := previous()):
+                data = self._reader.take_over(state, data)
+        return self._reader.feed(data, archived)
 
     def state(self) -> dict[str, Any]:
         """Small JSON from which a new parser carries on."""
@@ -227,14 +246,27 @@ def last_conversation(data: bytes, name: str) -> tuple[Session, list[Event]]:
     return session, [event._replace(agent="") for event in events if event.agent == agent]
 
 
-def resumable(format: str, data: bytes) -> bytes:
-    """Archived bytes as the client can resume them."""
-    return _reader(format).resumable(data)
+def opening(format: str, data: bytes) -> str:
+    """A name for the conversation's start that these bytes begin with; empty for a tail."""
+    return _reader(format).opening(data)
 
 
-def restore_path(format: str, origin: str, session: Session) -> str:
+def rebuild(format: str, versions: Iterable[bytes], present: bytes, target: Target) -> Rebuilt:
+    """Make one resumable file of a transcript's versions, oldest first, and of the `present` one.
+
+    The result is `present` itself where that lacks nothing.
+    """
+    return _reader(format).rebuild(versions, present, target)
+
+
+def restore_path(format: str, origin: str, target: Target) -> str:
     """Where the client on this machine looks for the transcript that came from `origin`."""
-    return _reader(format).restore_path(origin, session)
+    return _reader(format).restore_path(origin, target)
+
+
+def companions(format: str, path: str, target: Target) -> dict[str, bytes]:
+    """The other files that the client needs to find a transcript at `path`."""
+    return _reader(format).companions(path, target)
 
 
 @cache

@@ -1,19 +1,24 @@
 """What a format's module builds on."""
 
 import io
+import os
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
-from typing import IO, TYPE_CHECKING, Any, ClassVar
+from math import inf
+from typing import IO, TYPE_CHECKING, Any, ClassVar, NamedTuple
 from zlib import crc32
 
 from ropewalk import codec
 from ropewalk.display import shortened
 from ropewalk.errors import InputError
 from ropewalk.events import Event, Session
-from ropewalk.readers._files import BLANK, Cursor, Piece, json_lines, whole
+from ropewalk.readers._files import BLANK, Cursor, Piece, json_lines, records_in, whole
+from ropewalk.readers._times import bound_times, is_possible
 
 if TYPE_CHECKING:
     from datetime import datetime
+
+    from ropewalk.readers._versions import Line
 
 Record = dict[str, Any]
 # What reading a record of the wrong shape raises. It costs only that record.
@@ -21,7 +26,34 @@ MALFORMED = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError
 _TITLE_LENGTH = 120
 _TITLE_RANKS = {"command": 1, "task": 1, "prompt": 2}
 _RECENT_CALLS = 32
+_DISORDER = 1.0  # Seconds by which a record can be older than the one before it.
 _KEPT = ("id", "agent", "title", "title_rank", "cwd", "branch", "remote", "started", "ended")
+
+
+class Target(NamedTuple):
+    """Where a transcript is restored to."""
+
+    session: Session  # Its `cwd` is the folder in which the client will resume it.
+    agent: str = ""
+    moved: bool = False  # That is not the folder in which it ran.
+    folders: tuple[str, ...] = ()  # If it moved, those in which it ran.
+    files: tuple[tuple[str, str], ...] = ()  # The session's files that have a new path, and that.
+
+    def relocate(self, path: Any) -> Any:
+        """Return the new place of a path in one of the old folders, and anything else as it is."""
+        if self.folders and isinstance(path, str):
+            for folder in sorted((self.session.cwd, *self.folders), key=len, reverse=True):
+                rest = path.removeprefix(folder)
+                if rest != path and rest[:1] in "/\\":
+                    return self.session.cwd + rest.replace("\\", "/").replace("/", os.sep)
+        return path
+
+
+class Rebuilt(NamedTuple):
+    """A transcript as its client can resume it."""
+
+    data: bytes
+    gaps: int = 0  # How many stretches are known to be missing from it.
 
 
 class Reader:
@@ -39,7 +71,7 @@ class Reader:
 
     id = agent = title = cwd = branch = remote = ""
     started = ended = 0.0
-    title_rank = bad_lines = 0
+    title_rank = bad_lines = last_line = 0
 
     def __init__(self, origin: str, part: str, state: Record) -> None:
         self.origin, self.part = origin, part
@@ -82,12 +114,53 @@ class Reader:
         return ""
 
     @staticmethod
-    def resumable(data: bytes) -> bytes:
-        return data
+    def opening(data: bytes) -> str:
+        """A name for the conversation's start that these bytes begin with. A tail has none."""
+        return "start"
+
+    @staticmethod
+    def identify(record: Record) -> str:
+        """What tells a record from all others in its log, if less than its bytes does."""
+        return ""
 
     @classmethod
-    def restore_path(cls, origin: str, session: Session) -> str:
-        raise InputError(f"{session.client} cannot take a session back; export it instead")
+    def restore_path(cls, origin: str, target: Target) -> str:
+        raise InputError(f"{target.session.client} cannot take a session back; export it instead")
+
+    @staticmethod
+    def companions(path: str, target: Target) -> dict[str, bytes]:
+        """Other files that the client needs to find a restored one."""
+        return {}
+
+    @classmethod
+    def rebuild(cls, versions: Iterable[bytes], present: bytes, target: Target) -> Rebuilt:
+        """See `readers.rebuild`."""
+        from ropewalk.readers._versions import join, merge, split
+
+        there = split(cls, present)
+        lines = merge([merge(split(cls, data) for data in versions), there])
+        if len(lines) == len(there) and cls.opening(present) and not target.moved:
+            return Rebuilt(present)
+        mended, gaps = cls.mend(lines, target)
+        return Rebuilt(join(mended), gaps)
+
+    @classmethod
+    def mend(cls, lines: "list[Line]", target: Target) -> tuple[list[bytes], int]:
+        """Make merged lines resumable in the target's folder, and count the gaps in them."""
+        raise NotImplementedError
+
+    def take_over(self, state: Record, tail: bytes) -> bytes:
+        """Go on from `state`, reached in the file's previous version. Returns what is unread."""
+        blank = self.state()
+        vars(self).update(state, bad_lines=0, memo=codec.loads(codec.dumps(state.get("memo", {}))))
+        lines = io.BytesIO(tail)
+        if self.last_line and any(crc32(line.rstrip()) == self.last_line for line in lines):
+            return lines.read()
+        times = (seconds(record.get("timestamp")) for record in records_in(tail))
+        if next(filter(None, times), inf) < self.ended - _DISORDER:
+            # It repeats more than a piece, which the memo is already past.
+            self.memo, self.started, self.ended = blank["memo"], 0.0, 0.0
+        return tail
 
     def events(self, record: Record) -> list[Event]:
         """The events of one line, or of the document."""
@@ -114,10 +187,18 @@ class Reader:
                 self.bad_lines += 1
         return found
 
-    def feed(self, data: bytes) -> list[Event]:
+    def feed(self, data: bytes, archived: float = inf) -> list[Event]:
         if self.is_document:
             self.memo = {}
+        elif (dated := data.rfind(b'"timestamp"')) >= 0:  # Lines with no time can repeat.
+            line = data[data.rfind(b"\n", 0, dated) + 1 :].partition(b"\n")[0]
+            self.last_line = crc32(line.rstrip())
+        before = self.started, self.ended
         found = self.parse(data)
+        if not is_possible(max(self.started, self.ended), archived):  # By a header's word.
+            self.started, self.ended = before
+        if not is_possible(max((event.time for event in found), default=0), archived):
+            found = bound_times(found, before[1], archived)
         if times := [event.time for event in found if event.time]:
             self.started = min(self.started or times[0], *times)
             self.ended = max(self.ended, *times)
@@ -177,7 +258,7 @@ class Reader:
         )
 
     def state(self) -> Record:
-        state = {name: getattr(self, name) for name in (*_KEPT, "client", "bad_lines")}
+        state = {name: getattr(self, name) for name in (*_KEPT, "client", "bad_lines", "last_line")}
         return state | {"memo": {} if self.is_document else codec.loads(codec.dumps(self.memo))}
 
 

@@ -1,5 +1,6 @@
 """Cuts files into pieces, and notices when one was rewritten."""
 
+import io
 import os
 import stat
 from collections.abc import Iterator
@@ -90,7 +91,7 @@ def json_lines(file: IO[bytes], cursor: Cursor) -> Iterator[Piece]:
                 place.advance(last)
             data = data[:start] + b"[a line of over %d MiB was left out]\n" % (MAX_LINE >> 20)
         else:
-            torn = bool(last.strip()) and _record(last) is None
+            torn = bool(last.strip()) and record_in(last) is None
             data = data[:start] if torn else data
             place.advance(data)
         yield Piece("", data, fresh, place.cursor(), torn)
@@ -137,7 +138,7 @@ def sample(file: IO[bytes]) -> Iterator[dict[str, Any]]:
         return
     file.seek(0)
     for _ in range(_SAMPLED_LINES):
-        if record := _record(file.readline(MAX_LINE)):
+        if record := record_in(file.readline(MAX_LINE)):
             yield record
         if file.tell() > 2 * MAX_LINE:
             return
@@ -190,7 +191,13 @@ def inside(folder: str, *steps: str) -> str:
     return os.path.join(folder, *steps)
 
 
-def _record(line: bytes) -> dict[str, Any] | None:
+def records_in(data: bytes) -> Iterator[dict[str, Any]]:
+    """The JSON objects on these lines."""
+    return filter(None, map(record_in, io.BytesIO(data)))
+
+
+def record_in(line: bytes) -> dict[str, Any] | None:
+    """The JSON object that a line is, if it is one."""
     record = _value(line)
     return record if isinstance(record, dict) else None
 

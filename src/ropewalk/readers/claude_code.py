@@ -3,12 +3,16 @@
 import os
 import re
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 from zlib import crc32
 
 from ropewalk import actions, codec
-from ropewalk.events import Event, Session
-from ropewalk.readers._base import MALFORMED, Reader, Record, fingerprint, seconds, string
-from ropewalk.readers._files import entries, first_record, home, inside, names, walk
+from ropewalk.events import Event
+from ropewalk.readers._base import Reader, Record, Target, fingerprint, seconds, string
+from ropewalk.readers._files import entries, first_record, home, inside, names, records_in, walk
+
+if TYPE_CHECKING:
+    from ropewalk.readers._versions import Line
 
 _UUID = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
 _TITLES = {"ai-title": ("aiTitle", 4), "custom-title": ("customTitle", 5)}
@@ -25,6 +29,7 @@ _MEMBERS = """
     isSidechain agentId parent_tool_use_id isMeta isCompactSummary origin attachment operation
     summary leafUuid aiTitle customTitle
 """
+_LONGEST_NAME = 200  # Of a project's folder, before its hash.
 _REMEMBERED = 32  # Queued prompts and titles that still wait for a later record.
 
 
@@ -41,6 +46,9 @@ class ClaudeCode(Reader):
         elif self.stem.startswith("agent-"):
             self.agent = self.stem.removeprefix("agent-")
             self.id = self.id or session_folder(origin, "subagents")
+        self._open_memo()
+
+    def _open_memo(self) -> None:
         self.queue: list[list[object]] = self.memo.setdefault("queue", [])
         self.summaries: dict[str, str] = self.memo.setdefault("summaries", {})
 
@@ -77,24 +85,40 @@ class ClaudeCode(Reader):
             return True
         return kind in _OWN_TYPES or "leafUuid" in record or record.keys() >= {"parentUuid", "type"}
 
-    @classmethod
-    def restore_path(cls, origin: str, session: Session) -> str:
-        steps = names(origin)
-        if session_folder(origin, "subagents"):
-            below = steps[len(steps) - steps[::-1].index("subagents") :]
-            return in_project(origin, session, session.id, "subagents", *below)
-        if steps[-1].startswith("agent-"):
-            return in_project(origin, session, steps[-1])
-        return in_project(origin, session, f"{session.id}.jsonl")
+    @staticmethod
+    def opening(data: bytes) -> str:
+        for record in records_in(data):
+            if "uuid" in record or record.get("type") in ("user", "assistant"):
+                follows = record.get("parentUuid") or record.get("subtype") == "compact_boundary"
+                return "" if follows else string(record.get("uuid")) or "start"
+        return ""
 
     @staticmethod
-    def resumable(data: bytes) -> bytes:
-        """Thinking is signed together with all before it, so none after a redaction is valid."""
-        first = data.find(b"[REDACTED:")
-        if first < 0:
-            return data
-        start = data.rfind(b"\n", 0, first) + 1
-        return data[:start] + b"\n".join(map(_without_thinking, data[start:].split(b"\n")))
+    def identify(record: Record) -> str:
+        return string(record.get("uuid"))
+
+    @classmethod
+    def restore_path(cls, origin: str, target: Target) -> str:
+        steps, id = names(origin), target.session.id
+        if session_folder(origin, "subagents"):
+            below = steps[len(steps) - steps[::-1].index("subagents") :]
+            return in_project(origin, target, id, "subagents", *below)
+        if steps[-1].startswith("agent-"):
+            return in_project(origin, target, steps[-1])
+        return in_project(origin, target, f"{id}.jsonl")
+
+    @classmethod
+    def mend(cls, lines: "list[Line]", target: Target) -> tuple[list[bytes], int]:
+        from ropewalk.readers._claude_chain import mend
+
+        return mend(lines, target)
+
+    def take_over(self, state: Record, tail: bytes) -> bytes:
+        if not self.id and codec.dumps(state["id"]) not in tail:
+            return tail  # A file with a name of the user's can now hold another session.
+        unread = super().take_over(state, tail)
+        self._open_memo()
+        return unread
 
     def parse(self, data: bytes) -> list[Event]:
         found = super().parse(data)
@@ -242,32 +266,33 @@ def session_folder(path: str, child: str) -> str:
     return steps[-2 - steps[::-1].index(child)] if child in steps[-3:] else ""
 
 
-def in_project(origin: str, session: Session, *steps: str) -> str:
+def in_project(origin: str, target: Target, *steps: str) -> str:
     """A path in the folder where Claude Code keeps the session's project."""
-    project = re.sub(r"[^A-Za-z0-9]", "-", session.cwd)
-    # The original name is better: the client shortens a long one with a hash of its own.
-    for name in names(origin)[:-1]:
-        if len(project) > 200 and name.startswith(project[:200]):
-            project = name
-    return inside(_projects(), project or names(origin)[-len(steps) - 1], *steps)
+    own = names(origin)[-len(steps) - 1]
+    was_here = origin.startswith(os.path.join(_projects(), own, ""))
+    if not target.session.cwd or (was_here and not target.moved):
+        return inside(_projects(), own, *steps)
+    return inside(_projects(), _project_name(target.session.cwd), *steps)
+
+
+def _project_name(folder: str) -> str:
+    """The client counts in UTF-16, and shortens a long name with a hash in base 36."""
+    units = memoryview(folder.encode("utf-16", "surrogatepass")).cast("H")[1:]
+    name = re.sub(r"[^A-Za-z0-9]", "-", "".join(map(chr, units)))
+    if len(name) <= _LONGEST_NAME:
+        return name
+    number, digits = 0, ""
+    for unit in units:
+        number = (number * 31 + unit) % 2**32
+    number = min(number, 2**32 - number)
+    while number or not digits:
+        number, digit = divmod(number, 36)
+        digits = "0123456789abcdefghijklmnopqrstuvwxyz"[digit] + digits
+    return f"{name[:_LONGEST_NAME]}-{digits}"
 
 
 def _projects() -> str:
     return os.path.join(home("CLAUDE_CONFIG_DIR", "~/.claude"), "projects")
-
-
-def _without_thinking(line: bytes) -> bytes:
-    """The record stays, even if it is left empty, so that every link to it holds."""
-    if b'thinking"' not in line:
-        return line
-    try:
-        record = codec.loads(line)
-        blocks = record["message"]["content"]
-        kept = [block for block in blocks if block["type"] not in ("thinking", "redacted_thinking")]
-    except MALFORMED:
-        return line
-    record["message"]["content"] = kept
-    return line if kept == blocks else codec.dumps(record)
 
 
 READER = ClaudeCode

@@ -1,10 +1,11 @@
 """An oversized tool output, which Claude Code saves beside a transcript that has its preview."""
 
 import os
+from collections.abc import Iterable
 from contextlib import suppress
 
-from ropewalk.events import Event, Session, unframed
-from ropewalk.readers._base import Reader, string
+from ropewalk.events import Event, unframed
+from ropewalk.readers._base import Reader, Rebuilt, Target, string
 from ropewalk.readers._files import names, sample
 from ropewalk.readers.claude_code import ClaudeCode, in_project
 
@@ -32,8 +33,18 @@ class ClaudeOutput(Reader):
         return ""
 
     @classmethod
-    def restore_path(cls, origin: str, session: Session) -> str:
-        return in_project(origin, session, session.id, "tool-results", names(origin)[-1])
+    def restore_path(cls, origin: str, target: Target) -> str:
+        return in_project(origin, target, target.session.id, "tool-results", names(origin)[-1])
+
+    @classmethod
+    def rebuild(cls, versions: Iterable[bytes], present: bytes, target: Target) -> Rebuilt:
+        """An output is written once, so a shorter version is one that was cut."""
+        from ropewalk.redact import redact
+
+        longest = max(versions, key=len)
+        stored = redact(present.decode("utf-8", "replace")).encode()
+        was_cut = len(stored) < len(longest) and (present in longest or stored in longest)
+        return Rebuilt(longest if was_cut else present)
 
     def parse(self, data: bytes) -> list[Event]:
         *_, self.id, _, name = names(self.origin)

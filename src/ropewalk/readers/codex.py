@@ -5,16 +5,31 @@ import re
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from ropewalk import actions
-from ropewalk.events import Event, Session
-from ropewalk.readers._base import MALFORMED, Reader, Record, fingerprint, objects, seconds, string
-from ropewalk.readers._files import first_record, home, inside, names, walk
+from ropewalk import actions, codec
+from ropewalk.events import Event
+from ropewalk.readers._base import (
+    MALFORMED,
+    Reader,
+    Record,
+    Target,
+    fingerprint,
+    objects,
+    seconds,
+    string,
+)
+from ropewalk.readers._files import first_record, home, inside, names, record_in, records_in, walk
+
+if TYPE_CHECKING:
+    from ropewalk.readers._versions import Line
 
 _TYPES = ("session_meta", "turn_context", "response_item", "event_msg", "compacted")
 _EARLY_HEADER = {"id", "timestamp", "instructions", "git"}
 _FOLDER = r"(?s)\A<environment_context>.{0,200}?(?:<cwd>|working directory: )([^<\n]+)"
+_THREAD = r"rollout-.{19}-([0-9a-f-]{36})\.jsonl"
+_WITH_FOLDER = ("session_meta", "turn_context", "thread_settings_applied")
+_MADE_UP = b'"originator":"ropewalk"'  # In a header that stands in for a lost one.
 _PATCH_HEADS = {"add": "Add", "delete": "Delete", "update": "Update"}
 
 
@@ -39,13 +54,48 @@ class Codex(Reader):
     def claims(record: Record) -> bool:
         return (record.get("type") in _TYPES and "payload" in record) or _is_early(record)
 
+    @staticmethod
+    def opening(data: bytes) -> str:
+        first = next(records_in(data), {})
+        is_header = first.get("type") == "session_meta" or (_is_early(first) and "id" in first)
+        return f"start {first.get('timestamp')}" if is_header else ""
+
+    @staticmethod
+    def identify(record: Record) -> str:
+        if "ordinal" in record:
+            return f"{record['ordinal']} {record.get('timestamp')}"
+        if not (settings := _settings(record)):
+            return ""
+        id = settings.get("id") or settings.get("turn_id")
+        return f"{record.get('type')} {record.get('timestamp')} {id}"
+
     @classmethod
-    def restore_path(cls, origin: str, session: Session) -> str:
+    def restore_path(cls, origin: str, target: Target) -> str:
         name = names(origin)[-1]
         if not re.match(r"rollout-\d{4}-\d\d-\d\dT", name):
-            started = time.strftime("%Y-%m-%dT%H-%M-%S", time.localtime(session.started))
-            name = f"rollout-{started}-{session.id}.jsonl"
+            started = time.strftime("%Y-%m-%dT%H-%M-%S", time.localtime(target.session.started))
+            name = f"rollout-{started}-{target.agent or target.session.id}.jsonl"
         return inside(_home(), "sessions", *name[8:18].split("-"), name)
+
+    @classmethod
+    def mend(cls, lines: "list[Line]", target: Target) -> tuple[list[bytes], int]:
+        """Codex reads past a gap, but refuses a file that does not start with its header."""
+        mended, gaps, ordinal = [], 0, None
+        for line in lines:
+            record = record_in(line.data) or {}
+            if isinstance(record.get("ordinal"), int):
+                gaps += ordinal is not None and record["ordinal"] > ordinal + 1
+                ordinal = record["ordinal"]
+            settings = _settings(record)
+            before = dict(settings)
+            if "cwd" in settings:
+                settings["cwd"] = target.relocate(settings["cwd"])
+            if isinstance(roots := settings.get("runtime_workspace_roots"), list):
+                settings["runtime_workspace_roots"] = list(map(target.relocate, roots))
+            mended.append(line.data if settings == before else codec.dumps(record) + b"\n")
+        start = next((at for at, line in enumerate(mended) if cls.opening(line)), None)
+        mended.insert(0, _header(target) if start is None else mended.pop(start))
+        return mended, gaps + (_MADE_UP in mended[0])
 
     def events(self, record: Record) -> list[Event]:
         if _is_early(record):
@@ -59,6 +109,8 @@ class Codex(Reader):
         payload = record["payload"]
         if kind == "session_meta":
             return self._meta(payload)
+        if "named" not in self.memo:
+            self._name_by_file()
         if kind == "turn_context":
             self.memo["origin"] = string(payload.get("turn_id")) or self.memo.get("origin", "")
             self.memo["cwd"] = string(payload.get("cwd"))
@@ -97,6 +149,13 @@ class Codex(Reader):
         self.cwd = string(meta.get("cwd")) or self.cwd
         self.branch, self.remote = string(git.get("branch")), string(git.get("repository_url"))
         return []
+
+    def _name_by_file(self) -> None:
+        """With no header, the file's name tells the thread: the session, or a sub-agent of it."""
+        if thread := re.fullmatch(_THREAD, names(self.origin)[-1]):
+            self.id = self.id or thread[1]
+            if self.id != thread[1] and len(self.id) == len(thread[1]):
+                self.agent = thread[1]
 
     def _base(self, record: Record) -> Event:
         """Records have no id of their own, so their time and place within it make one."""
@@ -218,6 +277,25 @@ def _is_early(record: Record) -> bool:
     """Early rollouts have a bare header, lines of state, and items with no envelope or time."""
     is_header = record.keys() >= {"id", "timestamp"} and record.keys() <= _EARLY_HEADER
     return is_header or record.get("record_type") == "state"
+
+
+def _settings(record: Record) -> Record:
+    """The part of a record that names the working folder; empty if it is not of such a type."""
+    payload = record.get("payload")
+    if not isinstance(payload, dict) or payload.get("type", record.get("type")) not in _WITH_FOLDER:
+        return {}
+    settings = payload.get("thread_settings", payload)
+    return settings if isinstance(settings, dict) else {}
+
+
+def _header(target: Target) -> bytes:
+    """The least that Codex accepts."""
+    session = target.session
+    when = time.strftime("%Y-%m-%dT%H:%M:%S.000Z", time.gmtime(session.started))
+    meta = {"id": target.agent or session.id, "timestamp": when, "cwd": session.cwd}
+    meta |= {"originator": "ropewalk", "cli_version": ""}
+    meta |= {"parent_thread_id": session.id} if target.agent else {}
+    return codec.dumps({"timestamp": when, "type": "session_meta", "payload": meta}) + b"\n"
 
 
 def _home() -> str:

@@ -3,14 +3,21 @@
 import os
 import re
 from collections.abc import Iterator
+from itertools import count
+from typing import TYPE_CHECKING
 
-from ropewalk import actions
+from ropewalk import actions, codec
 from ropewalk.errors import InputError
-from ropewalk.events import Event, Session, Usage
-from ropewalk.readers._base import Reader, Record, seconds, string
-from ropewalk.readers._files import entries, home, inside, names, walk
+from ropewalk.events import Event, Usage
+from ropewalk.readers._base import Reader, Record, Target, objects, seconds, string
+from ropewalk.readers._files import entries, home, inside, names, record_in, records_in, walk
+
+if TYPE_CHECKING:
+    from ropewalk.readers._versions import Line
 
 _FOLDER = r"(?:working in the directory:|Workspace Directories:\*\*\s{1,9}-) ([^\n]+)"
+_OWNER = ".project_root"
+_HASH_LENGTH = 64  # Older versions named a project's folder by a hash of its path.
 _AFTER_SUMMARY = "Got it. Thanks for the additional context!"
 _FILLERS = (_AFTER_SUMMARY, "Got it. Thanks for the context!")
 
@@ -43,21 +50,61 @@ class Gemini(Reader):
 
     @staticmethod
     def folder_hint(path: str) -> str:
-        project = path.rpartition(f"{os.sep}chats{os.sep}")[0] or os.path.dirname(path)
-        try:
-            with open(os.path.join(project, ".project_root"), "rb") as file:
-                return file.read(4096).decode("utf-8-sig", "replace").strip()
-        except OSError:
-            return ""
+        return _owner(path.rpartition(f"{os.sep}chats{os.sep}")[0] or os.path.dirname(path))
+
+    @staticmethod
+    def opening(data: bytes) -> str:
+        return _start(next(records_in(data), {}))
+
+    @staticmethod
+    def identify(record: Record) -> str:
+        """A message is written again under its id as its calls and counts come in."""
+        if "id" not in record:
+            return _start(record)
+        calls = [call.get("status") for call in objects(record.get("toolCalls"))]
+        return f"{record['id']} {record.get('timestamp')} {calls} {bool(record.get('tokens'))}"
 
     @classmethod
-    def restore_path(cls, origin: str, session: Session) -> str:
+    def restore_path(cls, origin: str, target: Target) -> str:
         steps = names(origin)
         if "chats" not in steps[-3:-1]:
             raise InputError(
                 f"{origin} did not come from Gemini CLI's folder, so its place is unknown"
             )
-        return inside(_projects(), *steps[-3 if steps[-2] == "chats" else -4 :])
+        own, *below = steps[-3 if steps[-2] == "chats" else -4 :]
+        folder, place = target.session.cwd, inside(_projects(), own)
+        is_hashed = len(own) == _HASH_LENGTH and origin.startswith(place) and not target.moved
+        return inside(
+            _projects(), _project_name(folder) if folder and not is_hashed else own, *below
+        )
+
+    @staticmethod
+    def companions(path: str, target: Target) -> dict[str, bytes]:
+        """The client finds a project's folder by this file, when its own list lacks it."""
+        project = path.rpartition(f"{os.sep}chats{os.sep}")[0]
+        if not target.session.cwd or len(os.path.basename(project)) == _HASH_LENGTH:
+            return {}
+        return {os.path.join(project, _OWNER): os.fsencode(os.path.normcase(target.session.cwd))}
+
+    @classmethod
+    def mend(cls, lines: "list[Line]", target: Target) -> tuple[list[bytes], int]:
+        """The client skips a file with no header, and a rewind to a lost message drops all."""
+        mended, ids, gaps, has_header = [], set[str](), 0, False
+        for line in lines:
+            record = record_in(line.data) or {}
+            fields = record["$set"] if isinstance(record.get("$set"), dict) else record
+            ids.update(string(one.get("id")) for one in [record, *objects(fields.get("messages"))])
+            if "$rewindTo" in record and string(record["$rewindTo"]) not in ids:
+                gaps += 1
+                continue
+            has_header = has_header or bool(_start(record))
+            gaps += bool(_start(record)) and "startTime" not in record  # It stands in for one.
+            mended.append(line.data)
+        if not has_header:
+            header = {"sessionId": target.agent or target.session.id, "projectHash": "unknown"}
+            header["kind"] = "subagent" if target.agent else "main"
+            return [codec.dumps(header), *mended], gaps + 1
+        return mended, gaps
 
     def parse(self, data: bytes) -> list[Event]:
         """A summary is sent in the user's role. Only the filler after it, an empty one, tells."""
@@ -71,17 +118,25 @@ class Gemini(Reader):
 
     def events(self, record: Record) -> list[Event]:
         if "type" in record:
-            self.id = self.id or self.made_up_id("")
+            self._name_by_file()
             return self._message(0 if "id" in record else self.next_place(), record)
         fields = record.get("$set", record)
         self.id = self.id or string(fields.get("sessionId"))
         if "messages" in fields:
-            self.id = self.id or self.made_up_id("")
+            self._name_by_file()
         *_, chats, parent, _ = names(self.origin)
         if fields.get("kind") == "subagent" and not self.agent:
             self.agent, self.id = self.id, parent if chats == "chats" else self.id
         self.name(fields.get("summary"))
         return self.each(fields.get("messages", ()), self._message)
+
+    def _name_by_file(self) -> None:
+        """With no header, only a sub-agent's path tells a whole id."""
+        if "named" not in self.memo:
+            *_, chats, parent, name = names(self.origin)
+            if chats == "chats" and not self.agent and self.id in ("", parent):
+                self.agent, self.id = name.rpartition(".")[0], parent
+            self.id, self.memo["named"] = self.id or self.made_up_id(""), True
 
     def _message(self, place: int, message: Record) -> list[Event]:
         id = string(message.get("id")) or f"{message.get('timestamp')}/{place}"
@@ -152,6 +207,41 @@ class Gemini(Reader):
 
 def _projects() -> str:
     return os.path.join(home("GEMINI_CLI_HOME", "~"), ".gemini", "tmp")
+
+
+def _owner(project: str) -> str:
+    """The working folder that one of the client's folders belongs to."""
+    try:
+        with open(os.path.join(project, _OWNER), "rb") as file:
+            return file.read(4096).decode("utf-8-sig", "replace").strip()
+    except OSError:
+        return ""
+
+
+def _project_name(folder: str) -> str:
+    """The name that the client has given a working folder, or else the one that it would give."""
+    top, folder = os.path.dirname(_projects()), os.path.normcase(folder)
+    try:
+        with open(os.path.join(top, "projects.json"), "rb") as file:
+            listed = (record_in(file.read()) or {}).get("projects")
+    except OSError:
+        listed = None
+    owners = {name: path for path, name in listed.items()} if isinstance(listed, dict) else {}
+    for entry in (*entries(os.path.join(top, "history")), *entries(_projects())):
+        if owner := _owner(entry.path):
+            owners[entry.name] = owner
+    for name, owner in owners.items():
+        if os.path.normcase(owner) == folder:
+            return str(name)
+    name = re.sub(r"[^a-z0-9]+", "-", names(folder)[-1].lower()).strip("-") or "project"
+    numbered = (f"{name}-{number}" if number else name for number in count())
+    return next(free for free in numbered if free not in owners)
+
+
+def _start(record: Record) -> str:
+    """A name for a header; empty for any other record."""
+    is_header = record.keys() >= {"sessionId", "projectHash"}
+    return f"start {record['sessionId']} {record.get('startTime')}" if is_header else ""
 
 
 def _part(part: object) -> Record:

@@ -1,8 +1,11 @@
 """Gemini CLI's older format: one document with the same header and messages as its log."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import chain
 
-from ropewalk.readers._base import Record, objects
+from ropewalk import codec
+from ropewalk.readers._base import Rebuilt, Record, Target, objects, string
+from ropewalk.readers._files import record_in
 from ropewalk.readers.gemini import Gemini
 
 
@@ -20,6 +23,25 @@ class GeminiDocument(Gemini):
         if "sessionId" in record and "messages" in record:
             return not any("role" in message for message in messages)  # As other formats have.
         return any(message.get("type") == "gemini" for message in messages)
+
+    @staticmethod
+    def opening(data: bytes) -> str:
+        return "start"
+
+    @classmethod
+    def rebuild(cls, versions: Iterable[bytes], present: bytes, target: Target) -> Rebuilt:
+        """The newest version, with the messages that only older ones have."""
+        newest, fields = b"", dict[str, object]()
+        messages: dict[str, Record] = {}
+        for data in chain(versions, [present]):
+            if document := record_in(data):
+                newest, fields = data, fields | document
+                for message in objects(document.get("messages")):
+                    key = string(message.get("id")) or str(message)
+                    messages[key] = message
+        if len(messages) <= len(objects(fields.get("messages"))):
+            return Rebuilt(newest)
+        return Rebuilt(codec.dumps(fields | {"messages": list(messages.values())}))
 
 
 READER = GeminiDocument

@@ -1,0 +1,113 @@
+"""Merges the versions of a log that was cut, deleted or rewritten while its client appended."""
+
+import io
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from ropewalk.readers._base import Reader
+from ropewalk.readers._files import BLANK, record_in
+from ropewalk.redact import redact_json
+
+_MAX_SPLITS = 1000  # Places to try in a line that is no record.
+
+
+class Line(NamedTuple):
+    """A line of a log, as the newest version that has it spells it."""
+
+    data: bytes
+    key: str | bytes  # The same in each version, however that was redacted, moved or repaired.
+    is_anchor: bool  # It has an id or a time, so an equal line elsewhere is the same line.
+    version: set[str | bytes]  # The keys of that version's lines.
+
+
+def split(reader: type[Reader], data: bytes) -> list[Line]:
+    """Return the lines of one version."""
+    lines: list[Line] = []
+    version: set[str | bytes] = set()
+    for whole in io.BytesIO(data):
+        record = record_in(whole)
+        for line in [whole] if record is not None else _unglue(reader, whole):
+            record = (record if line is whole else record_in(line)) or {}
+            id = reader.identify(record)
+            key = id or redact_json(line.strip(BLANK))
+            version.add(key)
+            lines.append(Line(line, key, bool(id) or "timestamp" in record, version))
+    return lines
+
+
+def merge(versions: Iterable[list[Line]]) -> list[Line]:
+    """Return each line of the versions once, in the order of writing. The oldest comes first."""
+    lines: list[Line] = []
+    for version in versions:
+        lines = _merge_two(lines, version)
+    return lines
+
+
+def join(lines: list[bytes]) -> bytes:
+    """Return the file. Only its last line may be unfinished, since the client may be writing it."""
+    ended = (line if line.endswith(b"\n") else line + b"\n" for line in lines[:-1])
+    return b"".join([*ended, *lines[-1:]])
+
+
+def _unglue(reader: type[Reader], line: bytes) -> Iterator[bytes]:
+    """After a cut in mid-line, the client's next record shares a line with what was left."""
+    at = 0
+    for _ in range(_MAX_SPLITS):
+        if (at := line.find(b'{"', at + 1)) < 0:
+            break
+        if (record := record_in(line[at:])) and ("timestamp" in record or reader.claims(record)):
+            if line[:at].strip(b"\0"):  # A writer that keeps its offset leaves zeros.
+                yield line[:at] + b"\n"
+            yield line[at:]
+            return
+    yield line
+
+
+def _merge_two(old: list[Line], new: list[Line]) -> list[Line]:
+    """Line the two up at the anchors that each has once, and unite what lies between."""
+    shared = _anchors(old) & _anchors(new)
+    if not shared:
+        return _append(old, new)
+    places = {line.key: at for at, line in enumerate(old) if line.key in shared}
+    newest = {line.key: line for line in new if line.key in shared}
+    lines: list[Line] = []
+    between: list[Line] = []
+    at = 0
+    for line in new:
+        if line.key not in shared:
+            between.append(line)
+        elif (place := places[line.key]) >= at:
+            lines += [*_unite(old[at:place], between), line]
+            at, between = place + 1, []
+    return [newest.get(line.key, line) for line in lines + _unite(old[at:], between)]
+
+
+def _anchors(lines: list[Line]) -> set[str | bytes]:
+    counts = Counter(line.key for line in lines if line.is_anchor)
+    return {key for key, count in counts.items() if count == 1}
+
+
+def _append(old: list[Line], new: list[Line]) -> list[Line]:
+    """With no anchor in common, `new` follows `old`, unless it repeats its start or its end."""
+    keys = [line.key for line in new]
+    for at in (0, *range(max(len(old) - len(new), 1), len(old))):
+        if at < len(old) and [old[at].key] == keys[:1]:
+            repeated = [line.key for line in old[at : at + len(new)]]
+            if repeated == keys[: len(repeated)]:
+                return old[:at] + new + old[at + len(new) :]
+    return old + new
+
+
+def _unite(old: list[Line], new: list[Line]) -> list[Line]:
+    """What only `old` has was written before what only `new` has."""
+    spare = Counter(line.key for line in old)
+    if spare <= Counter(line.key for line in new):
+        return new
+    newest = {line.key: line for line in new}
+    lines = [newest.get(line.key, line) for line in old]
+    for line in new:
+        spare[line.key] -= 1
+        if spare[line.key] < 0:
+            lines.append(line)
+    return lines
