@@ -1,8 +1,11 @@
 import json
 import shutil
+import subprocess
 import sys
+from pathlib import Path
 
 import pytest
+from made_up import Transcript
 from real_clients import RealClient
 
 from ropewalk import Archive
@@ -144,16 +147,16 @@ def test_the_rest_resumes_when_a_stretch_is_lost(
     (transcript,) = store.transcripts.of_session(id)
     frames = [number for number, _ in store.transcripts.pieces(transcript)]
     assert len(frames) == 3
-    store.database.rows("DELETE FROM frames WHERE id=?", frames[lost == "middle"])
-    cli("index", "--rebuild")
+    store.database.rows("UPDATE frames SET data=zeroblob(99) WHERE id=?", frames[lost == "middle"])
+    store.database.close()
     shutil.rmtree(client.home / HISTORIES[name])
+    cli("index", "--rebuild")
 
-    # Nothing in Gemini CLI's log shows that messages are missing from its middle.
-    cli("restore", id, code=0 if (name, lost) == ("gemini", "middle") else 1)
+    assert "not in the archive" in cli("restore", id, code=1).stderr
     sent = resume(client, id, "last prompt")
     assert "late prompt" in sent
     assert ("early prompt" in sent, "middle prompt" in sent) == (lost != "start", lost == "start")
-    assert only_session(cli)["prompts"] == 3
+    assert only_session(cli)["prompts"] == 4  # The index had a copy of the lost one.
 
 
 @pytest.mark.parametrize(
@@ -179,3 +182,30 @@ def test_a_session_from_elsewhere_is_the_last_one_of_this_machines_checkout(
     sent = json.dumps(new.requests()[-1]["body"])
     assert all(text in sent for text in ("early prompt", "Early reply.", "late prompt"))
     assert only_session(cli)["prompts"] == 2
+
+
+def test_a_pulled_session_that_was_cut_comes_back_under_this_machines_clone(
+    team_database, repository, tmp_path, cli, monkeypatch
+):
+    shop, clone = repository("shop"), tmp_path / "clone"
+    subprocess.run(["git", "clone", "-q", shop, clone], check=True)
+    log = Transcript(tmp_path / "home" / ".claude" / "projects" / "-shop", cwd=shop)
+    turns = [f"turn {number}" for number in range(5)]
+    for text in turns:
+        log.prompt(text).reply("Done.")
+        cli("index")
+        log.path.unlink()
+    cli("sync", "--project", shop)
+    shutil.rmtree(shop)
+    monkeypatch.setenv("HOME", str(tmp_path / "other"))
+    monkeypatch.setenv("ROPEWALK_HOME", str(tmp_path / "other" / "store"))
+    cli("sessions", "--project", clone)
+    cli("sync", "--pull")
+
+    (path,) = map(Path, Archive().restore(log.session))
+    records = [json.loads(line) for line in path.read_text().splitlines()]
+    assert path.parent.name.endswith("-clone")
+    assert [record["message"]["content"] for record in records[::2]] == turns
+    assert [r["parentUuid"] for r in records[1:]] == [r["uuid"] for r in records[:-1]]
+    assert {record["cwd"] for record in records} == {str(clone)}
+    assert only_session(cli)["prompts"] == 5

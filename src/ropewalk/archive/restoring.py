@@ -66,6 +66,12 @@ def restore(store: Store, session: Session, to: str = "") -> Restored:
             f"{next(iter(files))} is still there with all that the archive has of it,"
             " so nothing was restored"
         )
+    # Not every format shows a gap, but a repair leaves a stand-in for each frame that it lost.
+    stand_ins = (
+        t.part != t.session for t in store.transcripts.of_session(session.id) if not t.origin
+    )
+    if not restored.incomplete and any(stand_ins):
+        restored.incomplete = restored[:1]
     return restored
 
 

@@ -1,6 +1,6 @@
 """Put a whole session back, so that its client can resume it.
 
-examples:
+example:
   ropewalk restore 3f2a91c4
   ropewalk restore 3f2a91c4 --to ~/code/shop
 """
