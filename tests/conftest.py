@@ -69,7 +69,7 @@ def clients(given):
 
 @pytest.fixture
 def cli():
-    """Run `ropewalk` as a process and check its exit code. With `--json`, return the value."""
+    """Run `ropewalk` as a process and check any `code`. With `--json`, return the value."""
 
     def run(*words, stdin="", code=0, cwd=None):
         done = subprocess.run(
@@ -80,7 +80,7 @@ def cli():
             cwd=cwd,
             timeout=120,
         )
-        assert done.returncode == code, done.stderr
+        assert code in (None, done.returncode), done.stderr
         assert "Traceback" not in done.stderr
         return json.loads(done.stdout) if "--json" in words and code == 0 else done
 

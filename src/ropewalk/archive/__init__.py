@@ -1,7 +1,7 @@
 """`Archive`, the library's face. Each method imports what it needs, to keep start-up short."""
 
 import os
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from functools import cached_property, wraps
 from typing import TYPE_CHECKING, Any, Concatenate, Literal, ParamSpec, Self, TypeVar
@@ -15,6 +15,7 @@ from ropewalk.store import Store
 from ropewalk.store.database import PATIENCE
 
 if TYPE_CHECKING:
+    from ropewalk.archive.forgetting import Forgotten
     from ropewalk.archive.restoring import Restored
     from ropewalk.archive.tools import Tool
     from ropewalk.curate import Excerpt
@@ -220,8 +221,11 @@ class Archive:
         return restore(self.store, self.store.session(session), os.fspath(to or ""))
 
     @_on_whole_store
-    def forget(self, *sessions: str, project: Where | None = None) -> Sequence[str]:
-        """Erase sessions, or all of a project, for good. Returns the sessions' ids."""
+    def forget(self, *sessions: str, project: Where | None = None) -> "Forgotten":
+        """Erase sessions, or all of a project, for good.
+
+        Returns the list of their ids, whose `remaining` names the copies that it cannot reach.
+        """
         from ropewalk.archive.forgetting import forget
 
         return forget(self.store, sessions, self.project_id(project))

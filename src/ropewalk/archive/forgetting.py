@@ -1,60 +1,67 @@
 """Erases sessions, here and in the team archive, with all that was made from them."""
 
+import os
 from collections.abc import Iterator, Sequence
 
-from ropewalk import codec, config, facts
-from ropewalk.events import strings
-from ropewalk.facts.model import NOTES, fact_id
-from ropewalk.facts.pinning import NOTED
-from ropewalk.store import Store
+from ropewalk import config, ingest
+from ropewalk.errors import RopewalkError
+from ropewalk.facts.erasing import LEAST_QUOTE, erase
+from ropewalk.store import Scope, Store
+from ropewalk.store.entries import SESSION_SHIFT
 
-_ADDED = "added"
-_STORING = ("remember", "ropewalk pin", "ropewalk facts")
-
-
-def note_added(store: Store, session: str | None, text: str) -> None:
-    """Note that a session's agent stored this text, which its transcript may never show."""
-    if session:
-        store.notes.put(_ADDED, f"{session}/{fact_id(text)}", text, session)
+_PROMPTS_LOOKED_FOR, _MOST_NAMED = 20, 5
 
 
-def forget(store: Store, sessions: Sequence[str], project: str | None) -> list[str]:
-    """Erase these sessions, and all of a project. Returns the sessions' ids."""
+class Forgotten(list[str]):
+    """The ids of the sessions that were erased. `remaining` names each copy that is left."""
+
+    def __init__(self, ids: Sequence[str], remaining: Sequence[str] = ()) -> None:
+        super().__init__(ids)
+        self.remaining = list(remaining)
+
+
+def forget(
+    store: Store, sessions: Sequence[str], project: str | None, thorough: bool = True
+) -> Forgotten:
+    """Erase these sessions, and all of a project.
+
+    Unless `thorough`, the next command erases the quotes in other sessions and rewrites the files,
+    and the next sync sees to the team archive.
+    """
     withheld = store.transcripts.is_withheld  # Asking again finishes an interrupted run.
     ids = [name if withheld(name) else store.session(name).id for name in sessions]
-    _erase_stored(store, "".join(text for id in ids for text in _storing_calls(store, id)))
     if project:
         ids += [session.id for session in store.sessions(project)]
-    store.forget(ids, project)
-    store.scrub()
+    if not thorough:
+        erase(store, ids, project)
+        return Forgotten(ids)
+    files = {one.origin for id in ids for one in store.transcripts.of_session(id)}
+    events = (event for id in ids for event in store.events(id, in_full=False))
+    prompts = {event.text.strip()[:200] for event in events if event.kind == "prompt"}
+    erase(store, ids, project)
+    ingest.finish_erasing(store)
     if config.team_url():
-        from ropewalk import team
-
         try:
+            from ropewalk import team
+
             team.erase(store)
-        except team.TeamError as error:
-            raise team.TeamError(f"{error}; erased here, and there at the next sync") from None
-    return ids
+        except RopewalkError as error:
+            raise type(error)(f"{error}; erased here, and there at the next sync") from None
+    return Forgotten(ids, [*_remaining(store, files, prompts), *store.team_dues.pending()])
 
 
-def _storing_calls(store: Store, session: str) -> Iterator[str]:
-    yield from (f"\0{note.value}\0" for note in store.notes.all(_ADDED, session))
-    for event in store.events(session):
-        text = "".join(f"\0{one.strip()}\0" for one in (event.tool, *strings(event.input)))
-        if any(sign in text for sign in _STORING):
-            yield text
+def _remaining(store: Store, files: set[str], prompts: set[str]) -> Iterator[str]:
+    if there := sorted(filter(os.path.isfile, files)):
+        yield f"the client's own files: {_listed(there)}"
+    others: set[str] = set()
+    for prompt in sorted(prompts, key=len, reverse=True)[:_PROMPTS_LOOKED_FOR]:
+        if len(prompt) >= LEAST_QUOTE:
+            matches = store.passages.containing(prompt, Scope())
+            others.update(store.passages.session(at >> SESSION_SHIFT)[0].id for at, *_ in matches)
+    if others:
+        yield f"sessions that hold one of its prompts, as a fork does: {_listed(sorted(others))}"
 
 
-def _erase_stored(store: Store, calls: str) -> None:
-    """Facts and pins that an agent added are known by their text, as a tool need not say whose."""
-
-    def was_stored(text: str) -> bool:
-        spellings = (f"\0{text}\0", f"'{text}'", f'"{text}"', codec.dumps(text).decode())
-        return any(spelt in calls for spelt in spellings)
-
-    for note in store.notes.all(NOTES):
-        if was_stored(note.value["text"]):
-            store.notes.delete(NOTES, note.key)
-    for pin in facts.pins(store):
-        if was_stored(pin.text.removeprefix(NOTED)):
-            facts.unpin(store, pin.id)
+def _listed(names: list[str]) -> str:
+    more = f" and {len(names) - _MOST_NAMED} more" * (len(names) > _MOST_NAMED)
+    return ", ".join(names[:_MOST_NAMED]) + more

@@ -17,7 +17,7 @@ from ropewalk.redact import redact
 if TYPE_CHECKING:
     from ropewalk.store import Store
 
-_STATE = "compressor"
+_STATE = "compressor"  # As `store.notes.COMPRESSOR_STATES`, whose import would load the store.
 
 
 class HasStore(Protocol):

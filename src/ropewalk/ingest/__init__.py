@@ -14,7 +14,16 @@ from ropewalk.store import BusyError, DamageError, Store, StoreError
 from ropewalk.store.database import PATIENCE
 from ropewalk.store.notes import LOSSES, UNSCRUBBED
 
-__all__ = ["Report", "index", "rebuild", "record", "refresh", "repairing", "require_index"]
+__all__ = [
+    "Report",
+    "finish_erasing",
+    "index",
+    "rebuild",
+    "record",
+    "refresh",
+    "repairing",
+    "require_index",
+]
 
 Paths = Iterable[str | os.PathLike[str]]
 
@@ -99,6 +108,14 @@ def record(store: Store, session: Session, events: Iterable[Event]) -> None:
     repairing(store, lambda: recording.record(store, session, listed), _RECORD_SECONDS)
 
 
+def finish_erasing(store: Store) -> None:
+    """Erase the quotes of what was forgotten, and rewrite the files so that none holds any."""
+    from ropewalk.ingest import quotes
+
+    quotes.erase_noted(store)
+    store.scrub()
+
+
 def take_in(
     store: Store,
     backlog: list[Changed],
@@ -147,7 +164,7 @@ def _finish_slow_jobs(store: Store) -> None:
     if not store.database.has_checksums() or store.notes.get(*UNSCRUBBED):
         store.transcripts.mark_withheld()
         with suppress(BusyError):
-            store.scrub()
+            finish_erasing(store)
     if store.notes.all(LOSSES):
         from ropewalk.ingest.repair import settle
 

@@ -64,6 +64,8 @@ def _databases(store: Store, fix: bool) -> Iterator[Check]:
     yield _backlog(store, fix)
     yield from _losses(store, fix)
     yield from _exclusions(store)
+    for pending in store.team_dues.pending():
+        yield Check("team", "warn", *f"text that was erased here is still in {pending}".split("; "))
 
 
 def _damage(store: Store) -> tuple[str, str]:

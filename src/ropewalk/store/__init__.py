@@ -14,10 +14,11 @@ from ropewalk.store.bookmarks import Bookmarks
 from ropewalk.store.database import PATIENCE, Database
 from ropewalk.store.entries import CALLS, SESSION_SHIFT, codes, id_range
 from ropewalk.store.indexer import Indexer
-from ropewalk.store.notes import UNSCRUBBED, Cache, Note, Notes
+from ropewalk.store.notes import NEW_REFS, UNSCRUBBED, Cache, Note, Notes
 from ropewalk.store.passages import SESSION_COLUMNS, Passages, Scope, path_condition
 from ropewalk.store.privacy import Privacy
 from ropewalk.store.projects import Project, Projects
+from ropewalk.store.team_dues import TeamDues
 from ropewalk.store.transcripts import Transcripts
 
 __all__ = ["BusyError", "Counts", "DamageError", "Note", "Project", "Scope", "Store", "StoreError"]
@@ -50,7 +51,7 @@ class Store:
         self.projects = Projects(self._db)
         self.notes = Notes(self._db, self.transcripts.is_withheld)
         self.cache = Cache(self._db, self.transcripts.is_withheld)
-        self._follower = BlockReader(self._db)  # Small steps mostly stay in the frame that it has.
+        self.team_dues = TeamDues(self.notes)
 
     @cached_property
     def settings(self) -> config.Settings:
@@ -144,7 +145,7 @@ class Store:
         start = cursor["events"] if cursor else 0
         first, last = id_range(self._number(session_id))
         end = first + start + limit - 1 if limit else last
-        events = [event for event, _ in self._follower.between(first + start, end)]
+        events = [event for event, _ in BlockReader(self._db).between(first + start, end)]
         return events, {"events": start + len(events)}
 
     def last_events(self, session_id: str, count: int) -> list[Event]:
@@ -155,11 +156,19 @@ class Store:
     def locate(self, ref: str) -> tuple[Session, Event]:
         """The event behind a ref, joined, with its session."""
         rows = self._db.rows("SELECT id FROM events WHERE ref=? ORDER BY id", ref_number(ref))
+        if not rows and (new := self.notes.get(NEW_REFS, f"{ref_number(ref) or 0:0{REF_LENGTH}x}")):
+            return self.locate(new)
         if not rows:
             raise InputError(f"nothing in the archive has the ref {ref!r}")
         number = rows[0][0] >> SESSION_SHIFT
         ids = [at for (at,) in rows if at >> SESSION_SHIFT == number][:_MOST_VERSIONS]
         return self._sessions("number=?", number)[0], joined(self.passages.events(ids))[0]
+
+    def look_ups(self, session_id: str) -> set[str]:
+        """The refs of the calls by which a session's agents asked ropewalk."""
+        sql = f"SELECT ref FROM events WHERE id BETWEEN ? AND ? AND facet IN {codes(('recall',))}"
+        rows = self._db.rows(sql, *id_range(self._number(session_id)))
+        return {f"{ref:0{REF_LENGTH}x}" for (ref,) in rows}
 
     def touching(
         self, path: str, verbs: Sequence[str] = ("edit", "create")

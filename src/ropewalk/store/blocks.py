@@ -55,7 +55,7 @@ class BlockReader:
     def __init__(self, database: Database, in_full: bool = True) -> None:
         self._db = database
         self._in_full = in_full
-        self._last = (0, b"")  # A frame and its text, as one value so that threads can share it.
+        self._last = (0, b"")  # A frame and its text.
 
     def one(self, id: int) -> Event:
         """The event with this id."""

@@ -14,6 +14,10 @@ COMPRESSIONS = "compression"  # The topic of each compression's report.
 LOSSES = "lost"  # The topic of what a repair could not get back.
 LOST_STARTS = "lost-start"  # By transcript, what its parser would have learned from a lost frame.
 UNSCRUBBED = ("store", "unscrubbed")  # Noted from when text is deleted until no file holds it.
+FORGOT = ("store", "forgot")  # Noted for good once any session is forgotten.
+QUOTED = "quoted"  # How to know the quotes of a forgotten session, until those are erased too.
+NEW_REFS = "ref"  # By its old ref, the one that an event has had since its words were changed.
+COMPRESSOR_STATES = "compressor"
 ROW_BYTES = 150  # A row's key and columns, and its index entry.
 
 

@@ -10,10 +10,11 @@ from ropewalk import codec
 from ropewalk.codec import storable
 from ropewalk.errors import DamageError, StoreError
 from ropewalk.store.database import Database
-from ropewalk.store.frames import Frame, filled_in
+from ropewalk.store.frames import Frame, blobs_in, filled_in
 from ropewalk.store.packing import unpack
 
 _MARKER = "private-"
+_BLOB = "SELECT data FROM blobs WHERE session=? AND hash=?"
 _WITHHOLD = "INSERT OR IGNORE INTO withheld VALUES (?, ?)"
 # Format 1 did not date its frames.
 _ARCHIVED = (
@@ -94,6 +95,23 @@ class Transcripts:
         data = self._db.value("SELECT data FROM frames WHERE id=?", frame)
         return self.with_blobs(transcript, unpack(data), strict=False)
 
+    def drop_unused_blobs(self, session: str) -> None:
+        """Delete the blobs that none of a session's frames leads to any more."""
+        names = "SELECT hash FROM blobs WHERE session=?"
+        unused = {name for (name,) in self._db.rows(names, session)}
+
+        def keep(data: bytes) -> None:
+            for name in blobs_in(unpack(data)):
+                if name in unused:
+                    unused.remove(name)
+                    keep(self._db.value(_BLOB, session, name))
+
+        for transcript in self.of_session(session) if unused else ():
+            for frame in self.frames_of(transcript):
+                keep(self._db.value("SELECT data FROM frames WHERE id=?", frame))
+        sql = "DELETE FROM blobs WHERE session=? AND hash=?"
+        self._db.run_each(sql, ((session, name) for name in unused))
+
     def drop_bad_blobs(self, session: str) -> None:
         """Make room for good copies of the session's blobs that cannot be read."""
         for (id,) in self._db.rows("SELECT rowid FROM blobs WHERE session=?", session):
@@ -153,8 +171,7 @@ class Transcripts:
         """A frame's text as the transcript had it."""
 
         def blob(name: bytes) -> bytes | None:
-            sql = "SELECT data FROM blobs WHERE session=? AND hash=?"
-            found = self._db.value(sql, transcript.session, name)
+            found = self._db.value(_BLOB, transcript.session, name)
             try:
                 return unpack(found) if found else None
             except DamageError:

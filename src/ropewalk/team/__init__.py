@@ -8,6 +8,7 @@ from ropewalk.display import Progress
 from ropewalk.errors import InputError
 from ropewalk.events import Session
 from ropewalk.store import Project, Store
+from ropewalk.store.team_dues import OPTED_IN
 from ropewalk.team import erasure, sharing
 from ropewalk.team import pull as pulling
 from ropewalk.team import push as pushing
@@ -16,8 +17,6 @@ from ropewalk.team.server import Server, TeamError
 from ropewalk.working import TEAM_FACTS
 
 __all__ = ["Synced", "TeamArchive", "TeamError", "erase", "grant", "opt_out", "pull", "push"]
-
-_OPTED_IN = "team-project"
 
 
 class Synced(NamedTuple):
@@ -39,7 +38,7 @@ def push(
     team = TeamArchive(store)
     server = team.server
     # The choice was made for one server, and holds for no other.
-    opted = [note for note in store.notes.all(_OPTED_IN) if note.value == server.name]
+    opted = [note for note in store.notes.all(OPTED_IN) if note.value == server.name]
     chosen = [Project(note.project, store.projects.name(note.project)) for note in opted]
     privacy = store.privacy()
     if project and (rule := privacy.project_refusal(project)):
@@ -54,7 +53,7 @@ def push(
         if not privacy.refusal(session.id)
     ]
     if project and not dry_run:
-        store.notes.put(_OPTED_IN, f"{server.name} {project.id}", server.name, project=project.id)
+        store.notes.put(OPTED_IN, f"{server.name} {project.id}", server.name, project=project.id)
     codec.speed_up()
     reader = ThreadPoolExecutor(1)  # Facts are extracted while the server is busy.
     try:
@@ -87,6 +86,7 @@ def pull(store: Store, project: str | None = None) -> Synced:
         if wanted in (None, id):
             pulling.fetch_sessions(store, team.server, id, local)
             learned += pulling.fetch_facts(store, team, id, local)
+            store.team_dues.note_shared(local.id, team.server.name)
             names.append(local.name)
     if quoted - _quoted(store):  # A colleague may have forgotten it.
         store.database.scrub()
@@ -101,8 +101,9 @@ def erase(store: Store) -> int:
 
 def opt_out(store: Store, project: Project) -> None:
     """Send no more of a project, to any server. What was sent stays there."""
-    for note in store.notes.all(_OPTED_IN, project=project.id):
-        store.notes.delete(_OPTED_IN, note.key)
+    for note in store.notes.all(OPTED_IN, project=project.id):
+        store.team_dues.note_shared(project.id, note.value)
+        store.notes.delete(OPTED_IN, note.key)
 
 
 def grant(store: Store, project: Project, role: str, allowed: bool = True) -> None:

@@ -48,14 +48,14 @@ def send_sessions(
 ) -> None:
     """Send sessions, each to the project named beside it."""
     with ThreadPoolExecutor(_SENDERS) as senders:
-        sent = senders.map(lambda one: _send_session(store, server, *one), sessions)
+        sent = senders.map(lambda one: send_session(store, server, *one), sessions)
         for count, _ in enumerate(sent, 1):
             if progress:
                 progress(count / len(sessions))
     server.rows("SELECT settle()")
 
 
-def _send_session(store: Store, server: Server, session: Session, project: str) -> None:
+def send_session(store: Store, server: Server, session: Session, project: str) -> None:
     """Add what the server lacks of a session, whichever machine sent the rest."""
     version = _version(store, session)
     with server.writing():

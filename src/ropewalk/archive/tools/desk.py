@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING
 
 from ropewalk import config, facts, git, words
 from ropewalk.archive import Archive
-from ropewalk.archive.forgetting import note_added
 from ropewalk.archive.reading import event_markdown
 from ropewalk.archive.tools import paging
 from ropewalk.display import day, dotted, one_line
 from ropewalk.errors import InputError
 from ropewalk.events import Place
+from ropewalk.facts.erasing import note_added
 from ropewalk.facts.model import AGENT, PERSON, Fact, fact_id
 from ropewalk.facts.pinning import NOTED
 

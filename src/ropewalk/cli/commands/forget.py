@@ -1,5 +1,7 @@
 """Erase sessions from the store for good, and never archive them again.
 
+It names the copies that it cannot reach, such as the client's own transcript.
+
 example:
   ropewalk forget 3f2a91c4
   ropewalk forget --project ~/code/client-work
@@ -9,6 +11,7 @@ from argparse import ArgumentParser, Namespace
 
 from ropewalk.archive import Archive
 from ropewalk.cli.arguments import add_project
+from ropewalk.display import inert
 from ropewalk.errors import InputError
 
 
@@ -23,4 +26,6 @@ def run(args: Namespace) -> None:
     archive = Archive()
     archive.index()  # All of it: a session that is not known yet could not be kept out.
     erased = archive.forget(*args.sessions, project=args.project)
-    print(f"Sessions erased: {len(erased)}. The clients' own files were not touched.")
+    print(f"Sessions erased: {len(erased)}.")
+    for copy in erased.remaining:
+        print(inert(f"Not reached: {copy}"))

@@ -1,0 +1,126 @@
+"""`forget` reaches every copy in the store, and names the others."""
+
+import json
+import os
+import shutil
+import time
+from pathlib import Path
+
+import pytest
+from made_up import Transcript
+from store_rig import all_bytes, indexed, texts
+
+from ropewalk import Archive, facts
+from ropewalk.archive.forgetting import forget
+from ropewalk.store.team_dues import OPTED_IN
+
+RULE = "Never mention zebrafish in the docs."
+
+
+@pytest.fixture
+def store():
+    return Path(os.environ["ROPEWALK_HOME"])
+
+
+@pytest.fixture
+def shop(repository, history, monkeypatch):
+    """A project whose session `gone` set a rule."""
+    monkeypatch.chdir(folder := repository("shop"))
+    Transcript(history, "gone", cwd=folder, start=time.time() - 900).prompt(RULE).reply("Ok.")
+    indexed()
+    return folder
+
+
+def later(history, shop):
+    return Transcript(history, "later", cwd=shop, start=time.time() - 300).prompt("Add refunds.")
+
+
+def briefed(log, brief):
+    """As Claude Code records it: as it is, and inside the hook's own JSON."""
+    hook = {"type": "hook_success", "content": brief, "stdout": json.dumps({"context": brief})}
+    return log.record("attachment", attachment=hook)
+
+
+def test_it_goes_from_the_briefs_of_later_sessions(shop, history, store, cli):
+    """F06"""
+    brief = Archive().brief()
+    assert "zebrafish" in brief
+    log = briefed(later(history, shop), brief).call("Bash", "kept " * 900, command="make")
+    refs = [event.ref for event in indexed().find("later")[1]]
+    cli("forget", "gone")
+    assert b"zebrafish" not in all_bytes(store)
+    log.record("progress").reply("Done.")
+    archive = indexed()
+    assert b"zebrafish" not in all_bytes(store)
+    assert texts(archive, "later") == ["Add refunds.", "kept " * 900, "Done."]
+    assert [event.ref for event in archive.find("later")[1]][:2] == refs
+    log.path.unlink()
+    (restored,) = archive.restore("later")
+    assert len([json.loads(line) for line in Path(restored).read_text().splitlines()]) == 6
+
+
+@pytest.mark.parametrize("words", [("search", "docs"), ("show", "gone"), ("facts",)])
+def test_it_goes_from_what_an_agent_looked_up(words, shop, history, store, cli):
+    printed, log = cli(*words).stdout, later(history, shop)
+    assert "zebrafish" in printed
+    log.call("Bash", printed, command=f"ropewalk {' '.join(words)}")
+    log.record("progress", toolUseResult={"stdout": printed.strip()})
+    log.call("Bash", "no session is named other", command="ropewalk show other")
+    ref = Archive().find("gone")[1][0].ref
+    log.reply(f"See {ref} for that.")
+    cli("forget", "gone")
+    assert b"zebrafish" not in all_bytes(store)
+    assert texts(Archive(), "later")[2:] == ["no session is named other", f"See {ref} for that."]
+
+
+def test_code_that_only_names_the_tags_stays(shop, history, cli):
+    code = 'OPEN, CLOSE = "<ropewalk-record>", "</ropewalk-record>"'
+    later(history, shop).call("Write", file_path="a.py", content=code)
+    cli("forget", "gone")
+    assert Archive().find("later")[1][1].input["content"] == code
+
+
+def test_it_goes_from_corrections_and_pins(shop, store, cli):
+    """F06"""
+    archive = Archive()
+    (fact,) = archive.facts()
+    archive.pin(fact.text)
+    once = facts.correct(archive.store, fact.id, "Never mention zebrafish in the manual.")
+    twice = facts.correct(archive.store, once.id, "Keep zebrafish out of all manuals.")
+    archive.pin(twice.text)
+    archive.pin("Deploy on weekdays only.")
+    archive.remember("Staging is reset every night.")
+    archive.close()
+    cli("forget", "gone")
+    assert b"zebrafish" not in all_bytes(store)
+    assert [pin.text for pin in archive.pins()] == ["Deploy on weekdays only."]
+    assert [fact.text for fact in archive.facts()] == ["Staging is reset every night."]
+
+
+def test_a_pin_that_the_session_only_repeated_stays(shop, history):
+    Archive().pin("Deploy on weekdays only.")
+    Transcript(history, "s", cwd=shop, start=time.time()).reply("Deploy on weekdays only.")
+    indexed().forget("s")
+    assert len(Archive().pins()) == 1
+
+
+def test_what_it_cannot_reach_is_named(shop, history, cli):
+    """F06"""
+    shutil.copy(
+        history / "gone.jsonl", fork := history / f"{'f' * 8}-{'1111-' * 3}{'f' * 12}.jsonl"
+    )
+    archive = Archive()
+    project = archive.project_id(shop)
+    archive.store.notes.put(OPTED_IN, f"db/team {project}", "db/team", project=project)
+    printed = cli("forget", "gone").stdout
+    assert all(name in printed for name in (str(history / "gone.jsonl"), fork.stem, "db/team"))
+    assert "db/team" in cli("doctor", code=None).stdout
+
+
+def test_the_next_command_finishes_what_a_hook_had_no_time_for(shop, history, store, cli):
+    briefed(later(history, shop), Archive().brief())
+    with indexed() as archive:
+        forget(archive.store, ["gone"], None, thorough=False)
+        assert [session.id for session in archive.sessions()] == ["later"]
+    cli("sessions")
+    assert b"zebrafish" not in all_bytes(store)
