@@ -22,6 +22,8 @@ def run(args: Namespace) -> None:
     chosen = "ROPEWALK_HOME" if os.environ.get("ROPEWALK_HOME") else "default"
     values = {"home": config.Value(config.default_home(), chosen), **config.explain()}
     rows = [(config.dotted(name), redact_value(v.value), v.origin) for name, v in values.items()]
+    if own := config.project_exclusions(file := config.project_file()):  # It adds to the user's.
+        rows.append(("archive.exclude", own, file))
     if args.json:
         print_json([dict(zip(("key", "value", "source"), row, strict=True)) for row in rows])
     else:
