@@ -151,7 +151,9 @@ def speed() -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--places", type=Path, help="score this file of places; see tests/places.py")
+    parser.add_argument(
+        "--places", type=Path, help="score this file of places; see tests/places.py"
+    )
     parser.add_argument("--corpus", type=Path, help="only count the hits in this folder")
     parser.add_argument("--write", type=Path, help="write each distinct hit, in context, to a file")
     parser.add_argument("--hits", action="store_true", help="list the hits, or the faults")

@@ -2,6 +2,7 @@ import base64
 import copy
 import json
 import random
+import re
 
 import planted
 import pytest
@@ -12,6 +13,14 @@ from ropewalk.redact import redact, redact_json, redact_value
 KEY = planted.vendor_keys(random.Random(0))[0]
 TOKEN = planted.chars(random.Random(0), 40)
 ORDINARY = [
+    "'password' => 'required|string|min:8',\n'password' => 'hashed',\n'token' => 'nullable|max:64'",
+    'POSTGRES_PASSWORD: "${POSTGRES_PASSWORD:?set it first}"\nexistingSecret: shop-auth-2025',
+    "pass: 'success',\nreview_pass: 'skipped'\nAll tests pass: `make test`",
+    '{"password": "Passwort", "generate-password": "4.0.0-beta.3"}',
+    '[{"name": "DB_PASSWORD", "type": "String"}, {"name": "REGION", "value": "eu-west-1"}]',
+    "- name: DB_PASSWORD\n  valueFrom: vault\n- name: MODE\n  value: quick",
+    "| name | password | role |\n| --- | --- | --- |\n| ann | <hidden> | admin2024 |",
+    'getenv("TOKEN_FILE", "/run/token2"); getenv("DB_PASSWORD", ""); x = password or None',
     "pwd: /Users/Dev/Shop2\npwd: C:\\Users\\dev\npwd: print the folder",
     "pwd = os.getcwd(); pwd && ls",
     "the machine needs login and password again; machine db login ci password $TOKEN",
@@ -115,6 +124,51 @@ def test_only_the_secret_goes(text, clean):
 )
 def test_signs_in_a_generated_password_mean_nothing(place, password):
     assert redact(place.format(password)) == place.format("[REDACTED:password]")
+
+
+@pytest.mark.parametrize(
+    "place",
+    [
+        '{"Name": "/prod/db/password", "Type": "String", "Value": "SECRET"}',
+        '{"value": "SECRET", "name": "DB_PASSWORD"}',
+        '"db_password": {\n  "type": "string",\n  "value": "SECRET"\n}',
+        '{"key": "MAPS", "masked": true, "value": "SECRET"}',
+        "<property><name>db.password</name>\n<value>SECRET</value></property>",
+        "kind: Secret\nstringData:\n  username: shop2024\n  maps: SECRET",
+        " id | password | role\n----+----------+-----\n  1 | SECRET | admin2024",
+        "USER   PASSWORD        HOST\nann    SECRET  db12.local",
+        "user,password,note\nann,SECRET,new",
+        "│ PGHOST │ db │\n│ PGPASSWORD │ SECRET │",
+        "INSERT INTO users (name, password) VALUES ('ann2024', 'SECRET');",
+        'os.getenv("DB_PASSWORD", "SECRET")',
+        'ENV.fetch("DB_PASSWORD") { "SECRET" }',
+        'env::var("DB_PASSWORD").unwrap_or("SECRET".into())',
+        'password: str = Field(min_length=8, default="SECRET")',
+        "\x1b[01;31mDB_PASS\x1b[mWORD=\x1b[32mSECRET\x1b[0m",
+    ],
+)
+def test_the_structure_around_a_value_shows_that_it_is_a_secret(place):
+    """F04"""
+    for text in planted.spellings(place.replace("SECRET", "lantern4quarry")):
+        clean = json.loads(redact_json(json.dumps([text]).encode()))[0]
+        assert re.sub(r"\[REDACTED:\w+\]", "lantern4quarry", clean) == text
+        assert "lantern4quarry" not in clean
+
+
+@pytest.mark.parametrize("lead", ["", "A", "AB"])
+@pytest.mark.parametrize("encode", [base64.b64encode, base64.encodebytes])
+def test_base64_goes_whole_if_it_holds_a_secret(lead, encode):
+    """F04"""
+    secret, plain = (
+        encode(f"{lead}{'X=1 ' * 30}\nDB_PASSWORD={value}\n".encode()).decode().strip()
+        for value in ("lantern4quarry", "$FROM_VAULT")
+    )
+    assert redact_value([f"env:\n{secret}\nso on"]) == ["env:\n[REDACTED:password]\nso on"]
+    assert redact(plain) is plain
+
+
+def test_a_colour_code_inside_a_key_does_not_save_it():
+    assert redact_value([f"{KEY[:4]}\x1b[1m{KEY[4:]}\x1b[m"]) == ["[REDACTED:anthropic]\x1b[m"]
 
 
 def test_a_key_block_can_leave_its_lines():

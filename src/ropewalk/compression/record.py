@@ -1,13 +1,15 @@
 """The conversation as events: what may be quoted, and the ref of each."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from ropewalk import actions
 from ropewalk.actions import ToolMapper
 from ropewalk.compression.history import History, Place
 from ropewalk.events import FRAME_OPEN, Action, Event, joined, ref_of
-from ropewalk.redact import redact, redact_event
+
+if TYPE_CHECKING:
+    from ropewalk.ingest.redaction import Redactor
 
 DIGEST_TOOL = "ropewalk_digest"
 TYPED = ("prompt", "task", "command")
@@ -31,6 +33,7 @@ class Record:
         tools: Mapping[str, ToolMapper] | None = None,
         session: str = "",
         agent: str = "",
+        redactor: "Redactor | None" = None,
     ) -> None:
         self.history = history
         self.session = session
@@ -43,6 +46,13 @@ class Record:
             results.update(zip((e.id for e in found if e.kind == "result"), slots, strict=False))
             places.update(((event.kind, event.id), at) for event in found)
             events += found
+        events = joined(events)
+        self._redactor = None
+        if session:
+            from ropewalk.ingest.redaction import Redactor  # It loads the store.
+
+            self._redactor = redactor or Redactor()
+            events = self._redactor.redact_events(events)
         self.entries = [
             Entry(
                 event,
@@ -50,7 +60,7 @@ class Record:
                 results.get(event.id),
                 actions.of(event, tools),
             )
-            for event in map(self._archived, joined(events))
+            for event in map(self._archived, events)
         ]
         self._by_result = {entry.result: entry for entry in self.entries}
         self._by_name: dict[tuple[int, str], Entry] = {
@@ -67,7 +77,7 @@ class Record:
 
     def quotable(self, text: str) -> str:
         """Text as a plan may hold it."""
-        return redact(text) if self.session else text
+        return self._redactor.known.redact(text) if self._redactor else text
 
     def entry(self, place: Place) -> Entry | None:
         """The event that a part belongs to."""
@@ -94,5 +104,4 @@ class Record:
             return event._replace(tool=DIGEST_TOOL)
         if not self.session or event.tool == DIGEST_TOOL:
             return event
-        event = redact_event(event)
         return event._replace(ref=ref_of(self.session, event))

@@ -13,8 +13,9 @@ from typing import NamedTuple
 from ropewalk import actions, codec, log, readers
 from ropewalk.errors import InputError
 from ropewalk.ingest.backlog import Family
-from ropewalk.ingest.parsing import BATCH_BYTES, catch_up, parse, parser_of
-from ropewalk.redact import redact, redact_json
+from ropewalk.ingest.parsing import BATCH_BYTES, catch_up, parse
+from ropewalk.ingest.redaction import Note, PeekingParser, Redactors
+from ropewalk.redact import redact
 from ropewalk.store import Project, Store
 from ropewalk.store.bookmarks import Bookmark
 from ropewalk.store.frames import Frame
@@ -32,7 +33,7 @@ class _IndexBehindError(Exception):
 class _Stream:
     """A transcript that is being read. It gets its id when its first frame is written."""
 
-    def __init__(self, transcript: Transcript, parser: readers.Parser, rewritten: bool) -> None:
+    def __init__(self, transcript: Transcript, parser: PeekingParser, rewritten: bool) -> None:
         self.transcript = transcript
         self.parser = parser
         self.rewritten = rewritten
@@ -42,7 +43,7 @@ class _Step(NamedTuple):
     path: str
     before: Bookmark
     after: Bookmark
-    addition: tuple[_Stream, Frame, Parsed] | None = None
+    addition: tuple[_Stream, Frame, Parsed, Note] | None = None
 
 
 class Intake:
@@ -55,6 +56,7 @@ class Intake:
         self._deadline = deadline
         self._on_read = on_read
         self._privacy = store.privacy()
+        self._redactors = Redactors(store)
         self._projects: dict[tuple[str, str], Project] = {}
         self._steps: list[_Step] = []
         self._bytes = 0
@@ -69,30 +71,41 @@ class Intake:
         """Take what is new in a session's files, or as much as there is time for.
 
         An agent's transcript has what its sub-agents found, and theirs have what it told them.
-        So first look where they went, then read the agent's, and theirs last.
+        So first look where they went and which secrets they saw, then read the agent's, and theirs
+        last.
         """
         files = [*family.main, *family.dependants]
+        # Only the call in the agent's transcript tells what an oversized output holds.
+        has_outputs = any(not file.path.endswith(".jsonl") for file in family.dependants)
         for file in files:
             # A database holds sub-agents beside their parents.
             if (len(files) > 1 and file in family.dependants) or file.path.endswith(".db"):
                 self._survey(file.path)
+            elif has_outputs:
+                self._survey(file.path, whole=False)
         for file in files:
             self._read(file.path, file.stamp)
             if self.out_of_time:
                 break
 
-    def _survey(self, path: str) -> None:
-        """Find out whether a file's new part enters an excluded place, and store nothing."""
+    def _survey(self, path: str, whole: bool = True) -> None:
+        """Learn the secrets in a file's new part, and whether it enters an excluded place.
+
+        Nothing is stored. Unless it must be `whole`, the survey ends at the deadline.
+        """
         mark = self._resumed(self._store.bookmarks.get(path))
         with suppress(InputError, OSError):  # Reading it will tell of these.
-            format, parser, part = mark.format or readers.recognise(path), None, None
+            format, parser = mark.format or readers.recognise(path), None
             for piece in readers.pieces(format, path, codec.loads(mark.cursor)):
-                if parser is None or piece.part != part:
+                if parser is None or piece.part != parser.transcript.part:
                     known = not piece.fresh and self._store.transcripts.newest(path, piece.part)
                     new = Transcript(None, path, piece.part, format)
-                    part, parser = piece.part, parser_of(self._store, known or new)
-                if places := set().union(*map(actions.places, parser.feed(piece.data))):
+                    parser = PeekingParser.resume(self._store, known or new)
+                events = self._redactors.survey(parser, piece.data)
+                if places := set().union(*map(actions.places, events)):
                     self._privacy.enter(parser.session.id, places)
+                if not whole and self.out_of_time:
+                    break
 
     def _resumed(self, mark: Bookmark) -> Bookmark:
         """What a rule kept out is wanted once that rule is lifted."""
@@ -113,7 +126,7 @@ class Intake:
                         self.flush()  # The part may have been read earlier in this run.
                     part, stream = piece.part, self._open(path, mark.format, piece)
                 if piece.data and stream:
-                    data = _redacted(mark.format, piece.data)
+                    data, note = self._redactors.redact(stream.parser, piece)
                     frame = Frame.of(data, stream.rewritten)
                     parsed = parse(stream.parser, data, frame.text, time.time())
                     if self._too_early(stream, parsed):
@@ -123,7 +136,7 @@ class Intake:
                         mark = mark if refusal == PRIVATE else mark._replace(excluded=refusal)
                     else:
                         self._assign(stream)
-                        addition = (stream, frame._replace(text=b""), parsed)
+                        addition = (stream, frame._replace(text=b""), parsed, note)
                 self._queue(_Step(path, before, mark, addition), len(piece.data))
                 before = mark
                 if path in self._overtaken or self.out_of_time:
@@ -151,7 +164,8 @@ class Intake:
                     continue
                 self._store.bookmarks.put(path, after)
                 if addition and not transcripts.is_withheld(addition[0].transcript.session):
-                    stream, frame, parsed = addition
+                    stream, frame, parsed, note = addition
+                    note.save(self._store)
                     number, stream.transcript = transcripts.append(stream.transcript, frame)
                     frames.append((number, stream.transcript, parsed))
             if index_is_current:
@@ -183,7 +197,7 @@ class Intake:
         transcript = known or Transcript(
             None, path, piece.part, format, folder=readers.folder_hint(format, path)
         )
-        parser = parser_of(self._store, transcript)
+        parser = PeekingParser.resume(self._store, transcript)
         if known and known.session and not parser.state()["id"]:  # A rebuild has just begun.
             raise _IndexBehindError
         return _Stream(transcript, parser, rewritten=bool(newest and piece.fresh))
@@ -210,9 +224,3 @@ def remembered_project(store: Store, folder: str, remote: str = "") -> Project:
     identity = store.projects.identify(folder, remote)
     store.projects.remember(identity)
     return identity.project
-
-
-def _redacted(format: str, data: bytes) -> bytes:
-    if readers.is_json(format):
-        return redact_json(data)
-    return redact(data.decode("utf-8", "surrogateescape")).encode("utf-8", "surrogateescape")

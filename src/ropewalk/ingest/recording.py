@@ -8,10 +8,10 @@ from ropewalk import actions
 from ropewalk.events import Event, Place, Session, apart, ref_of
 from ropewalk.ingest.intake import remembered_project
 from ropewalk.ingest.parsing import catch_up, parse, parser_of
+from ropewalk.ingest.redaction import live_redactor
 from ropewalk.readers import native
 from ropewalk.redact import redact_value
 from ropewalk.store import Store
-from ropewalk.store.blocks import event_of
 from ropewalk.store.entries import entries_of
 from ropewalk.store.frames import Frame
 from ropewalk.store.transcripts import Transcript
@@ -28,8 +28,8 @@ def record(store: Store, session: Session, events: Iterable[Event]) -> None:
     if store.privacy().enter_live(session.id, places):
         return
     project = remembered_project(store, session.cwd)
-    clean = [event_of(redact_value(event)) for event in apart(events)]
-    named = list(_named(session.id, clean))
+    redactor = live_redactor(store, session.id)
+    named = list(_named(session.id, redactor.redact_events(list(apart(events)))))
     entries = entries_of(session.id, named)
     catch_up(store)
     with store.database.writing():
@@ -39,7 +39,9 @@ def record(store: Store, session: Session, events: Iterable[Event]) -> None:
         catch_up(store)
         now = time.time()
         timed = [named[at]._replace(time=named[at].time or now) for at in news]
-        data = native.dump(Session(*redact_value(session)), timed)
+        title = redactor.known.redact(session.title)
+        data = native.dump(Session(*redact_value(session))._replace(title=title), timed)
+        redactor.live_note().save(store)
         transcript = store.transcripts.newest("", session.id) or Transcript(
             None, "", session.id, _FORMAT, session.id
         )

@@ -1,13 +1,10 @@
 """Replace secrets with `[REDACTED:kind]`, in text, raw JSON and JSON values."""
 
-from typing import TYPE_CHECKING, TypeVar, cast
+from typing import TypeVar, cast
 
 from ropewalk.redact import raw_json, scan
 
-if TYPE_CHECKING:
-    from ropewalk.events import Event
-
-__all__ = ["redact", "redact_event", "redact_json", "redact_value"]
+__all__ = ["redact", "redact_json", "redact_value"]
 
 T = TypeVar("T")
 
@@ -20,15 +17,9 @@ def redact(text: str, keep_lines: bool = False) -> str:
     return scan.replaced(text, scan.secrets(text), keep_lines)
 
 
-def redact_event(event: "Event") -> "Event":
-    """An event without the secrets in its text, input and output."""
-    output = event.output and redact(event.output)
-    return event._replace(text=redact(event.text), input=redact_value(event.input), output=output)
-
-
 def redact_json(data: bytes) -> bytes:
     """JSON or JSON lines, torn or whole, with no byte changed but those of a secret."""
-    return raw_json.redacted(data)
+    return scan.replace_bytes(data, raw_json.secrets(data))
 
 
 def redact_value(value: T) -> T:

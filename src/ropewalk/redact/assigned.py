@@ -4,36 +4,58 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 
-from ropewalk.redact import names, values
-from ropewalk.redact.rule import BLANK, NEXT_ITEM, QUOTE, Rule, Secret, pattern
+from ropewalk.redact import names, records, tables, values
+from ropewalk.redact.rule import NEXT_ITEM, QUOTE, Rule, Secret, bytes_pattern, pattern
 
 _SPACE = r"(?:[ \t]|\\{1,8}+t){0,40}+"
 _TYPE = r"(?::[ ]?&?[A-Za-z][\w.\[\]| ]{1,24}?(?= ?= ?\\*[\"'])| string(?= =))?"
-# Kubernetes, and many a JSON list, give the name and the value a field each.
-_VALUE_FIELD = rf",?{BLANK}{{0,40}}+(?:{QUOTE})?(?<!\w)value(?:{QUOTE})?"
-_OPERATOR = rf"(?:{_VALUE_FIELD})?{_SPACE}(?::[=-]|=>|\??=(?!=)|:(?!:)){_SPACE}"
+_OPERATOR = rf"{_SPACE}(?::[=-]|=>|\??=(?!=)|:(?![:?])){_SPACE}"
 _SIGN = rf"{_OPERATOR}|>| is:? (?={QUOTE})| {{1,200}}+|(?P<item>{NEXT_ITEM})"
 _QUOTED = rf"[br]?(?P<quote>{QUOTE})(?P<quoted>(?:(?!(?P=quote)|\\++n)(?:\\[\"']|.)){{0,4000}}+)"
 _BARE = r"""(?:[^\s"'`\\]|\\{1,8}+/)"""
 # No quote ends a bare value, so one can run over many names. Only a secret is read to its end.
 _VALUE = rf"(?:{_QUOTED}|(?P<bare>{_BARE}{{1,64}}+))"
-_ASSIGNED = rf"(?P<rest>[\w-]{{0,60}}+)(?:{QUOTE}\]?|\*\*)?{_TYPE}(?P<sign>{_SIGN}){_VALUE}"
+_ASSIGNED = rf"(?:{QUOTE}\]?|\*\*)?{_TYPE}(?P<sign>{_SIGN}){_VALUE}"
 # Besides options and names in capitals, as in SQL or a Dockerfile, these need no operator.
 _DIRECTIVES = ("password", "requirepass", "masterauth")
+_IN_PROSE = r"[.,]? (?!is|or|string|else)[a-z]{1,12} [a-z]+ "
+_NAME_END = rb"[\w-]{0,60}+(?![(/]|\.\w|[.,]? (?!is|or|string|else)[a-z]{1,12} [a-z]+ )"
+_CELL_END = rb'(?:\\*")?(?: *+[|\xe2]|  |\t|\\+t|[,;][^ \\\n]| *+(?:\\+n|\n) *[-=]{3})'
 _FOLDER = r"~?/[\w./ -]*\Z|[A-Za-z]:(?:[\\/]|\Z)"  # What `pwd` also stands for.
 
 
-def _assignment(text: str, start: int, end: int) -> Iterator[Secret]:
-    if not (found := pattern(_ASSIGNED).match(text, start + (text[start] in "?&"))):
+def _named(text: str, start: int, end: int) -> Iterator[Secret]:
+    """Find the value that goes with a secret's name, in whichever structure holds the two."""
+    start += text[start] in "?&"
+    if not (rest := pattern(r"[\w-]{0,60}+").match(text, start)):
         return
-    name, before = names.ending_at(text, found.start(), found.end("rest"))
-    in_query = before in ("?", "&")
-    kind = "key" if name == "key" and in_query else names.kind_of(name)
-    sign = ": " if "value" in found["sign"] else " " if found["item"] else found["sign"]
-    if not kind or not _assigns(found, name, before, sign):
+    end = rest.end()
+    name, before = names.ending_at(text, start, end)
+    kind = "key" if name == "key" and before in ("?", "&") else names.kind_of(name)
+    if not (hint := kind or names.hint_of(name)) or pattern(_IN_PROSE).match(text, end):
+        return
+    start = end - len(name)
+    if kind:
+        yield from _assignment(text, end, name, before, kind)
+        yield from records.default_after(text, start, end, kind)
+    yield from records.field_near(text, start, end, hint, bool(kind))
+    yield from tables.cells_near(text, start, end, hint, bool(kind))
+
+
+def _assignment(text: str, end: int, name: str, before: str, kind: str) -> Iterator[Secret]:
+    if not (found := pattern(_ASSIGNED).match(text, end)):
+        return
+    in_query, sign = before in ("?", "&"), " " if found["item"] else found["sign"]
+    if text.endswith("checksum/", 0, end - len(name)) or not _assigns(found, name, before, sign):
         return
     if name.lower() == "pwd" and pattern(_FOLDER).match(found["quoted"] or found["bare"] or ""):
         return
+    if names.is_ambiguous(name) and not _is_login(
+        text, end, found["quoted"] or found["bare"] or ""
+    ):
+        return
+    if len(name) > 8 and (found["quoted"] or "").endswith(f"/{name}"):
+        return  # A constant that spells its own name.
     if found["quote"]:
         at, value = found.start("quoted"), found["quoted"]
         closed = text.startswith(found["quote"], found.end()) or found.end() == len(text)
@@ -42,7 +64,7 @@ def _assignment(text: str, start: int, end: int) -> Iterator[Secret]:
         return
     # In the shell, a URL or a `.env` file, a word without quotes is still a literal.
     shell = in_query or name.startswith("--") or (sign == "=" and (name.isupper() or before == ";"))
-    stops = "&#" if in_query else "<" if sign == ">" else ";" if before == ";" else ""
+    stops = "&#)" if in_query else "<" if sign == ">" else ";" if before == ";" else ""
     at, value = found.start("bare"), _trimmed(found["bare"], stops, shell)
     after = text[at + len(value) : found.end() + 1]
     if not found["bare"].endswith("...") and _is_bare_secret(kind, name, sign, value, shell, after):
@@ -50,14 +72,26 @@ def _assignment(text: str, start: int, end: int) -> Iterator[Secret]:
         yield at, at + len(_trimmed(whole[0], stops, shell)), kind
 
 
+def _is_login(text: str, at: int, value: str) -> bool:
+    """Return True if a `pass` is a password: by its value, or by a user's name beside it."""
+    if " " in value or value.startswith("#") or not pattern("[A-Za-z]").search(value):
+        return False
+    near = text[max(0, at - 80) : at + 80]
+    return values.looks_chosen(value) or bool(pattern(r"(?i)user(?:name)?\W{1,4}\w").search(near))
+
+
 def _assigns(found: re.Match[str], name: str, before: str, sign: str) -> bool:
     if found["item"]:
         return name.startswith("--")
     if sign.isspace():
-        spaced = name.startswith("-") or name.isupper() or name in _DIRECTIVES
-        return spaced and found.end("rest") == found.start("sign")
+        spaced = name.startswith("-") or name in _DIRECTIVES or (name.isupper() and before != "$")
+        return spaced and found.start() == found.start("sign")
     if sign == ">":
         return before == "<" and "</" in found.string[found.end("sign") : found.end() + 4000]
+    if found.string.startswith(
+        "@", found.end("sign") + len((found["bare"] or "").partition("@")[0])
+    ):
+        return not (sign == ":" and before == "/")  # A URL's user, whose password has its own rule.
     return not sign == before == ":"  # As in an ARN.
 
 
@@ -67,10 +101,12 @@ def _is_quoted_secret(kind: str, name: str, sign: str, value: str, is_item: bool
         return False
     if is_item and (value.startswith("-") or value.count(" ") > 1):
         return False  # Code that declares an option goes on with another spelling, or its help.
+    if sign.isspace() and value.startswith("="):
+        return False
     in_prose = sign.startswith(" is") or (sign.isspace() and not name.startswith("-"))
     if in_prose and pattern(r"[ (\[]").search(value):
         return False
-    return _fits(kind, value) or _is_chosen_variable(name, sign, value)
+    return values.fits(kind, value) or _is_chosen_variable(name, sign, value)
 
 
 @lru_cache(256)  # In JSON each value is judged twice, and transcripts repeat themselves.
@@ -79,7 +115,9 @@ def _is_bare_secret(kind: str, name: str, sign: str, value: str, shell: bool, af
         return True
     if value.startswith(("--", "=", "|", ">")):
         return False
-    if not _fits(kind, value):
+    if name.startswith("-") and values.is_password_like(value):
+        return True
+    if not values.fits(kind, value):
         is_code = pattern(r"[\w.]+[(\[]|\w+\.\w|_|[A-Z_]+\Z").match(value)
         return not is_code and _is_chosen_variable(name, sign, value)
     if shell:
@@ -110,17 +148,29 @@ def _trimmed(value: str, stops: str, shell: bool) -> str:
     return value.rstrip(",;.)]}>")
 
 
-def _fits(kind: str, value: str) -> bool:
-    if kind == "password":
-        return values.is_password(value)
-    return values.is_generated(value) or (kind == "secret" and values.looks_chosen(value))
+def _may_name_value(data: bytes, at: int) -> bool:
+    """Return False, quickly, for the many names that are a function's, a file's or a plain word."""
+    if not (rest := bytes_pattern(_NAME_END).match(data, at)):
+        return False
+    lead = data[max(0, at - 60) : at]
+    name = (lead[len(lead.rstrip(names.CHARACTERS.encode())) :] + rest[0]).decode()
+    if names.kind_of(name) or names.kind_of(name[1:]):  # The `n` of an escaped line end.
+        return True
+    in_structure = bytes_pattern(_CELL_END).match(data, rest.end())
+    return bool(in_structure or b"alue" in data[max(0, at - 300) : at + 300])
 
 
 # Most lack their first letter, which serves for either case.
-_LITERALS = (
-    "assword|asswd|assphrase|_pass|Pwd|pwd|pw:|pw=|pass:|requirepass|masterauth"
-    '|-storepass|-keypass|ecret|redential|_auth=|_auth:|_auth"|_auth\\|?key=|&key=|pikey|i_key|i-key|iKey|t_key|etKey|ntKey|ss_key|ssKey|te_key|teKey'
-    "|oken=|oken:|oken\"|oken'|oken\\|oken =|oken :|oken  |oken>|-token |-token\n"
-    "|PASSW|PASSPH|_PASS|DBPASS|_PW|SECRET|TOKEN|_KEY|APIKEY|CREDENTIAL|_AUTH|_SALT|_PAT="
+_IN_NAMES = (
+    "assword asswd assphrase _pass Pwd pwd requirepass masterauth -storepass -keypass ecret"
+    " authString psk redential pikey iKey etKey ntKey ssKey teKey _key -key"
+    " PASSW PASSPH _PASS DBPASS _PW PSK SECRET TOKEN _KEY APIKEY CREDENTIAL _AUTH _SALT"
 )
-RULES: list[Rule] = [(_LITERALS.split("|"), _assignment, None)]
+# These are too common to look at without what follows them.
+_AT_ENDS = [
+    *("pw:", "pw=", "pass:", "_PAT=", "?key=", "&key=", "-token ", "I Key", "I key", "ss Key"),
+    *(f"_auth{end}" for end in '=:"\\'),
+    *(f"Key{end}" for end in ('"', "\\", "\n", "  ", " |")),
+    *(f"oken{end}" for end in (*"=:\"'\\><,}|\t\n", " =", " :", "  ", " |", " │", " or ", " ?")),
+]
+RULES: list[Rule] = [(_IN_NAMES.split(), _named, _may_name_value), (_AT_ENDS, _named, None)]

@@ -22,11 +22,15 @@ _USER_AND_PASSWORD = (
 
 _LOG_IN_CALLS = ".login(|asicAuth(|auth=(|.getConnection(|Credential(|AndPassword("
 
-_CONNECT_CALLS = "ogin(|_connect(|PDO(|Sequelize(|PlainAuth(|auth.basic("
+_CONNECT_CALLS = "ogin(|onnect(|PDO(|Sequelize(|Auth(|auth.basic(|icate(|ignIn(|.begin(|bind("
 
 # Literals, and what follows a literal. Its one group is the secret.
 _PASSWORDS = (
     ("IDENTIFIED |' identified ", rf"(?i:(?:with \w+ )?by) {_QUOTED}"),
+    (
+        "-auth |-auth=|--user |--creds ",
+        rf"""(?:{QUOTE})?[\w.@-]{{1,60}}+:(?!\d+\b|//)([^\s"'\\]+)""",
+    ),
     (":5432:", r"""[\w*-]{1,63}:[\w*.-]{1,63}:([^\s"'\\]{1,200}+)"""),  # A line of `.pgpass`.
     (_LOG_IN_CALLS, rf"[^()\n]{{1,200}}?, ?{_QUOTED}\)"),
     ("bcrypt.hash(|bcrypt.hashSync(|bcrypt.hashpw(|Fernet(", f"b?{_QUOTED}"),
@@ -37,7 +41,10 @@ _PASSWORDS = (
 _TOKENS = (
     ("uthorization|UTHORIZATION", rf"{_TO_VALUE}{_SCHEME}{_CREDENTIAL}"),
     ("earer ", rf"(?:{QUOTE} ?\+ ?{QUOTE})?{_CREDENTIAL}"),
-    ("-Signature=|, Signature=|&sig=|?sig=|?code=|&code=|appid=", r"([\w%+/=-]{20,2000}+)"),
+    (
+        "-Signature=|, Signature=|&sig=|?sig=|?code=|&code=|?appid=|&appid=",
+        r"([\w%+/=-]{20,2000}+)",
+    ),
 )
 
 
@@ -66,9 +73,18 @@ def _has_user(data: bytes, after_scheme: int) -> bool:
 def _connection(text: str, start: int, end: int) -> Iterator[Secret]:
     """The password's place differs from call to call, but it follows the user's name."""
     for found in pattern(rf"{QUOTE}, ?(?={_QUOTED})").finditer(text, end, end + 200):
-        if ")" not in text[end : found.start()] and values.looks_chosen(found[1]):
+        if ")" not in text[end : found.start()] and _is_password_argument(found[1]):
             yield *found.span(1), "password"
             return
+
+
+def _is_password_argument(value: str) -> bool:
+    return (
+        values.is_password_like(value)
+        or values.is_noise(value)
+        or values.is_jumble(value)
+        or (values.looks_chosen(value) and bool(pattern(r"[!@#$%&*^]").search(value)))
+    )
 
 
 def _go_address(text: str, start: int, end: int) -> Iterator[Secret]:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from ropewalk.redact import links, names, values
-from ropewalk.redact.rule import BLANK, QUOTE, Rule, Secret, pattern
+from ropewalk.redact.rule import BLANK, QUOTE, Rule, Secret, bytes_pattern, pattern
 
 _REACH = 100
 # A name that runs on is a chance one, inside an image or a signature.
@@ -23,14 +23,18 @@ _IS_A_NAME = r"""\.[a-z]{2,4}\b|[(\[=]|:\S|\\*["']?: """
 _LAST_WORD = rf"""(?:\A|{BLANK}|["'`])([^\s"'`\\]{{6,}}+)(?:{QUOTE})?\Z"""
 _STATED = rf"""({links.WORDS}) (?:is|was):? ([^\s"'`\\]{{5,200}}[^\s"'`\\.,;:?)*])( \w)?"""
 _ADJECTIVE = r"(?:ed|ing|ble|rect|valid|strong|broken|secure|simple|private|secret|ent)\Z"
-_HARMLESS_LEAD = r"(?i)(?:cache|public|primary|foreign|tests|from) \Z"
+_HARMLESS_LEAD = r"(?i)(?:cache|public|primary|foreign|tests|from) \Z|checksum/\Z"
 
 
 def _mention(text: str, start: int, end: int) -> Iterator[Secret]:
     if rest := pattern(_NAME_END).match(text, start):
         name, _ = names.ending_at(text, start, rest.end())
         lead = text[max(0, rest.end() - len(name) - 9) : rest.end() - len(name)]
-        if (kind := names.hint_of(name)) and not pattern(_HARMLESS_LEAD).search(lead):
+        if (
+            (kind := names.hint_of(name))
+            and name != "1Password"
+            and not pattern(_HARMLESS_LEAD).search(lead)
+        ):
             if kind == "password":
                 yield from _stated(text, rest.end(), lead.lower().endswith("my "))
             yield from _value_after(text, rest.end(), kind, lead.rstrip("\\\"'#").endswith("("))
@@ -98,7 +102,15 @@ def _fits(kind: str, gap: str, value: str) -> bool:
         return False
     if kind != "password":
         return values.is_hex(value)
+    if pattern(r"[a-z]+(?:[A-Z][a-z]+)+|[a-z]+|[A-Z_]+|[A-Z]+#\d+").fullmatch(value):
+        return False
     return values.looks_chosen(value) and not (gap.endswith("= ") and values.is_name(value))
+
+
+def _may_hold_password(data: bytes, at: int) -> bool:
+    """Return False, quickly, where only names and plain words follow."""
+    ahead = data[at : at + _REACH + 20]
+    return values.has_odd_word(ahead) or bool(bytes_pattern(rb" (?:is|was)|-[a-z]+-").search(ahead))
 
 
 def _names_a_secret(data: bytes, at: int) -> bool:
@@ -109,11 +121,11 @@ def _names_a_secret(data: bytes, at: int) -> bool:
 _IN_OTHER_LANGUAGES = "asswort|enha:|ontraseña|ot de passe|ароль|パスワード|密码|密碼|비밀번호"
 _COMMON_WORDS = (
     "oken |oken.|oken:|oken=|oken(|oken\"|oken'|oken\\|oken<|oken*|oken_|TOKEN|ecret|SECRET"
-    '|key|Key|KEY|auth:|auth=|auth"|auth\\|Auth:|AUTH|redential|ogin |essionid=|SESSID'
+    '|key|Key|KEY|auth:|auth=|auth"|auth\\|Auth:|AUTH|redential|ogin |ogin=|essionid=|SESSID'
     "|pass |pass:|pass\"|pass'|pass\\|pass=|Pass |PASS=|pwd|PWD=|pw |pw:|pw=|PW=|psk"
 )
 RULES: list[Rule] = [
-    (("assword", "asswd", "assphrase", "asscode", "PASSW"), _mention, None),
+    (("assword", "asswd", "assphrase", "asscode", "PASSW"), _mention, _may_hold_password),
     (_IN_OTHER_LANGUAGES.split("|"), _foreign_mention, None),
     ((" as the", " as my", " is the", " is my"), _value_before, _names_a_secret),
     (_COMMON_WORDS.split("|"), _mention, values.mixes_digits),

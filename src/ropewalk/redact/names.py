@@ -4,17 +4,22 @@ from functools import lru_cache
 
 from ropewalk.redact.rule import pattern
 
-_CHARACTERS = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-"
+CHARACTERS = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-"
 _KEYS = (
     "access|account|admin|api|app|auth|client|consumer|crypto|deploy|encryption|hmac|jwt|license"
     "|master|private|secret|service|session|shared|sign|signing|subscription"
 )
 _ENDINGS = {
-    "password": r"pass(?:word|wd|phrase)|(?:_|^|db|key|require|store)pass|(?:_|^)pwd?|masterauth",
-    "secret": r"secret(?:_key|_key_base|_string)?|credentials?|_auth|_salt",
+    "password": (
+        r"pass(?:word|wd|phrase)|(?:_|^|db|key|require|store)pass|(?:_|^)(?:pwd?|psk)|masterauth"
+    ),
+    "secret": r"secret(?:_key|_key_base|_string)?|credentials?|_auth|_salt|secret_id|auth_string",
     "token": r"token|_pat",
     "key": rf"(?:{_KEYS})_?key(?:_data)?",
 }
+_ACCOUNTS = (
+    r"^-|db|sql|pg|user|admin|root|mail|smtp|ssh|ftp|auth|key|store|require|proxy|wifi|redis"
+)
 _VARIANT = r"_?\d+|_(?:prod|production|dev|staging|test|live|old|new|value|b64|base64|hex)"
 # These may stand anywhere in a name, and some are often about other things.
 _HINTS = {
@@ -26,16 +31,45 @@ _HINTS = {
 # These name a position or a public value.
 _HARMLESS = (
     r"(?:page|next|continuation|cancel|cancellation|sync|[be]os|pad|unk|stop|design)_?token"
-    r"|(?:pub|public|publishable|cache|storage|primary|foreign|sort|partition|idempotency|resource)_?key"
-    r"|(?:_|^)(?:hash|hashed|digest|sha\d*|fingerprint|address|file|path|url|name|mint|encoding|mgr|manager)(?:_|$)"
-    r"(?!.*(?:pass|secret|token|key))|(?<!session)_id$"
+    r"|(?:pub|public|publishable|cache|storage|primary|foreign|sort|partition|idempotency|resource|project|gpg|site)_?key"
+    r"|existing_secret|secret_(?:key_)?ref|(?:_|^)(?:hash|hashed|digest|sha\d*|fingerprint|address|file|path|url|name|mint|encoding|mgr|manager)(?:_|$)"
+    r"(?!.*(?:pass|secret|token|key))|(?<!session)(?<!secret)_id$"
 )
+_ID = (
+    r"(?<![a-z])(?:ids?|arn|sha\d*|uid|oid|ref|rev|kid)|(?-i:Ids?|IDs?)|uuid|hash|digest|commit|etag"
+    r"|fingerprint|thumbprint|checksum|integrity|serial|accessor|h1|md5|blake\w*|cursor|nonce"
+)
+_PUBLIC = (
+    r"(?<![a-z])(?:tag|pub|ray|sig|tx|db|crt|port)|name|user|host|version|address|account|tenant"
+    r"|project\w*|region|bucket|public\w*|publishable\w*|site_?key|created\w*|updated\w*|type|image"
+    r"|database|email|url|path|file|model|request|namespace|invocation|thread|trace|span|signature"
+    r"|slug|label|wallet|mint|owner|author|cert\w*"
+)
+
+
+def is_id(label: str) -> bool:
+    """Return True if a text ends in the name of an id or a hash, like `user_id: `."""
+    return bool(pattern(rf"(?i)(?:{_ID})(?<!secret.id)(?<!secretid)\W*\Z").search(label))
+
+
+def is_public(label: str) -> bool:
+    """Return True if a text ends in the name of anything that is no secret."""
+    return is_id(label) or bool(pattern(rf"(?i)(?:{_PUBLIC})\W*\Z").search(label))
+
+
+def heading_above(text: str, at: int) -> str:
+    """Return the heading in capitals that starts in the same column, a few lines further up."""
+    *above, own = text[max(0, at - 2000) : at].split("\n")
+    for line in reversed(above):
+        if line.isupper() and "  " in line and line[len(own) - 1 : len(own)] in ("", " "):
+            return line[len(own) :].partition("  ")[0]
+    return ""
 
 
 def ending_at(text: str, inside: int, end: int) -> tuple[str, str]:
     """The name that ends at `end`, and the character before it."""
     lead = text[max(0, inside - 60) : inside]
-    start = inside - len(lead) + len(lead.rstrip(_CHARACTERS))
+    start = inside - len(lead) + len(lead.rstrip(CHARACTERS))
     if text.endswith("[REDACTED:", 0, start):
         return "", ""
     before = text[start - 1 : start]
@@ -46,12 +80,19 @@ def ending_at(text: str, inside: int, end: int) -> tuple[str, str]:
 def kind_of(name: str) -> str:
     """The kind of secret that a thing of this name holds; empty for none."""
     snake = _snake(name)
-    if name in ("PWD", "PASS"):  # The shell's folder, and a test's result.
+    if name in ("PWD", "PASS") or snake == "1password":  # A folder, a test's result, a product.
         return ""
     for kind, ending in _ENDINGS.items():
         if pattern(rf"(?:{ending})(?:{_VARIANT})?\Z").search(snake):
             return kind
     return "key" if snake and name.endswith("_KEY") else ""
+
+
+def is_ambiguous(name: str) -> bool:
+    """Return True for a name such as `pass` or `review_pass`, which is as often a verdict's."""
+    if name.isupper() or not name.lower().endswith("pass"):
+        return False
+    return not pattern(_ACCOUNTS).search(name.lower())
 
 
 @lru_cache(4096)
@@ -61,7 +102,12 @@ def hint_of(name: str) -> str:
     return next((kind for kind, hint in _HINTS.items() if pattern(hint).search(snake)), "")
 
 
+def snake_case(name: str) -> str:
+    """Return a name of any style in lower case, with `_` between its words."""
+    return pattern(r"(?<=[a-z0-9])(?=[A-Z])|[-. ]").sub("_", name).lower()
+
+
 def _snake(name: str) -> str:
     """In snake case; empty if the name is a harmless one."""
-    snake = pattern(r"(?<=[a-z0-9])(?=[A-Z])|[-. ]").sub("_", name).lower()
+    snake = snake_case(name)
     return "" if pattern(_HARMLESS).search(snake) else snake

@@ -1,42 +1,38 @@
 """Redact JSON without parsing it: only the strings that hold a literal are decoded."""
 
 import json
-import re
 from bisect import bisect
 from collections.abc import Iterator
-from functools import cache
 
 from ropewalk.redact import scan
-from ropewalk.redact.rule import Look, Secret, pattern
+from ropewalk.redact.rule import Look, Secret, bytes_pattern, pattern
 
 _BACKSLASH = ord("\\")
 _ESCAPE = r"(?i:\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2})|\\u[0-9a-fA-F]{4}|\\[\"\\/bfnrt]"
 # An API checks these byte for byte.
 _OPAQUE = rb'"(?:signature|thoughtSignature|thought_signature|encrypted_content)"\s*:\s*"\Z'
 _TO_VALUE = rb'"\s{0,200}+:\s{0,200}+"'
-_TO_ITEM = rb'"\s{0,200}+,\s{0,200}+(?:"(?:\w{0,20}[Vv]alue|args)" ?: ?\[?\s{0,200}+)?"'
+_TO_MEMBER = rb'[ -z]{0,100}?"(?:\w{0,20}[Vv]alue|args)" ?: ?\[?\s{0,200}+'
+_TO_ITEM = rb'"\s{0,200}+,\s{0,200}+(?:%s)?"' % _TO_MEMBER
 
 # The stretch around a literal in which any rule can tell that there is a secret.
-_BEFORE, _AFTER = 320, 700
+_BEFORE, _AFTER = 1000, 1500
 _NEAR = 120
 
 _Span = tuple[int, int]  # The inside of a string.
 
 
-def redacted(data: bytes) -> bytes:
-    """The same object if there is no secret in it."""
-    parts = []
-    copied = 0
+def secrets(data: bytes) -> list[Secret]:
+    """Return the secrets in JSON or JSON lines, in order, with their places in bytes."""
+    found: list[Secret] = []
     for spans in _suspects(data):
         spelled = [data[start:end].decode("utf-8", "surrogateescape") for start, end in spans]
-        texts = list(map(_decoded, spelled))
+        texts = list(map(unescape, spelled))
         in_context = _in_context(data, spans, texts) if len(spans) > 1 else [[]]
-        for (start, end), raw, text, known in zip(spans, spelled, texts, in_context, strict=True):
-            if found := scan.merged(known + scan.secrets(text)):
-                clean = scan.replaced(raw, _in_raw(raw, found))
-                parts += [data[copied:start], clean.encode("utf-8", "surrogateescape")]
-                copied = end
-    return b"".join([*parts, data[copied:]]) if parts else data
+        for (start, _), raw, text, known in zip(spans, spelled, texts, in_context, strict=True):
+            if own := scan.merged(known + scan.secrets(text)):
+                found += scan.in_bytes(raw, _in_raw(raw, own), start)
+    return found
 
 
 def _suspects(data: bytes) -> Iterator[list[_Span]]:
@@ -56,7 +52,10 @@ def _suspects(data: bytes) -> Iterator[list[_Span]]:
             continue
         end = _string_end(data, start)
         spans = [(start, end)]
-        if not _bytes(_OPAQUE).search(data, max(0, start - 40), start) or b" " in data[start:end]:
+        if (
+            not bytes_pattern(_OPAQUE).search(data, max(0, start - 40), start)
+            or b" " in data[start:end]
+        ):
             if data.find(b"--END", start, end) >= 0:
                 spans[:0] = _earlier_items(data, done, start)
             spans += _followers(data, end)
@@ -66,7 +65,8 @@ def _suspects(data: bytes) -> Iterator[list[_Span]]:
 
 def _is_promising(data: bytes, start: int, end: int, look: Look) -> bool:
     """Rules can read JSON as it is spelled, which spares most strings their decoding."""
-    if _bytes(rb"\\[u/]").search(data, max(0, start - _NEAR), end + _NEAR):
+    near = data[max(0, start - _NEAR) : end + _NEAR]
+    if b"\\u" in near or b"\\/" in near:
         return True  # Escapes that rules do not read.
     before = data[max(0, start - _BEFORE) : start].decode("utf-8", "replace")
     place = len(before), len(before) + len(data[start:end].decode())
@@ -74,25 +74,25 @@ def _is_promising(data: bytes, start: int, end: int, look: Look) -> bool:
     if any(look(text, *place)):
         return True
     # Some rules ask that a value end its line, and the end of the string does that too.
-    closing = pattern(r'"(?<![^\\]\\")').search(text, place[1], place[1] + _NEAR)
+    closing = pattern(r'"(?<![^\\]\\")').search(text, place[1] + 3, place[1] + _NEAR)
     return bool(closing and any(look(text[: closing.start()], *place)))
 
 
 def _followers(data: bytes, end: int) -> Iterator[_Span]:
     """A name's value, the rest of a list, or the member "value" that follows the member "name"."""
-    link = _bytes(_TO_VALUE + b"|" + _TO_ITEM).match(data, end)
+    link = bytes_pattern(_TO_VALUE + b"|" + _TO_ITEM).match(data, end)
     while link:
         end = _string_end(data, link.end())
-        if _bytes(rb'"\s{0,200}+:').match(data, end):  # The next member's name.
+        if bytes_pattern(rb'"\s{0,200}+:').match(data, end):  # The next member's name.
             return
         yield link.end(), end
-        link = _bytes(_TO_ITEM).match(data, end)
+        link = bytes_pattern(_TO_ITEM).match(data, end)
 
 
 def _earlier_items(data: bytes, floor: int, start: int) -> list[_Span]:
     """The lines of base64 in a list before a key's END line, where a patch shows only its end."""
     spans: list[_Span] = []
-    item = _bytes(rb'"([ +-]?[\w+/=]{1,80}(?:\\n)?)",\s{0,200}"\Z')
+    item = bytes_pattern(rb'"([ +-]?[\w+/=]{1,80}(?:\\n)?)",\s{0,200}"\Z')
     while found := item.search(data, max(floor, start - 300), start):
         spans.append(found.span(1))
         start = found.start(1)
@@ -119,14 +119,16 @@ def _in_context(data: bytes, spans: list[_Span], texts: list[str]) -> list[list[
 
 def _string_start(data: bytes, floor: int, at: int) -> int:
     """Every quote inside a string follows a backslash, and the opening one never does."""
-    quotes = _bytes(rb'"(?<!\\")').finditer(data, max(floor, data.rfind(b'":"', floor, at)), at)
+    quotes = bytes_pattern(rb'"(?<!\\")').finditer(
+        data, max(floor, data.rfind(b'":"', floor, at)), at
+    )
     return max((quote.end() for quote in quotes), default=0)
 
 
 def _string_end(data: bytes, start: int) -> int:
     """The closing quote, or the end of a torn line."""
     end = len(data)
-    for quote in _bytes(rb'"(?<![^\\]\\")').finditer(data, start):
+    for quote in bytes_pattern(rb'"(?<![^\\]\\")').finditer(data, start):
         escapes = quote.start()
         while data[escapes - 1] == _BACKSLASH:
             escapes -= 1
@@ -137,12 +139,8 @@ def _string_end(data: bytes, start: int) -> int:
     return end if torn < 0 else torn
 
 
-@cache
-def _bytes(source: bytes) -> re.Pattern[bytes]:
-    return re.compile(source)
-
-
-def _decoded(raw: str) -> str:
+def unescape(raw: str) -> str:
+    """Decode the inside of a JSON string, leaving any broken escape as it is."""
     try:
         return str(json.loads(f'"{raw}"'))
     except ValueError:

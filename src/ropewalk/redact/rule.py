@@ -25,3 +25,9 @@ NEXT_ITEM = rf",{BLANK}{{0,60}}+(?={QUOTE})|{NEWLINE} {{0,60}}+- "
 def pattern(source: str) -> re.Pattern[str]:
     """Compile on first use: most texts need no pattern at all."""
     return re.compile(source, re.ASCII)
+
+
+@cache
+def bytes_pattern(source: bytes) -> re.Pattern[bytes]:
+    """As `pattern`, for bytes."""
+    return re.compile(source)

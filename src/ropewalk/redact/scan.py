@@ -5,15 +5,34 @@ from collections.abc import Iterable, Iterator
 
 from ahocorasick_rs import BytesAhoCorasick, Implementation, MatchKind
 
-from ropewalk.redact import assigned, blocks, carriers, commands, mentioned, vendors
+from ropewalk.redact import (
+    assigned,
+    blocks,
+    carriers,
+    commands,
+    encodings,
+    mentioned,
+    records,
+    vendors,
+)
 from ropewalk.redact.rule import Look, Rule, Secret, Sieve
 
 _NEAR = 8
-_MODULES = (vendors, blocks, commands, carriers, assigned, mentioned)
+_MODULES = (vendors, blocks, commands, carriers, assigned, records, mentioned)
+
+
+def _encoded(text: str, start: int, end: int) -> Iterator[Secret]:
+    """Base64 that holds a secret goes whole."""
+    run = encodings.base64_around(text, start)
+    if run and (found := secrets(encodings.decode_base64(text[slice(*run)]))):
+        yield *run, found[0][2]
+
+
 _RULES = [rule for module in _MODULES for rule in module.RULES]
+_RULES.append((encodings.BASE64_CUES, _encoded, None))
 LITERALS = [word for words, _, _ in _RULES for word in words]
 # JSON may spell any character as an escape, and so hide a literal in raw bytes.
-_DISGUISES = [f"\\u00{digit}" for digit in "234567"] + [
+_DISGUISES = [f"\\u00{digit}" for digit in ("1b[", "1B[", *"234567")] + [
     json.dumps(word)[1:-1].replace("/", "\\/")
     for word in LITERALS
     if "/" in word or not word.isascii()
@@ -34,7 +53,8 @@ def _searchers() -> Iterator[tuple[BytesAhoCorasick, list[list[_Entry]]]]:
     # A literal hides those of its group that it overlaps, as `_pass` would hide `assword`.
     signed = [word for word in long if not word[:1].isalnum()]
     long = [word for word in long if word[:1].isalnum()]
-    for group in (short, signed, *(long[at : at + 64] for at in range(0, len(long), 64))):
+    sorts = (short, signed, long)
+    for group in (words[at : at + 64] for words in sorts for at in range(0, len(words), 64)):
         # Only the longest literal at a place is reported, so it stands for its prefixes too.
         rules: dict[bytes, list[_Entry]] = {}
         shorter = [b""]
@@ -64,6 +84,13 @@ def sightings(data: bytes) -> list[tuple[int, int, Look]]:
 
 def secrets(text: str) -> list[Secret]:
     """In order and not overlapping."""
+    if not encodings.has_colours(text):
+        return _secrets(text)
+    shown, move_back = encodings.strip_colours(text)  # The codes can split a name or a value.
+    return [(*move_back(start, end), kind) for start, end, kind in _secrets(shown)]
+
+
+def _secrets(text: str) -> list[Secret]:
     found: list[Secret] = []
     done = 0
     for start, end, look in _sightings_in(text):
@@ -96,6 +123,25 @@ def replaced(text: str, found: Iterable[Secret], keep_lines: bool = False) -> st
             parts.append("\n" * text.count("\n", start, end))
         done = end
     return "".join(parts) + text[done:] if parts else text
+
+
+def replace_bytes(data: bytes, found: Iterable[Secret]) -> bytes:
+    """As `replaced`, for secrets whose places are in bytes."""
+    parts = []
+    done = 0
+    for start, end, kind in found:
+        parts += [data[done:start], f"[REDACTED:{kind}]".encode()]
+        done = end
+    return b"".join([*parts, data[done:]]) if parts else data
+
+
+def in_bytes(text: str, found: Iterable[Secret], offset: int = 0) -> Iterator[Secret]:
+    """Move secrets from their places in a text to those in its UTF-8, which starts at `offset`."""
+    done = 0
+    for start, end, kind in found:
+        first = offset + len(text[done:start].encode("utf-8", "surrogateescape"))
+        offset, done = first + len(text[start:end].encode("utf-8", "surrogateescape")), end
+        yield first, offset, kind
 
 
 def _sightings_in(text: str) -> Iterator[tuple[int, int, Look]]:

@@ -1,24 +1,32 @@
 """Whether a value is a secret, or only stands for one: a placeholder, a variable or other code."""
 
-from ropewalk.redact.rule import pattern
+from functools import lru_cache
+
+from ropewalk.redact.rule import bytes_pattern, pattern
 
 _STAND_IN = (
     r"(?i)\A(?:[<{\[(]|\$[{(]|\$(?-i:[A-Z_][A-Z0-9_]*|[a-z_]+|\d)(?:\Z|[/:.$-])|\$env:|#\{"
     r"|%(?:\w+%|\(|[sdvq]\Z)|[~.]{0,2}/[\w.-]+/[\w./-]*\.\w+\Z|[~.]{1,2}/|(?-i:/[a-z]+/[a-z./_-]+\Z)"
-    r"|[a-z]{2,8}://|arn:|env[:.(])"
+    r"|[a-z]{2,8}://|@[\w.]+\(|arn:|env[:.(])"
     r"|\$[{(]|\{\{|\.\.\.|…|\*\*\*|xxxx|redacted|placeholder|example|dummy|change[_-]?me"
+    r"|\A(?-i:[a-z_]{3,}(?::[\w,]+)?(?:\|[a-z_]{2,}(?::[^|]*)?)+|(?:required|min|max)[,:=][\w,=]+)\Z|\Aworkspace:|replace[_-]|\Asha\d+\W"
     r"|\w\(\)|(?:\b|_)your|[_-]here\Z|\{[a-z_.]+\}|%s\b"
-    r"|\A(?:[~^]?\d+(?:\.\d+){2,}|0x[0-9a-f]{1,16}u?l*|\d+(?:_\d{3})+|\d+m?s|1<<\d+)\Z|&#?\w+;"
+    r"|\A(?:[~^]?\d+(?:\.\d+){2,}(?:-[a-z]+[.\d]*)?|-\d+|[a-z-]+:(?:latest|\d\d?)|0x[0-9a-f]{1,16}u?l*|\d+(?:_\d{3})+|\d+m?s|1<<\d+)\Z|&#?\w+;"
 )
 _WORDS = (
     "(?i:any|await|bearer|bool|boolean|bytes|default|empty|false|hidden|include|int|keyword|new"
     "|nil|no|none|null|number|object|off|omit|on|optional|required|same-origin|str|string|text"
+    r"|hashed|encrypted|nullable|confirmed|latest|secret_?string|sensitive|write_?only"
     r"|true|undefined|unknown|unset|value|varchar|yes)\??"
 )
 _RUN = r"[a-z]+|[A-Z]+|\d+|[^A-Za-z\d]"
 _JUDGED = 120  # Characters. The start of a long value tells enough.
 _SAYABLE = (
     r"(?i)(?=...)(?=.*[aeiouy])(?!.*(?:[^aeiouy]{5}|q[^ul]|[jvz][^aeiouy])).*|i[dsn]|to|by|db"
+)
+_LABEL = (
+    r"(?i)passw(?:or)?[dt]|passphrase|contraseña|mot de passe|\Asenha|ароль|密码|密碼|パスワード"
+    r"|\A(?:pass|pwd)\Z|\A | \Z"
 )
 _NAMES_ITSELF = r"(?i)pass|pwd|secret|token|key|credential"
 # Algorithms, sizes, versions, files, e-mail addresses, decorators, hashes and UUIDs.
@@ -32,15 +40,21 @@ _PUBLIC = (
     r"\A(?:(?:toolu|srvtoolu|msg|req|call|resp|ses|prt|pk|price|cus)_|sha\d+-|AAAA|MII)"
     r"|-[0-9a-f]{32}"
 )
-_CLASSES = bytes(
-    ord("a" if chr(byte).isalpha() and byte < 128 else "0" if byte in b"0123456789" else " ")
-    for byte in range(256)
+_FILE_OR_DATE = (
+    r"\.\.\.|\.[a-z]{2,5}\Z|\A[~.]?/.*/|20\d\d-?[01]\d-?[0-3]\d|-[0-9a-f]{4}-[0-9a-f]{4}-|_\w+_\w+_"
 )
+_SMALL = "abcdefghijklmnopqrstuvwxyz"
+_MEMBERS = {"a": _SMALL, "A": _SMALL.upper(), "0": "0123456789", "!": "!@#$%&*^", "-": "+/_-.~?"}
+_CLASS_OF = {ord(member): ord(name) for name, members in _MEMBERS.items() for member in members}
+# Turns each byte into its class: a key of `_MEMBERS`, or a space for what parts words.
+CLASSES = bytes(_CLASS_OF.get(byte, ord(" ")) for byte in range(256))
 
 
 def is_jumble(value: str) -> bool:
     """As a password manager makes them: signs may stand anywhere in it, and mean nothing."""
     if not 10 <= len(value) <= _JUDGED or not pattern("[!-~]+").fullmatch(value):
+        return False
+    if pattern(r"\w\(\)|\$\{?[A-Z_]{5}").search(value) and len(value) < 80:
         return False
     small, capital = sum(map(str.islower, value)), sum(map(str.isupper, value))
     if min(small, capital) < 2 or sum(map(str.isalnum, value)) < 0.65 * len(value):
@@ -60,12 +74,12 @@ def is_stand_in(value: str) -> bool:
 
 def is_password(value: str) -> bool:
     """People choose passwords, so any literal is one, but for a label or a message."""
-    if len(value) < 3 or is_stand_in(value):
+    if len(value) < 3 or is_stand_in(value) or pattern(r"#[0-9a-f]{6}|[\d.]{3}").fullmatch(value):
         return is_jumble(value)
+    if value.count(" ") > 1 and pattern(r"\A[A-Z][a-z]+ .*[a-z] [a-z]| -|&&").search(value):
+        return False  # A sentence or a command.
     words = pattern(r"(?:[^\W\d]|[ .,:'!?-]|[^\0-\x7f])+").fullmatch(value)
-    return not (
-        words and pattern(r"(?i)password|passphrase|passwd|\A(?:pass|pwd)\Z|\A | \Z").search(value)
-    )
+    return not (words and pattern(_LABEL).search(value))
 
 
 def is_literal(value: str) -> bool:
@@ -77,6 +91,8 @@ def is_literal(value: str) -> bool:
 def is_generated(value: str) -> bool:
     """Keys and tokens come from a machine: they are long, and do not read as words."""
     if len(value) < 8 or " " in value or not value.isascii() or is_stand_in(value):
+        return False
+    if pattern(r"[a-z_]{3,}(?:\.[a-z_]{3,})+\.v?\d{1,3}").fullmatch(value):
         return False
     if len(value) >= 20 and is_jumble(value):
         return True
@@ -153,6 +169,109 @@ def is_hex(value: str) -> bool:
     return bool(pattern(r"(?:0x)?[0-9a-f]{32,}").fullmatch(value)) and len(set(value)) > 5
 
 
+def has_odd_word(data: bytes) -> bool:
+    """Return True if a word mixes letters with digits or signs, or changes case as no name does."""
+    classes = data.replace(b"\\n", b" ").replace(b"\\t", b" ").translate(CLASSES)
+    return bool(
+        bytes_pattern(rb"[0!](?:(?<=[aA].)|(?<=[aA]-.)|[aA])|A(?:aA|(?<=aA)Aa)").search(classes)
+    )
+
+
 def mixes_digits(data: bytes, at: int) -> bool:
     """Whether a digit follows a letter soon after `at`, as it does in nearly every secret."""
-    return b"a0" in data[at : at + 64].replace(b"\\n", b" ").translate(_CLASSES)
+    return b"a0" in data[at : at + 64].replace(b"\\n", b" ").lower().translate(CLASSES)
+
+
+@lru_cache(1024)
+def is_distinctive(value: str) -> bool:
+    """Unlike any name or word, so that a text which holds it anywhere holds the secret."""
+    if len(value) < 7 or "\n" in value:
+        return False
+    if is_jumble(value) or is_random(value) or is_hex(value):
+        return True
+    if pattern(r"[A-Za-z]{3,}(?:[ .-][A-Za-z]{3,}){2,}").fullmatch(value):
+        return len(value) >= 16 and not names_itself(value)
+    if " " in value or pattern(r"[a-z]+\d{1,2}|(?:[a-z]+[_-])+[a-z]*\d{1,3}").fullmatch(value):
+        return len(value) >= 12 and value.isalnum()
+    return bool(pattern(r"[A-Za-z].*[\d!@#$%^&*]|\d.*[A-Za-z]").search(value)) and not (
+        is_stand_in(value) or is_call(value)
+    )
+
+
+def is_unguessable(value: str) -> bool:
+    """Holds too much chance for anyone to find it from its hash."""
+    return len(value) >= 24 and (is_hex(value) or (is_random(value) and is_jumble(value[-40:])))
+
+
+def is_uuid(value: str) -> bool:
+    """Some vendors' keys are, and far more ids."""
+    return bool(pattern(r"(?i)[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}").fullmatch(value))
+
+
+def is_key_like(value: str) -> bool:
+    """For a place that only may hold a secret: the value must speak for itself."""
+    return is_hex(value) or is_noise(value)
+
+
+def fits(kind: str, value: str) -> bool:
+    """For a place that holds a secret of this kind, if it holds a literal at all."""
+    if kind == "password":
+        return is_password(value)
+    return is_generated(value) or (kind == "secret" and looks_chosen(value))
+
+
+def is_opaque(value: str) -> bool:
+    """Random letters of both cases, with no prefix that makes them an id, and no words in them."""
+    value = value.rstrip("=")
+    if not pattern(r"(?!(?:[a-z]{2,12}|[A-Z]{1,6})_|[a-z]{3,12}-|sha\d)[\w+/-]{16,}").fullmatch(
+        value
+    ):
+        return False
+    value = value[:_JUDGED]
+    small, capital = sum(map(str.islower, value)), sum(map(str.isupper, value))
+    signs = len(value) - sum(map(str.isalnum, value))
+    if min(small, capital) < 0.15 * len(value) or signs > 1 + 0.09 * len(value):
+        return False
+    return _is_wordless(value) and not is_name(value) and not pattern(_PUBLIC).search(value)
+
+
+def is_noise(value: str) -> bool:
+    """Made by a machine, in any alphabet and after any prefix. Hashes and UUIDs do not count."""
+    if " " in value or "://" in value or pattern(f"{_PUBLIC}|{_FILE_OR_DATE}").search(value):
+        return False
+    body = pattern(r"\A(?:[a-zA-Z]{1,10}\d?[_.-]){1,3}(?=.{16})").sub("", value)
+    if is_opaque(value) or is_opaque(body) or any(map(is_opaque, body.split("."))):
+        return True
+    if pattern(r"[a-z\d]{16,}|(?!01)[A-Z\d]{16,}").fullmatch(body):
+        is_hash = pattern(r"(?i)[a-f\d]+").fullmatch(body)
+        return len(pattern(r"\d+").findall(body)) > 2 and _is_wordless(body) and not is_hash
+    is_code = pattern(r"[A-Za-z_]+(?:\.[A-Za-z_]+\d*)+|[A-Z]{2,}-[a-z\d-]+").fullmatch(value)
+    return is_jumble(value) and _is_wordless(value) and not is_call(value) and not is_code
+
+
+def _is_wordless(value: str) -> bool:
+    words = pattern(r"[A-Z][a-z]{2,}|[a-z]{4,}|[A-Z]{5,}").findall(value[:_JUDGED])
+    in_words = sum(len(word) for word in words if pattern(_SAYABLE).fullmatch(word))
+    in_humps = sum(map(len, pattern(r"[A-Z]?[a-z]{4,}").findall(value[:_JUDGED])))
+    return max(in_words / 0.45, 0 if value.islower() else in_humps / 0.75) < len(value[:_JUDGED])
+
+
+def is_password_like(value: str) -> bool:
+    """For a place that may hold a password or a name: words and digits as no name mixes them."""
+    if is_password_shaped(value):
+        return True
+    if pattern(r"(?!\d+#)(?=.*[a-z]{3})(?=.*\d)[A-Za-z\d!@#$&*^]{8,40}").fullmatch(value):
+        return not pattern(f"{_TECHNICAL}|\\A[a-f\\d]+\\Z|\\w@\\w{{6}}").search(value)
+    return bool(pattern(r"(?:[A-Z][a-z]+[_.-]){1,4}(?:[A-Z][a-z]+)?\d{2,4}!?").fullmatch(value))
+
+
+def is_password_shaped(value: str) -> bool:
+    """As a policy makes people choose: both cases, a digit and a sign."""
+    needed = (
+        r"(?=.*[a-z].*[a-z])(?=.*[A-Z])(?=.*\d)(?=.*[!@#$%&*^])[A-Za-z\d][\w!@#$%&*^.?+~-]{7,63}"
+    )
+    other = (
+        r"%[\dA-F]{2}|%[sd]|\*\*|&#|&&|[#@]L\d"
+        r"|@v?\d+\.\d|@\w+\.\w|\$[A-Z_]{3}|\A[A-Za-z]+[*^]\d\Z|!\.|\A[\d.]+[*$]"
+    )
+    return bool(pattern(needed).fullmatch(value)) and not pattern(other).search(value)

@@ -1,101 +1,11 @@
-"""Keys that are known by their prefix."""
+"""Keys that are known by their shape, which `vendors.tsv` lists."""
 
+import os
 from collections.abc import Iterator
 from functools import partial
 
 from ropewalk.redact.rule import Rule, Secret, pattern
 
-_ALNUM = "[A-Za-z0-9]"
-_HEX = "[0-9a-fA-F]"
-_URL64 = r"[\w-]"
-_BASE64 = "[A-Za-z0-9+/=]"
-_END = f"(?!{_ALNUM})"
-
-# Kind, prefixes, and what follows. Lengths are floors, since vendors lengthen their keys.
-_KEYS = (
-    ("1password", "ops_eyJ", r"[\w+/=-]{100,}"),
-    ("age", "AGE-SECRET-KEY-1", "[A-Z0-9]{58,}"),
-    ("alibaba", "LTAI", f"{_ALNUM}{{12,20}}{_END}"),
-    ("anthropic", "sk-ant-", f"{_URL64}{{10,}}"),
-    ("artifactory", "AKCp cmVmdGtu", f"{_ALNUM}{{50,}}"),
-    ("atlassian", "ATATT3 ATCTT3", r"[\w=-]{40,}"),
-    ("aws", "AKIA ASIA ABIA ACCA", rf"[A-Z0-9]{{16}}{_END}(?:[,:\t]{_BASE64}{{40}}{_END})?"),
-    ("aws", "ABSKQmVk bedrock-api-key- IQoJb3JpZ2lu FwoGZXIvYXdz", f"{_BASE64}{{60,}}"),
-    ("brevo", "xkeysib-", f"{_URL64}{{64,}}"),
-    ("buildkite", "bkua_", f"{_ALNUM}{{40,}}"),
-    ("cerebras", "csk-", f"{_ALNUM}{{40,}}"),
-    ("circleci", "CCIPAT_ CCIPRJ_", r"\w{40,}"),
-    ("cloudflare", "cfk_ cfut_ cfat_", f"{_ALNUM}{{40,}}"),
-    ("databricks", "dapi", rf"{_HEX}{{32}}(?:-\d)?{_END}"),
-    ("digitalocean", "dop_v1_ doo_v1_ dor_v1_", f"{_HEX}{{64,}}"),
-    ("docker", "dckr_pat_ dckr_oat_", f"{_URL64}{{24,}}"),
-    ("doppler", "dp.pt. dp.st. dp.sa. dp.ct.", rf"(?:[\w-]{{2,35}}\.)?{_ALNUM}{{40,}}"),
-    ("dynatrace", "dt0c01.", rf"{_ALNUM}{{24}}\.{_ALNUM}{{64,}}"),
-    ("figma", "figd_", f"{_URL64}{{38,}}"),
-    ("fly", "fm2_ fo1_", r"[\w+/=-]{40,}"),
-    ("github", "ghp_ gho_ ghu_ ghs_ ghr_", rf"\w{{20,}}(?:[\w-]*+(?:\.{_URL64}{{20,}}){{2}})?"),
-    ("github", "github_pat_", r"\w{22,}"),
-    (
-        "gitlab",
-        "glpat- gldt- glrt- glptt- glcbt- gloas- glsoat- glagent- glft- glimt- GR1348941",
-        rf"{_URL64}{{20,}}(?:(?:\.[0-9a-z]{{2}})?\.[0-9a-z]{{9}}\b)?",
-    ),
-    ("google", "AIza", f"{_URL64}{{30,}}"),
-    ("google", "ya29. AQ.Ab", rf"(?:c\.)?{_URL64}{{30,}}"),
-    ("google", "GOCSPX-", f"{_URL64}{{24,}}"),
-    ("google", "1//0", f"{_URL64}{{40,}}"),
-    ("grafana", "glsa_ glc_ eyJrIjoi", r"[\w+/=]{32,}"),
-    ("groq", "gsk_", f"{_ALNUM}{{40,}}"),
-    ("heroku", "HRKU-", f"{_URL64}{{36,}}"),
-    ("huggingface", "hf_ api_org_", f"{_ALNUM}{{30,}}"),
-    ("jwt", "eyJ", rf"{_URL64}{{8,2000}}+\.{_URL64}{{8,}}+(?:\.{_URL64}++){{0,3}}"),
-    ("langsmith", "lsv2_pt_ lsv2_sk_", r"\w{32,}"),
-    ("linear", "lin_api_ lin_oauth_", f"{_ALNUM}{{32,}}"),
-    ("mapbox", "sk.eyJ", rf"{_URL64}{{20,}}\.{_URL64}{{20,}}"),
-    ("netlify", "nfp_", f"{_ALNUM}{{36,}}"),
-    ("newrelic", "NRAK-", f"{_ALNUM}{{27,}}"),
-    ("notion", "ntn_", f"{_ALNUM}{{40,}}"),
-    ("npm", "npm_", f"{_ALNUM}{{36,}}"),
-    ("nvidia", "nvapi-", f"{_URL64}{{40,}}"),
-    ("openai", "sk-proj- sk-svcacct- sk-admin-", f"{_URL64}{{20,}}"),
-    ("openrouter", "sk-or-", f"{_URL64}{{32,}}"),
-    ("api-key", "sk-", f"(?!ecdsa-|ssh-){_URL64}{{16,}}"),
-    ("openshift", "sha256~", f"{_URL64}{{43,}}"),
-    ("perplexity", "pplx-", f"{_ALNUM}{{40,}}"),
-    ("pinecone", "pcsk_", r"\w{40,}"),
-    ("planetscale", "pscale_tkn_ pscale_pw_ pscale_oauth_", f"{_URL64}{{32,}}"),
-    ("postman", "PMAK-", f"{_URL64}{{50,}}"),
-    ("pulumi", "pul-", f"{_HEX}{{40,}}"),
-    ("pypi", "pypi-AgE", f"{_URL64}{{40,}}"),
-    ("replicate", "r8_", f"{_ALNUM}{{35,}}"),
-    ("rubygems", "rubygems_", f"{_HEX}{{48,}}"),
-    ("sendgrid", "SG.", rf"{_URL64}{{16,32}}\.{_URL64}{{16,}}"),
-    ("sentry", "sntrys_ sntryu_", r"[\w+/=]{40,}"),
-    ("shopify", "shpat_ shpca_ shppa_ shpss_", f"{_HEX}{{32,}}"),
-    ("slack", "xoxb- xoxp- xoxa- xoxr- xoxs- xoxe- xoxc- xapp-", rf"\d{_URL64}{{10,}}"),
-    ("sourcegraph", "sgp_", r"\w{40,}"),
-    ("square", "sq0atp- sq0csp-", f"{_URL64}{{22,}}"),
-    ("stripe", "sk_live_ sk_test_ sk_prod_ rk_live_ rk_test_", f"{_ALNUM}{{16,}}"),
-    ("stripe", "whsec_", f"{_BASE64}{{24,}}"),
-    ("supabase", "sbp_ sb_secret_", f"{_URL64}{{30,}}"),
-    ("tailscale", "tskey-", f"{_URL64}{{24,}}"),
-    ("tavily", "tvly-", f"{_URL64}{{30,}}"),
-    ("vault", "hvs. hvb. hvr.", f"{_URL64}{{24,}}"),
-    ("vercel", "vcp_ vci_ vca_ vcr_ vck_", f"{_ALNUM}{{24,}}"),
-    ("xai", "xai-", f"{_ALNUM}{{40,}}"),
-)
-# The literal sits inside these, or before them: kind, literals, and a pattern whose group is the
-# secret, to be found near the literal.
-_NEARBY = (
-    ("azure", "8Q~ 7Q~", r"([\w~.-]{3}[78]Q~[\w~.-]{31,34})"),
-    ("alchemy", ".alchemy.com/", r"\.alchemy\.com/v2/([\w-]{20,})"),
-    ("infura", ".infura.io/", r"\.infura\.io/(?:ws/)?v3/(\w{32,})"),
-    ("discord", "/api/webhooks/", r"/api/webhooks/\d{17,20}/([\w-]{60,})"),
-    ("slack", "hooks.slack.com/", r"hooks\.slack\.com/[a-z]{8,9}/(T[\w/]{30,})"),
-    ("azure", "JQQJ99", r"([A-Za-z0-9]{52}JQQJ99[A-Za-z0-9]{26})"),
-    ("telegram", ":AA", r"(\d{8,10}:AA[\w-]{32,})"),
-    ("terraform", ".atlasv1.", r"(\w{14}\.atlasv1\.[\w=-]{60,})"),
-)
 _REACH = 200
 _LONGEST_JWT = 4096
 
@@ -108,9 +18,9 @@ def _prefixed(kind: str, tail: str, text: str, start: int, end: int) -> Iterator
     reach = _LONGEST_JWT if kind == "jwt" else _REACH
     rest = _starts_word(text, start) and pattern(tail).match(text, end, end + reach)
     body = rest[0][:_REACH] if rest else ""
-    sure = kind in _UNMISTAKABLE and not pattern(r"(?i)\byour|[_-]here|\A[a-z]+_[a-z_]+\Z").search(
-        body
-    )
+    sure = kind in _UNMISTAKABLE and not pattern(
+        r"(?i)\byour|[_-]here|x{8}|\A[a-z]+_[a-z_]+\Z"
+    ).search(body)
     if rest and (sure or _is_random(body)):
         yield start, (pattern(tail).match(text, end) or rest).end(), kind
 
@@ -144,8 +54,13 @@ def _is_random(body: str) -> bool:
     )
 
 
-RULES: list[Rule] = [
-    (literals.split(), partial(look, kind, source), None)
-    for look, table in ((_prefixed, _KEYS), (_nearby, _NEARBY))
-    for kind, literals, source in table
-]
+def _load() -> Iterator[Rule]:
+    """Splitting lines costs a hook microseconds, and importing a TOML parser milliseconds."""
+    with open(os.path.join(os.path.dirname(__file__), "vendors.tsv"), encoding="utf-8") as file:
+        rows = [line.rstrip("\n").split("\t") for line in file if not line.startswith("#")]
+    for kind, literals, source in rows:
+        look = _nearby if source.startswith("~") else _prefixed
+        yield literals.split(), partial(look, kind, source.removeprefix("~")), None
+
+
+RULES = list(_load())

@@ -81,20 +81,22 @@ def inspect(store: Store, session: str | None = None, wanted: Wanted | None = No
 def inspect_bytes(store: Store, data: bytes, name: str, wanted: Wanted | None = None) -> Inspection:
     """The window of a transcript or an API request. Of the store, only its settings are read."""
     from ropewalk import readers
-    from ropewalk.redact import redact, redact_event
+    from ropewalk.ingest.redaction import Redactor
 
     if (request := readers.request_in(data)) is None:
         (session, events), fixed, model = readers.last_conversation(data, name), 0, ""
     else:
         session, events, fixed, model = _request(request, name)
-    events = list(map(redact_event, events))
+    redactor = Redactor()
+    events = redactor.redact_events(events)
     made = cuts(None, "", events)
     contents = Contents(events, made, fixed)
     model = model or contents.model
     priced = prices.Model()
     if model:
         priced = prices.lookup(model, "", store.settings.proxy_prices, contents.hour_cache)
-    session, state = session._replace(title=redact(session.title)), Tracker().add(events)
+    session = session._replace(title=redactor.known.redact(session.title))
+    state = Tracker().add(events)
     subject = _Subject(session, contents, model, priced, len(made), state)
     return _inspection(subject, store, wanted or Wanted())
 

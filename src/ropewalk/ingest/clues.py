@@ -1,0 +1,112 @@
+"""Finds secrets by what led to them: the call before an output, the question before an answer."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+from ropewalk import actions
+from ropewalk.events import WRITES, Event, apart, strings
+from ropewalk.redact import sources, unnamed
+from ropewalk.redact.known import value_of
+from ropewalk.redact.rule import pattern
+from ropewalk.redact.sources import Source
+
+_MAX_PENDING = 32
+_LAST_SAID = "?"  # In place of a call's id, for a question or a command that the person typed.
+# An output that comes later, or lies in a file, is asked for by the name that the first one gives.
+_HANDLE = r"(?:running with session ID |background with ID: |tool-results[/\\])([\w-]+)"
+_EARLY_OUTPUT = r'(?:[oO]utput|stdout)" ?: ?"((?:[^"\\]++|\\.)*+)'
+
+Pending = dict[str, Source]  # The sources of outputs still to come, by call id or "@" and handle.
+
+
+class Suspect(NamedTuple):
+    """A value that is secret, unless the session calls it an id and it was not asked for."""
+
+    value: str
+    kind: str
+    was_asked_for: bool = False
+
+
+def in_events(
+    events: Iterable[Event], pending: Pending, of_session: Mapping[str, Source]
+) -> Iterator[Suspect]:
+    """Yield the suspects in one transcript's next events, and keep its `pending` up to date."""
+    for event in apart(events):
+        texts = list(strings(event.input)) if event.input else [event.text]
+        for text in texts:
+            yield from (Suspect(*found) for found in unnamed.secrets(text))
+        if event.kind == "call":
+            pending.pop(event.id, None)
+            if sources.is_worth_reading([event.tool, *texts]):
+                yield from _in_call(event, pending)
+            if pending and (source := _continued(event, pending)):
+                pending.setdefault(event.id, source)
+        elif event.kind == "result":
+            if source := pending.pop(event.id, None) or _of_file(event.id, of_session):
+                handles = pattern(_HANDLE).findall(event.text[:500])
+                pending |= {f"@{handle}": source for handle in handles}
+                source = source._replace(level=sources.MENTIONS) if event.failed else source
+                yield from _in_output(source, actions.printed(event.text))
+        elif event.kind in ("reply", "prompt", "command", "notice") and event.text:
+            yield from _in_words(event, pending)
+        while len(pending) > _MAX_PENDING:
+            del pending[next(iter(pending))]
+
+
+def in_early_outputs(data: bytes, pending: Pending) -> Iterator[Suspect]:
+    """Clients log a call's output in a record of their own, before the one with its result."""
+    for id, source in pending.items():
+        if (at := data.rfind(b'"%s"' % id.partition("~")[0].encode("utf-8", "replace"))) >= 0:
+            line = data[data.rfind(b"\n", 0, at) + 1 : data.find(b"\n", at) % (len(data) + 1)]
+            for spelled in pattern(_EARLY_OUTPUT).findall(line.decode("utf-8", "replace")):
+                yield from _in_output(source, value_of(spelled.encode(), True))
+
+
+def _in_call(call: Event, pending: Pending) -> Iterator[Suspect]:
+    for action in actions.of(call):
+        source = None
+        if action.verb == "shell":
+            source = sources.of_command(action.command)
+            yield from (Suspect(*found) for found in sources.arguments(action.command))
+        elif action.verb == "other":
+            source = sources.of_tool(call.tool, strings(call.input))
+        elif action.verb in ("read", "search") and not action.via_shell:
+            source = sources.of_path(action.path)
+        elif action.verb in WRITES and (file := sources.of_path(action.path)):
+            yield from _in_output(file, action.old)
+            yield from _in_output(file, action.text)
+        if source:
+            pending.setdefault(call.id, source)
+
+
+def _in_words(event: Event, pending: Pending) -> Iterator[Suspect]:
+    """A prompt can answer a question, and the output of a typed command comes as a notice."""
+    earlier = pending.pop(_LAST_SAID, None)
+    if event.kind == "reply":
+        source = sources.of_question(event.text)
+    else:
+        if earlier:
+            yield from _in_output(earlier, pattern(r"</?[\w-]+>").sub("\n", event.text[:4000]))
+        for pasted in sources.pasted_commands(event.text):
+            yield from _in_output(*pasted)
+        is_typed = event.kind == "command" and event.text.startswith("!")
+        source = sources.of_command(event.text[1:]) if is_typed else None
+    if source:
+        pending[_LAST_SAID] = source
+
+
+def _in_output(source: Source, text: str) -> Iterator[Suspect]:
+    for value, kind in sources.secrets(source, text):
+        yield Suspect(value, kind, value == text.strip() and source.level > sources.MENTIONS)
+
+
+def _continued(call: Event, pending: Pending) -> Source | None:
+    """Return the source of the earlier call whose output this one fetches."""
+    words = pattern(r"[\w-]+").findall(str(call.input)[:300])
+    return next((pending[f"@{word}"] for word in words if f"@{word}" in pending), None)
+
+
+def _of_file(id: str, of_session: Mapping[str, Source]) -> Source | None:
+    """An oversized output is named after its file."""
+    return of_session.get(f"@{os.path.splitext(os.path.basename(id))[0]}") if "/" in id else None

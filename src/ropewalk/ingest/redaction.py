@@ -1,0 +1,281 @@
+"""Redacts a session as a whole: by what its calls asked for, and by the secrets already seen in it.
+
+Between runs the store keeps a note for each transcript. It holds what the unanswered calls asked
+for, and pointers to the secrets in the client's own file.
+"""
+
+import os
+import time
+from collections import ChainMap
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from functools import lru_cache, partial
+from math import inf
+from typing import Any, NamedTuple
+
+from ropewalk import codec, readers
+from ropewalk.events import Event
+from ropewalk.ingest import clues
+from ropewalk.ingest.clues import Pending
+from ropewalk.ingest.parsing import parser_of
+from ropewalk.ingest.pointers import Pointer, follow, point_at
+from ropewalk.redact import scan, values
+from ropewalk.redact.known import MAX_VALUES, KnownSecrets, find_secrets, value_of
+from ropewalk.redact.rule import Secret, pattern
+from ropewalk.redact.sources import Source
+from ropewalk.redact.unnamed import is_labelled
+from ropewalk.store import Store
+from ropewalk.store.transcripts import Transcript
+
+TOPIC = "redaction"
+_TOKEN = r"[\w+/~-]{20,1000}+(?:\.[\w-]++)*+={0,2}"
+_LIVE = ("", "")  # The path and part of events that have no transcript.
+
+
+class Note(NamedTuple):
+    """What a later run needs to know of one transcript. The value is None if nothing changed."""
+
+    session: str
+    key: str
+    value: dict[str, Any] | None
+
+    def save(self, store: Store) -> None:
+        """Write it, in the transaction that stores what it is about."""
+        if self.value is not None:
+            store.notes.put(TOPIC, self.key, self.value, self.session)
+
+
+class PeekingParser(readers.Parser):
+    """A parser that can try a piece first. Feeding it that same piece then costs nothing."""
+
+    def __init__(self, transcript: Transcript, start: Callable[[], readers.Parser]) -> None:
+        vars(self).update(vars(start()))
+        self.transcript = transcript
+        self.is_json = readers.is_json(transcript.format)
+        self._before_peek = start
+        self._peeked: tuple[bytes, list[Event]] | None = None
+
+    @classmethod
+    def resume(cls, store: Store, transcript: Transcript) -> "PeekingParser":
+        """Go on from where the index has got to."""
+        return cls(transcript, partial(parser_of, store, transcript))
+
+    def peek(self, data: bytes) -> list[Event]:
+        """Return a piece's events. The next `feed` takes that piece's place."""
+        self._peeked = data, super().feed(data, time.time())
+        return self._peeked[1]
+
+    def feed(self, data: bytes, archived: float = inf) -> list[Event]:
+        peeked, self._peeked = self._peeked, None
+        if peeked and data == peeked[0]:
+            events = peeked[1]
+        else:
+            if peeked:
+                vars(self).update(vars(self._before_peek()))
+            events = super().feed(data, archived)
+        self._before_peek = _parser_at(self.transcript, self.state())
+        return events
+
+
+class _Memory:
+    """What is remembered of one transcript."""
+
+    def __init__(self, pending: Pending | None = None) -> None:
+        self.pending = pending or {}
+        self.pointers: dict[str, Pointer] = {}
+        self.hashes: dict[str, str] = {}  # Kinds, by the hashes of values that are in no file.
+        self.saved = self.as_json()
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "pending": list(self.pending.items()),
+            "pointers": list(self.pointers.values())[-MAX_VALUES:],
+            "hashes": list(self.hashes.items())[-MAX_VALUES:],
+        }
+
+
+class Redactor:
+    """Learns one session's secrets from its events, and removes them."""
+
+    def __init__(self, session: str = "") -> None:
+        self.known = KnownSecrets()
+        self._session = session
+        self._memories: dict[tuple[str, str], _Memory] = {}
+
+    def load(self, store: Store) -> None:
+        """Add what other runs learned. Raises OSError if a client's database is locked."""
+        for note in store.notes.all(TOPIC, self._session):
+            path, part = os.fsdecode(bytes.fromhex(note.value["path"])), note.value["part"]
+            memory = _Memory({id: Source(*source) for id, source in note.value["pending"]})
+            memory.hashes = dict(note.value["hashes"])
+            if pointers := [Pointer(*pointer) for pointer in note.value["pointers"]]:
+                for pointer, spelled in follow(path, pointers):
+                    value = value_of(spelled, note.value["is_json"])
+                    self.known.add(value, pointer.kind)
+                    memory.pointers[value] = pointer
+            memory.saved = memory.as_json()
+            self._memories[path, part] = memory
+
+    def learn(
+        self, parser: PeekingParser, data: bytes, found: list[Secret], events: list[Event]
+    ) -> None:
+        """Learn from a piece, given what the rules found in it, and its events."""
+        self.known.trim()
+        self.known.learn(data, found, parser.is_json)
+        memory = self._memory(parser.transcript.origin, parser.transcript.part)
+        self._suspect(events, memory.pending, data)
+
+    def redact_piece(
+        self, parser: PeekingParser, piece: readers.Piece, found: list[Secret]
+    ) -> tuple[bytes, Note]:
+        """Return a piece that was learned from without its secrets, and the note to store."""
+        path, part = parser.transcript.origin, parser.transcript.part
+        memory = self._memory(path, part)
+        if piece.fresh:
+            memory.pointers = {}
+        repeats = list(self.known.find(piece.data, parser.is_json))
+        first: dict[str, Secret] = {}
+        for (start, end, kind), value in repeats:
+            is_new = value not in memory.pointers and value not in first
+            if is_new and value_of(piece.data[start:end], parser.is_json) in (
+                value,
+                *_nested(value),
+            ):
+                first[value] = start, end, kind
+        for value, secret in list(first.items())[-MAX_VALUES:]:
+            if pointer := point_at(path, piece, *secret):
+                memory.pointers[value] = pointer
+        secrets = scan.merged(found + [secret for secret, _ in repeats])
+        return scan.replace_bytes(piece.data, secrets), self._note(path, part, parser.is_json)
+
+    def redact_events(self, events: Sequence[Event]) -> list[Event]:
+        """Return events that have no transcript without their secrets."""
+        memory = self._memory(*_LIVE)
+        lines = [codec.dumps(event._replace(usage=None)._asdict()) for event in events]
+        data = b"\n".join(lines)
+        found = find_secrets(data, True)
+        self.known.trim()
+        self.known.learn(data, found, True)
+        self._suspect(events, memory.pending, data)
+        if memory.hashes.keys() - self._hashes().keys():
+            texts = "\n".join(event.content for event in events)
+            for token in set(pattern(_TOKEN).findall(texts)):
+                if kind := memory.hashes.get(_hash(self._session, token)):
+                    self.known.add(token, kind)
+        clean = self.known.remove(data, found, True).split(b"\n") if events else []
+        return [
+            event if new == old else Event(**codec.loads(new))._replace(usage=event.usage)
+            for event, old, new in zip(events, lines, clean, strict=True)
+        ]
+
+    def live_note(self) -> Note:
+        """Return the note for events that have no file to point into."""
+        self._memory(*_LIVE).hashes |= self._hashes()
+        return self._note(*_LIVE, True)
+
+    def _hashes(self) -> dict[str, str]:
+        """Only of long random values, which no one can guess from a hash."""
+        known = self.known.kinds.items()
+        return {_hash(self._session, v): kind for v, kind in known if values.is_unguessable(v)}
+
+    def _memory(self, path: str, part: str) -> _Memory:
+        return self._memories.setdefault((path, part), _Memory())
+
+    def _note(self, path: str, part: str, is_json: bool) -> Note:
+        memory, name = self._memory(path, part), os.fsencode(path).hex()
+        state = memory.as_json()
+        if state == memory.saved:
+            return Note(self._session, "", None)
+        memory.saved = state
+        value = state | {"path": name, "part": part, "is_json": is_json}
+        return Note(self._session, f"{self._session}/{part}/{name}", value)
+
+    def _suspect(self, events: Iterable[Event], pending: Pending, data: bytes) -> None:
+        """Learn the values that only the events around them show to be secret."""
+        of_session = ChainMap(*(memory.pending for memory in self._memories.values()))
+        suspects = [*clues.in_events(events, pending, of_session)]
+        suspects += clues.in_early_outputs(data, pending)
+        for value, kind, was_asked_for in list(dict.fromkeys(suspects))[-MAX_VALUES:]:
+            if value not in self.known.kinds and (was_asked_for or not is_labelled(value, data)):
+                self.known.add(value, kind)
+
+
+class Redactors:
+    """The redactors of the sessions that one run reads."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._redactors: dict[str, Redactor] = {}
+        self._surveyed: dict[tuple[int, int], list[Secret]] = {}
+
+    def survey(self, parser: PeekingParser, data: bytes) -> list[Event]:
+        """Only learn from a piece, and return its events, which still hold secrets."""
+        found = self._surveyed[len(data), hash(data)] = find_secrets(data, parser.is_json)
+        events = parser.feed(data)
+        self._of(parser).learn(parser, data, found, events)
+        return events
+
+    def redact(self, parser: PeekingParser, piece: readers.Piece) -> tuple[bytes, Note]:
+        """Return a piece without its secrets, which the parser must be fed next, and its note."""
+        data = piece.data
+        found = self._surveyed.pop((len(data), hash(data)), None) if self._surveyed else None
+        found = find_secrets(data, parser.is_json) if found is None else found
+        events = parser.peek(scan.replace_bytes(data, found))
+        redactor = self._of(parser)
+        redactor.learn(parser, data, found, events)
+        return redactor.redact_piece(parser, piece, found)
+
+    def _of(self, parser: PeekingParser) -> Redactor:
+        if (session := parser.session.id) not in self._redactors:
+            redactor = Redactor(session)
+            redactor.load(self._store)
+            self._redactors[session] = redactor
+        return self._redactors[session]
+
+
+def live_redactor(store: Store, session: str) -> Redactor:
+    """Return the redactor for a session's events that come from a request or a library call."""
+    redactor = _live_redactor(store.home, session)
+    with suppress(OSError):
+        redactor.load(store)
+    return redactor
+
+
+def redact_again(
+    transcripts: Sequence[tuple[Transcript, Sequence[bytes]]],
+) -> tuple[list[list[bytes]], KnownSecrets]:
+    """Redact one archived session with today's rules, from its stored pieces alone.
+
+    Returns each transcript's pieces, the same objects where nothing changed, and the session's
+    known values. A value goes from every piece, also from those before the one that shows it.
+    """
+    redactor = Redactor()
+    scanned = []
+    for transcript, pieces in transcripts:
+        parser = PeekingParser(transcript, _parser_at(transcript, {"cwd": transcript.folder}))
+        own = [(data, find_secrets(data, parser.is_json), parser.is_json) for data in pieces]
+        scanned.append(own)
+        for data, found, _ in own:
+            redactor.learn(parser, data, found, parser.feed(data))
+    return [[redactor.known.remove(*piece) for piece in own] for own in scanned], redactor.known
+
+
+@lru_cache(64)
+def _live_redactor(home: str, session: str) -> Redactor:
+    """A password that is in no file can be remembered only as long as this process lives."""
+    return Redactor(session)
+
+
+def _parser_at(transcript: Transcript, state: dict[str, Any]) -> Callable[[], readers.Parser]:
+    return partial(readers.Parser, transcript.format, transcript.origin, transcript.part, state)
+
+
+def _nested(value: str) -> Iterator[str]:
+    """A value as JSON inside a JSON string spells it."""
+    yield codec.dumps(value).decode()[1:-1]
+
+
+def _hash(session: str, value: str) -> str:
+    from hashlib import sha256
+
+    return sha256(f"{session}\0{value}".encode("utf-8", "replace")).hexdigest()[:24]

@@ -1,0 +1,144 @@
+"""The values that are known to be secret in one session, which go wherever they turn up again."""
+
+from collections.abc import Iterable, Iterator
+from itertools import islice
+
+from ahocorasick_rs import BytesAhoCorasick, MatchKind
+
+from ropewalk.redact import encodings, raw_json, scan, values
+from ropewalk.redact.rule import Secret, pattern
+
+MAX_VALUES = 1000  # The newest are kept. Each costs time in every later piece.
+_MAX_LENGTH = 1000
+_UNMISTAKABLE_LENGTH = 16  # A shorter value must be a whole word.
+_REACH = 300
+# The members that tie a transcript together. A password may well equal a folder's name.
+_IN_STRUCTURE = (
+    r'"(?:\w{0,30}(?:_id|Id|ID|[uU]uid|_path|Path)|id|cwd|workdir|directory|path|gitBranch|branch'
+    r'|type|kind|role|name|tool|model|status|timestamp|agent|turn)" ?: ?"[^"]*\Z'
+)
+_IN_NUMBER = r'(?:(?<!\\)"\s*[:,]|[\]}el],|\A)[\s\[\d,.eE+-]*\Z'
+_IN_ESCAPE = r"(?<!\\)(?:\\\\)*+\\(?:u[0-9a-fA-F]{0,3})?\Z"
+_WORD_START = r"(?:\A|[^A-Za-z0-9]|\\[nrt]|\\u\w{4}|%\w\w|\[[\d;]*m|[ \"']-[A-Za-z])\Z"
+# A line, a JSON string or a client's wrapping opens; a listing's number or a quote may follow.
+_LINE_START = (
+    r"""(?:(?:\A|\n|\\[nr]|(?<!\\)"|[oO]utput(?:\\":\\"|: )|stdout>)"""
+    r"""(?: *\d+(?:\t|\\t|→|: )|[+>])? *(?:\\*["'])?|`|\*\*)\Z"""
+)
+_LINE_END = r"""(?:\\+"|')?%? *(?:\Z|[\r\n"`]|\\+[nr]|</|\*\*|,\\")"""
+
+
+class KnownSecrets:
+    """A distinctive value goes anywhere, also escaped, URL-encoded or in base64.
+
+    A plain word, which could be any other text, goes only where it stands alone.
+    """
+
+    def __init__(self) -> None:
+        self.kinds: dict[str, str] = {}  # By value, oldest first.
+        self._searchers: dict[bool, tuple[BytesAhoCorasick, list[tuple[str, bool]]]] = {}
+
+    def add(self, value: str, kind: str) -> None:
+        """Take a value to be secret from now on."""
+        if value not in self.kinds and 3 <= len(value) <= _MAX_LENGTH and "REDACTED" not in value:
+            self.kinds[value] = kind
+            self._searchers.clear()
+
+    def learn(self, data: bytes, found: Iterable[Secret], is_json: bool) -> None:
+        """Add those of the secrets found in `data` that could not be anything else."""
+        for spelled, kind in dict.fromkeys((data[start:end], kind) for start, end, kind in found):
+            if len(spelled) <= _MAX_LENGTH and kind != "private-key":
+                value = value_of(spelled, is_json)
+                if value not in self.kinds and values.is_distinctive(value):
+                    self.add(value, kind)
+
+    def trim(self) -> None:
+        """Drop the oldest values beyond the limit."""
+        for value in list(islice(self.kinds, max(0, len(self.kinds) - MAX_VALUES))):
+            del self.kinds[value]
+            self._searchers.clear()
+
+    def find(self, data: bytes, is_json: bool) -> Iterator[tuple[Secret, str]]:
+        """Yield each place in `data` that holds a known value, with that value."""
+        if not self.kinds:
+            return
+        if not encodings.has_colours(text := data.decode("latin-1")):
+            yield from self._find(data, is_json)
+            return
+        shown, move_back = encodings.strip_colours(text)
+        for (start, end, kind), value in self._find(shown.encode("latin-1"), is_json):
+            yield (*move_back(start, end), kind), value
+
+    def _find(self, data: bytes, is_json: bool) -> Iterator[tuple[Secret, str]]:
+        searcher, meanings = self._searcher(is_json)
+        for number, start, end in searcher.find_matches_as_indexes(data):
+            value, is_encoded = meanings[number]
+            if is_encoded:
+                start, end = encodings.widen_base64(data, start, end)
+            if _stands_apart(data, start, end, is_json, is_encoded):
+                yield (start, end, self.kinds[value]), value
+
+    def remove(self, data: bytes, found: list[Secret], is_json: bool) -> bytes:
+        """Replace the secrets that the rules `found`, and every known value."""
+        repeats = [secret for secret, _ in self.find(data, is_json)]
+        return scan.replace_bytes(data, scan.merged(found + repeats))
+
+    def redact(self, text: str) -> str:
+        """As `ropewalk.redact.redact`, and the known values go too."""
+        data = text.encode("utf-8", "surrogatepass")
+        clean = self.remove(data, find_secrets(data, False), False)
+        return text if clean is data else clean.decode("utf-8", "surrogatepass")
+
+    def redact_json(self, data: bytes) -> bytes:
+        """As `ropewalk.redact.redact_json`, and the known values go too."""
+        return self.remove(data, find_secrets(data, True), True)
+
+    def _searcher(self, is_json: bool) -> tuple[BytesAhoCorasick, list[tuple[str, bool]]]:
+        if is_json not in self._searchers:
+            meanings: dict[bytes, tuple[str, bool]] = {}
+            for value in self.kinds:
+                for spelling, is_encoded in encodings.spellings(value, is_json):
+                    meanings.setdefault(spelling, (value, is_encoded))
+            searcher = BytesAhoCorasick(list(meanings), MatchKind.LeftmostLongest)
+            self._searchers[is_json] = searcher, list(meanings.values())
+        return self._searchers[is_json]
+
+
+def find_secrets(data: bytes, is_json: bool) -> list[Secret]:
+    """Return what the rules find in JSON or in plain text, with places in bytes."""
+    if is_json:
+        return raw_json.secrets(data)
+    text = data.decode("utf-8", "surrogateescape")
+    return list(scan.in_bytes(text, scan.secrets(text)))
+
+
+def value_of(spelled: bytes, is_json: bool) -> str:
+    """Return the text that a stretch of a transcript stands for."""
+    text = spelled.decode("utf-8", "replace")
+    text = raw_json.unescape(text) if is_json and "\\" in text else text
+    return pattern(encodings.COLOUR).sub("", text) if "[" in text else text
+
+
+def _stands_apart(data: bytes, start: int, end: int, is_json: bool, is_encoded: bool) -> bool:
+    """Return True if this is the value itself, and replacing it breaks nothing."""
+    before = data[max(0, start - _REACH) : start].decode("utf-8", "replace")
+    near, after = before[-24:], data[end : end + 12].decode("utf-8", "replace")
+    value = value_of(data[start:end], is_json)
+    if near.endswith("[REDACTED:") or (is_json and _is_syntax(before, value, after)):
+        return False
+    if not is_encoded and not values.is_distinctive(value):
+        return bool(pattern(_LINE_END).match(after) and pattern(_LINE_START).search(near))
+    if len(value) >= _UNMISTAKABLE_LENGTH:
+        return True
+    is_folder = near.endswith("/") and after.startswith("/")
+    runs_on = after[:1].isascii() and after[:1].isalnum()
+    return bool(pattern(_WORD_START).search(near)) and not runs_on and not is_folder
+
+
+def _is_syntax(before: str, value: str, after: str) -> bool:
+    return bool(
+        pattern(_IN_ESCAPE).search(before[-24:])
+        or pattern(_IN_STRUCTURE).search(before)
+        or (len(value) < _UNMISTAKABLE_LENGTH and pattern(r'" ?:').match(after))
+        or (not value.strip("0123456789,.eE+- ") and pattern(_IN_NUMBER).search(before))
+    )

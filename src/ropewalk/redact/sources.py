@@ -1,0 +1,304 @@
+"""What a command, a file's path or a question tells about the text that it leads to.
+
+Nothing here lists tools. A source speaks of secrets by its words, and then the values in its
+output need only look like secrets, with no name beside them.
+"""
+
+from collections.abc import Iterable, Iterator
+from functools import cache, lru_cache
+from typing import NamedTuple
+
+from ahocorasick_rs import BytesAhoCorasick
+
+from ropewalk.redact import encodings, names, values
+from ropewalk.redact.rule import pattern
+
+_HEAD = 1500  # Of a command. What follows is a file's text, or a script.
+_MAX_OUTPUT = 200_000
+_CUES = (
+    "pass|_pw|pwgen|secret|token|key|cred|vault|env|rand -|urandom|randomb|random_b|securerandom"
+    "|crypt|base64 -|psk|salt|netrc|npmrc|pypirc|tfvars|tfstate|nstring|n-string|n_string|mnemonic"
+    "|op://|sops|gpg|sensitive|userlist|diceware|_auth|_pat "
+    "|auth-s|recovery|-codes|_codes|otp|unseal"
+)
+# Words for a place where secrets are kept, or for making one.
+_KEEPS = (
+    r"(?:^|_)(?:secrets?|passwords?|passwd|tokens?|(?:api|access)?keys|credentials?|creds|\w*vault"
+    r"|key(?:chain|ring|store)|decrypt\w*|sops|sensitive|(?:pg|ht)pass\w*|netrc|npmrc|pypirc"
+    r"|tfvars|tfstate|connection_?strings?|mnemonic|(?:recovery|backup)_codes?|t?otp|auth_string|userlist|secretsmanager)(?:_|$)"
+)
+_MAKES = (
+    r"\b(?:rand(?= +-)|u?random(?:Bytes|_bytes)|urandom|token_(?:hex|urlsafe)|SecureRandom"
+    r"|(?:pw|pass|key|secret)gen|gen(?:erate)?[_:-]?(?:key|psk|secret|pass)|key:generate|diceware)"
+)
+_DUMPS = (
+    r"(?:^|[ /'\"])(?:\.env(?:rc|\.(?!example|sample|template|dist)[\w.]+)?|\w+\.env|environ)"
+    r"(?![\w.-])|\b(?:printenv|env) *(?:$|\|)|base64 +(?:-[dD]|--decode)|\bop://|^ *(?:go)?pass +\w"
+    r"|\bgpg .*-d\b"
+)
+_CODE_FILE = (
+    r"\.(?:[cm]?[jt]sx?|py|rb|go|rs|java|kt|swift|c|h|cc|cpp|cs|php|exs?|vue|svelte|s?css|html"
+    r"|mdx?|rst|lock(?:\.\w+)?|sum|snap|svg|bats|pub|tf|proto|ipynb)(?::\d+)?\Z"
+)
+# These print names, history or verdicts, whatever their arguments speak of.
+_PRINTS_NO_VALUES = (
+    r"(?:cd|ls|ll|find|fd|tree|wc|du|stat|file|test|\[|mkdir|touch|rm|mv|cp|ln|chmod|chown|which"
+    r"|for|export|source|unset|\w*sum|man|git(?! (?:config|cred))|gh (?:pr|issue|run|search)"
+    r"|pytest|cargo|go (?:test|vet|build)"
+    r"|(?:npm|pnpm|yarn|bun|pip) (?:test|i|install|add|view))(?: |$)"
+)
+_SEARCH = r"(?:[ef]?grep|rg|ag) "
+_FIELD_ASKED = r"""(?:--query|--jq|jq -r|jsonpath|-field|--format)[ =]["']?([^\s|]+)"""
+_CUTS_OUT = r"\| *(?:cut|awk|sed) |\A\w+ -\w*o"
+_PUBLIC_KEY = r"(?s)-BEGIN [A-Z ]*(?:PUBLIC KEY|CERTIFICATE|SIGNATURE).*?(?:-END |\Z)"
+# A secret that a command is given says nothing about what it prints.
+_GIVEN = (
+    r"""(?:-H|--header|-m|--message|--title|--body) +(?:"[^"]*"|'[^']*')|\b[A-Z_]+=\S+"""
+    r"|--(?!show|with|print|reveal|decrypt)[\w-]*(?:token|password|key|secret)[ =](?!-)\S+|>>? *\S+"
+)
+_STATEMENT = r"""(?:[^"';&|\n]++|"(?:[^"\\]|\\.)*+"|'[^']*+'|(?<!\|)\|(?!\|)|["'])++"""
+_HERE_DOCUMENT = r"""(?s)<<-? *["']?(\w+)["']?.*?(?:\n\s*\1\b|\Z)"""
+# Hex, a pass phrase, a wallet's seed, an app password and a cluster's token.
+_SHAPES = (
+    r"[0-9a-f]{16,}|[0-9A-F]{20,}(?<!\A.{40})|[A-Za-z]{3,}(?:-[A-Za-z]{3,}){3,}-?\d*"
+    r"|[a-z]{3,8}(?: [a-z]{3,8}){11,23}|[a-z]{4}(?: [a-z]{4}){3}|[a-z\d]{6}\.[a-z\d]{16}"
+)
+_CODE = r"(?=.*\d)(?=.*[A-Za-z])(?:\w{4}(?:-\w{4}){1,5}|\w{5}(?:-\w{5}){1,4})"
+_LINE_NUMBER = r"\A *\d+(?:[\t→]|: )"
+_WORD = r"""[^\s"'`,;:=|│<>(){}\[\]\\]++(?:={1,2}(?![\w"']))?"""
+_FIELDS = (
+    r"(?:[a-z\d_.-]{3,}|[A-Z\d_]{3,}|[A-Za-z][a-z]{3,}\w*)(?:=[^=]|[:|,;])|[{\[].*[\"'\]}],?\Z"
+)
+_STATUS = (
+    r"(?i)ok|set|done|success\w*|(?:un|not_?|in)?(?:set|valid|found|defined|configured)|missing"
+    r"|present|exists|error|fail\w*|pass\w{0,4}|\w+ed|\d{1,4}|n/a|opaque|y|n|sure|skip|continue"
+)
+
+
+# How surely a text holds secrets, and so how plain a value in it may be.
+MENTIONS, HOLDS, IS = range(3)
+
+
+class Source(NamedTuple):
+    """What a text is expected to hold. It is stored, so it has no word of the command."""
+
+    level: int
+    kind: str
+
+
+def is_worth_reading(texts: Iterable[str]) -> bool:
+    """Return False, quickly, for a call whose name and arguments have no word about secrets."""
+    heads = [text[:_HEAD] for text in texts]
+    if not _has_cue(" ".join(heads)):
+        return False
+    return not any(" " not in head and pattern(_CODE_FILE).search(head[-12:]) for head in heads)
+
+
+def of_command(command: str) -> Source | None:
+    """Return what a command line prints, if that is a secret or a listing of them."""
+    statements = [s for s in _statements(command) if not pattern(_PRINTS_NO_VALUES).match(s)]
+    found = [source for source in map(_of_statement, filter(_has_cue, statements)) if source]
+    if not found:
+        return None
+    others = [s for s in statements if not pattern(r"(?:echo|sleep)(?: [^$]*)?\Z").match(s)]
+    source = max(found, key=lambda source: source.level)
+    return source if len(others) <= len(found) else source._replace(level=MENTIONS)
+
+
+def of_path(path: str) -> Source | None:
+    """Return what a file holds, if its name or its folder's says that it is for secrets."""
+    *folders, name = path.replace("\\", "/").split("/")
+    if not name or pattern(_CODE_FILE).search(name) or pattern(r"example|sample").search(name):
+        return None
+    stem = pattern(r"\.(?:txt|secret|raw)\Z").sub("", name).lstrip(".")
+    folder = "".join(folders[-1:]).lstrip(".")
+    if kind := _kind(stem):
+        return Source(IS if kind == "password" else HOLDS, kind)
+    if _keeps(folder) and "." not in stem:
+        return Source(IS if folder == "secrets" else HOLDS, "secret")
+    is_store = _keeps(name) or _keeps(folder) or pattern(_DUMPS).search(name)
+    return Source(HOLDS, "secret") if is_store else None
+
+
+def of_tool(name: str, arguments: Iterable[str]) -> Source | None:
+    """Return what a tool of any other kind gives, by its name and its short arguments."""
+    words = [text for text in arguments if len(text) < 200 and " " not in text]
+    return _of_words([name.rpartition("__")[2], *words])
+
+
+def of_question(reply: str) -> Source | None:
+    """Return what the answer will be, if a reply ends by asking for a secret."""
+    last = reply[-300:].rstrip().rpartition("\n")[2]
+    asks = r"(?i)\b(?:what|paste|provide|send|share|give|enter|need|tell)\b[^.?!]{0,80}?"
+    named = r"\b(password|passphrase|token|secret|key|credential|pin)s?\b"
+    if _has_cue(last) and (found := pattern(asks + named).search(last)):
+        return Source(HOLDS, _kind(found[1].lower()) or "secret")
+    return None
+
+
+def pasted_commands(text: str) -> Iterator[tuple[Source, str]]:
+    """Yield the outputs in a copy of a terminal, where a command follows the shell's prompt."""
+    if "$ " in text or "% " in text or "❯ " in text:
+        _, *rest = pattern(r"(?m)^[^\n$%]{0,60}?[$%❯] (\S.*)\n").split(text[:_MAX_OUTPUT])
+        for command, output in zip(rest[::2], rest[1::2], strict=True):
+            if source := of_command(command):
+                yield source, output.partition("```")[0]
+
+
+def arguments(command: str) -> Iterator[tuple[str, str]]:
+    """Yield the secrets that a command about secrets is given, each with its kind."""
+    for statement in filter(_has_cue, _statements(command)):
+        if pattern(f"{_PRINTS_NO_VALUES}|{_SEARCH}").match(statement):
+            continue
+        words = pattern(r"[\w./:@-]+").findall(statement)
+        if not (source := _of_words(words)):
+            continue
+        fed = r"""(?:\A(?:echo|printf)(?: -n| ["']?%s(?:\\n)?["']?)?|<<<|--(?:value|body|data)=?)"""
+        for found in pattern(rf"""{fed} *(?:"([^"$]+)"|'([^']+)'|([^\s$"']+))""").finditer(
+            statement
+        ):
+            value = found[found.lastindex or 0]
+            if _is_whole_secret(value, HOLDS) or (
+                source.level == IS and values.is_distinctive(value)
+            ):
+                yield value, source.kind
+        yield from ((value, source.kind) for value in _in_line(statement, MENTIONS))
+
+
+def secrets(source: Source, text: str) -> Iterator[tuple[str, str]]:
+    """Yield the secrets in a text from this source, each with its kind."""
+    text = pattern(f"{_PUBLIC_KEY}|{encodings.COLOUR}").sub("", text[:_MAX_OUTPUT])
+    lines = [pattern(_LINE_NUMBER).sub("", line).strip() for line in text.split("\n")]
+    lines = [line for line in lines if line]
+    # Many lone words are a list of names.
+    level = min(source.level, IS if len(lines) == 1 else HOLDS if len(lines) <= 5 else MENTIONS)
+    for line in lines:
+        lone = line[1:-1] if pattern(r"""(["'])[^"']*\1""").fullmatch(line) else line
+        is_code = source.level > MENTIONS and pattern(_CODE).fullmatch(lone)  # For recovery.
+        if is_code or _is_whole_secret(lone, level):
+            yield lone, source.kind
+        else:
+            for value in _in_line(line, source.level):
+                if not names.is_public(names.heading_above(text[:4000], text.find(value, 0, 4000))):
+                    yield value, source.kind
+
+
+@lru_cache(4)
+def _statements(command: str) -> list[str]:
+    head = pattern(_HERE_DOCUMENT).sub("", command[:_HEAD]).replace("\\\n", " ")
+    statements = pattern(_STATEMENT).findall(head)
+    return [one for statement in statements if (one := statement.strip(" ({")) and one[0] != "#"]
+
+
+def _of_statement(statement: str) -> Source | None:
+    if statement.count("\n") > 5:
+        return None  # A script's words say little of what it prints.
+    if pattern(_MAKES).search(statement):
+        return Source(HOLDS, "secret")
+    if pattern(r"(?:echo|printf) [^|(]*\Z").match(statement):
+        words = pattern(r"\$\{?(?:env:)?(\w+)").findall(statement)
+    elif pattern(_SEARCH).match(statement) and not pattern(_CUTS_OUT).search(statement):
+        # A search prints whole lines, with their names, so only the file tells more.
+        file = of_path(
+            pattern(r"""\A(?:[^|"']|"[^"]*"|'[^']*')*""").findall(statement)[0].split()[-1]
+        )
+        return (
+            file._replace(level=min(file.level, HOLDS))
+            if file and statement[-1] not in "\"'"
+            else None
+        )
+    else:
+        asked = pattern(_GIVEN).sub(" ", statement)
+        words = pattern(r"(?<![$\w{])[\w./:@-]+|(?<=\{)\.[\w.-]+|(?<=\$env:)\w+").findall(asked)
+        words += pattern(r"(?:echo|printf)[^|]*?\$\{?(\w+)").findall(asked)
+    if (field := pattern(_FIELD_ASKED).search(statement)) and names.is_public(field[1]):
+        return None
+    source = _of_words(words)
+    if source and pattern(r"\| *(?:wc|\w*sum)\b|--help").search(statement):
+        return None
+    return source or (Source(HOLDS, "secret") if pattern(_DUMPS).search(statement) else None)
+
+
+def _of_words(words: list[str]) -> Source | None:
+    code = {word for word in words if "." in word and pattern(_CODE_FILE).search(word)}
+    telling = [word for word in words if word not in code and _has_cue(word)]
+    parts = [part for word in telling for part in pattern(r"[/.:]+").split(word)[-3:]]
+    kinds = [kind for part in parts if (kind := _kind(part.strip("-")))]
+    if not kinds and not any(map(_keeps, parts)):
+        return None
+    named = [kind for kind in kinds if kind != "secret"] or ["secret"]
+    if code or any(word == "ls" or word.strip("-").startswith("list") for word in words):
+        return Source(MENTIONS, named[-1])
+    return Source(IS if "password" in kinds else HOLDS, named[-1])
+
+
+@lru_cache(4096)
+def _kind(name: str) -> str:
+    if name in ("pwd", "pass"):
+        return ""
+    return names.kind_of(name) or ("key" if names.hint_of(name) == "key" else "")
+
+
+@lru_cache(4096)
+def _keeps(name: str) -> bool:
+    return bool(pattern(_KEEPS).search(names.snake_case(name)))
+
+
+def _is_whole_secret(line: str, level: int) -> bool:
+    if pattern(_FIELDS).match(line) or not line.isprintable():
+        return False
+    if values.is_noise(line) or values.is_password_shaped(line):
+        return True
+    if level == MENTIONS or values.is_stand_in(line):
+        return False
+    if level == IS and pattern(r"\S+|[a-z]+(?: [a-z]+){3,}").fullmatch(line):
+        is_message = pattern(r"\b(?:no|not|is|was|has|the) ").search(line)
+        return (
+            len(line) >= 4
+            and not line.isupper()
+            and not is_message
+            and not pattern(_STATUS).fullmatch(line)
+        )
+    if pattern(_SHAPES).fullmatch(line):
+        return not names.hint_of(line.replace(" ", "_"))
+    return values.is_uuid(line) or values.is_jumble(line) or _is_likely(line)
+
+
+def _in_line(line: str, level: int) -> Iterator[str]:
+    """Yield the words of a line that look like secrets, unless a label says what else they are."""
+    for found in pattern(_WORD).finditer(line[:4000]):
+        value, before = found[0].rstrip("."), line[max(0, found.start() - 60) : found.start()]
+        if (
+            len(value) < 8
+            or names.is_public(before)
+            or pattern(r"(?:://|arn:)\S*\Z").search(before + value[:2])
+        ):
+            continue
+        if pattern(r"""["']?(?:: |=|\()""").match(line, found.end()):
+            continue
+        is_value = level > MENTIONS and pattern(r"""(?:[=:|│\t"']|  ) *\Z""").search(before)
+        is_named = values.is_uuid(value) and pattern(r"(?i)key|token|secret|auth").search(
+            before[-24:]
+        )
+        is_hex = values.is_hex(value) and not pattern(r"""["' ]\w{1,6}:\Z""").search(before)
+        is_sure = values.is_noise(value) or values.is_password_shaped(value)
+        if is_sure or (is_value and (is_hex or _is_likely(value) or is_named)):
+            yield value
+    label, colon, last = line.rpartition(": ")
+    if colon and values.is_noise(last) and not names.is_public(label[-60:]):
+        yield last  # It may hold any sign.
+
+
+def _is_likely(word: str) -> bool:
+    is_encoded = len(word) % 4 == 0 and len(word) >= 12 and encodings.decode_base64(word)
+    return bool(is_encoded) or values.is_password_like(word)
+
+
+def _has_cue(text: str) -> bool:
+    data = text.encode("utf-8", "replace").lower().replace(b"_tokens", b"")  # A model's tokens.
+    return bool(_cues().find_matches_as_indexes(data))
+
+
+@cache
+def _cues() -> BytesAhoCorasick:
+    return BytesAhoCorasick([cue.encode() for cue in _CUES.split("|")])

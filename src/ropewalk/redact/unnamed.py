@@ -1,0 +1,128 @@
+"""Secrets that nothing names: a few values in a short text that look like nothing else.
+
+Random words are rare in a session. Those that are no secrets come in crowds, or have a label.
+"""
+
+from collections.abc import Iterator
+from functools import cache, lru_cache
+
+from ahocorasick_rs import BytesAhoCorasick
+
+from ropewalk.redact import encodings, names, values
+from ropewalk.redact.rule import pattern
+
+MAX_TEXT = 6000
+_CROWD = 4
+_CONTEXT = 300
+_MAX_SIGHTINGS = 30
+# Orders of `values.CLASSES` that words seldom have.
+_ORDERS = (
+    "A0a 0aA aA0 aAaA aAAa 0Aa0 0a0A a0A0 a0AA a00A a00a0 a0a0a a0a00 a000a 0aa00 00aa0"
+    " a0! 00! a!0 a!A a!a 0!a 0!A"
+)
+_ACCESS = (
+    r"(?i)log.?[io]n|sign.?in|auth|user|admin|root|account|cred|pass|pw|secret|token|key|connect"
+    r"|ssh|ftp|vpn|wifi|ssid|smtp|sql|redis|\w@\w+\.\w"
+)
+_BEFORE_VALUE = r"""(?:[(,=:>] ?["']|-\w+[ =]["']?|\w(?:=|: +)| >)\Z"""
+_BEFORE_KEY = r"""(?: -[tk]| --?(?:auth|license|dsn)[\w-]*|\blog[io]n)[ =]["']?\Z"""
+# Keys whose fixed part is too short to search all text for: Airtable, Mailchimp, Mailgun, Twilio
+# and Vault's older form.
+_SHAPES = (
+    r"pat\w{14}\.[0-9a-f]{64}|[0-9a-f]{32}-us\d\d?|key-[0-9a-f]{32}|SK[0-9a-f]{32}"
+    r"|s\.(?=.*\d)[A-Za-z\d]{24}"
+)
+_PUBLIC_TEXT = r"(?i)PUBLIC.KEY|CERTIFICATE-|SIGNATURE-|\bssh-(?:rsa|ed)"
+# Whoever has such an address has the right to use it.
+_SECRET_URL = r"(?i)hook|token|secret|auth[=/]|key[=/]|reset|invite|private|magic|/bot|ping\b"
+
+
+def secrets(text: str) -> Iterator[tuple[str, str]]:
+    """Yield each such value, with its kind."""
+    if not 8 <= len(text) <= MAX_TEXT:
+        return
+    if "\x1b" in text:
+        text = pattern(encodings.COLOUR).sub("", text)
+    found: dict[str, str] = {}
+    for start, word in _odd_words(text):
+        if word.startswith("//") and pattern(_SECRET_URL).search(word):
+            found |= dict.fromkeys(filter(values.is_opaque, pattern("[/?]").split(word)), "token")
+        elif word not in found and (kind := _kind(word)):
+            found[word] = kind if _stands_as_secret(text, start, start + len(word), kind) else ""
+        else:
+            continue
+        if (
+            sum(_kind(word) in ("random", "hex") for word in found) > _CROWD
+            or len(found) > 4 * _CROWD
+        ):
+            return
+    if any(found.values()) and not pattern(_PUBLIC_TEXT).search(text):
+        for word, kind in found.items():
+            if kind:
+                yield word, kind if kind in ("password", "token") else "secret"
+
+
+def is_labelled(value: str, data: bytes) -> bool:
+    """Return True if a transcript calls the value an id or the like, or has it in a URL."""
+    spelled, at = value.encode("utf-8", "replace"), 0
+    for _ in range(_MAX_SIGHTINGS):
+        if (at := data.find(spelled, at + 1)) < 0:
+            break
+        before = data[max(0, at - 120) : at].decode("utf-8", "replace").rpartition("\\n")[2]
+        in_url = pattern(r"https?://[^\s\"@]*/\Z").search(before)
+        if not pattern(_SECRET_URL).search(in_url[0]) if in_url else names.is_id(before[-40:]):
+            return True
+    return False
+
+
+def _odd_words(text: str) -> Iterator[tuple[int, str]]:
+    classes = text.encode("ascii", "replace").translate(values.CLASSES)
+    end = 0
+    for _, at, _ in _orders().find_matches_as_indexes(classes):
+        if at >= end:
+            start, end = classes.rfind(b" ", 0, at) + 1, classes.find(b" ", at) % (len(text) + 1)
+            start += text[start - 1 : start] == "\\"
+            if end - start >= 8 and (word := text[start:end].strip(".?*")):
+                yield text.find(word, start), word
+
+
+@lru_cache(4096)
+def _kind(word: str) -> str:
+    if word.startswith("/") or "." in word[-5:] or not word.isascii():
+        return ""
+    if pattern(_SHAPES).fullmatch(word):
+        return "token"
+    if values.is_opaque(word):
+        decoded = encodings.decode_base64(word).strip()
+        is_plain = decoded and not values.is_distinctive(decoded.rpartition(":")[2])
+        return "" if is_plain or (decoded and values.is_name(decoded)) else "random"
+    if values.is_hex(word):
+        return "hash" if len(word) in (40, 64) else "hex"
+    if values.is_uuid(word):
+        return "hash"
+    return "password" if values.is_password_shaped(word) else ""
+
+
+def _stands_as_secret(text: str, start: int, end: int, kind: str) -> bool:
+    before = text[max(0, start - 200) : start].rpartition("\n")[2]
+    if kind == "token":
+        return True
+    if kind == "hash":  # Git, SHA-2 and ids have these shapes, so the place must say more.
+        return bool(pattern(_BEFORE_KEY).search(before[-30:])) and "docker" not in before
+    if names.is_public(before[-40:]) or names.is_public(names.heading_above(text, start)):
+        return False
+    if pattern(r"://\S*\Z|[\w\]…]\Z|\.\.\.\Z").search(before):
+        return False
+    if pattern(r"[(\[…]|\.\.\.|=\w|:\d").match(text, end):
+        return False
+    if kind == "hex":
+        return bool(pattern(_BEFORE_VALUE).search(before[-30:])) and "md5" not in text.lower()
+    if kind == "password" and text.strip() != text[start:end]:
+        around = text[max(0, start - _CONTEXT) : start] + text[end : end + _CONTEXT // 3]
+        return bool(pattern(_ACCESS).search(around))
+    return True
+
+
+@cache
+def _orders() -> BytesAhoCorasick:
+    return BytesAhoCorasick([order.encode() for order in _ORDERS.split()])
