@@ -253,6 +253,7 @@ def test_switches_that_choose_no_provider_keep_the_proxy(route):
         ("team", {}, {}, "belongs to an organisation"),
         ("enterprise", {}, {"ANTHROPIC_AUTH_TOKEN": "dummy"}, "belongs to an organisation"),
         ("team", {}, {"ANTHROPIC_BASE_URL": "https://api.anthropic.com/"}, "belongs"),
+        ("team", {PROJECT: {"env": GATEWAY}}, {}, "belongs"),  # It fetches before that applies.
         (None, {}, {}, "may belong"),
         ("", {}, {}, "yet to make"),
         ("max", {}, {"CLAUDE_CODE_OAUTH_TOKEN": "dummy"}, "may belong"),
@@ -272,8 +273,13 @@ def test_no_base_url_is_set_where_it_might_cost_a_policy(
     for path, content in files.items():
         write(path, content)
     with pytest.raises(PolicyError, match=reason) as raised:
-        route(claude, **variables)
+        route(claude, "-p", **variables)
     assert raised.value.compaction.environment == {"CLAUDE_CODE_AUTO_COMPACT_WINDOW": "200000"}
+
+
+def test_a_projects_own_gateway_and_key_need_no_login(route):
+    write(PROJECT, {"env": GATEWAY | {"ANTHROPIC_API_KEY": "dummy"}})
+    assert route(claude, "-p")[1].url == API
 
 
 def test_a_policy_from_macos_device_management_is_read(route, tmp_path, monkeypatch):

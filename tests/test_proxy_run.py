@@ -45,6 +45,7 @@ def test_claudes_settings_beat_the_environment_and_its_own_flag_survives(route, 
 
 
 def test_a_cloned_projects_url_gets_no_key_until_claude_trusts_the_folder(route, home):
+    claude_login(home, "max")
     write(".claude/settings.json", base_url("http://project"))
     with pytest.raises(UnroutableError, match="not trusted"):
         route(claude)
@@ -60,7 +61,7 @@ def test_claudes_local_settings_count_from_the_top_of_the_repository(
     (root / "web").mkdir()
     monkeypatch.chdir(root / "web")
     write(".claude/settings.json", base_url("http://project"))
-    assert route(claude, "-p")[1].url == "http://top"
+    assert route(claude, "-p", ANTHROPIC_AUTH_TOKEN="dummy")[1].url == "http://top"
 
 
 def test_codex_goes_to_the_api_or_to_chatgpt_by_its_login(route, home):

@@ -17,6 +17,7 @@ pytestmark = pytest.mark.integration
 A, B = (f"http://127.0.0.1:{PORTS[name]}" for name in "ab")
 API = "https://llm.corp.test"
 USER, MANAGED = "home/.claude/settings.json", "etc/claude-code/managed-settings.json"
+LOCAL = "project/.claude/settings.local.json"
 POLICY = {"permissions": {"deny": ["Bash"]}}
 
 
@@ -81,7 +82,7 @@ def company(shared, clients, tmp_path):
     [
         (USER, {"HTTPS_PROXY": A}, {"HTTPS_PROXY": B}, "a"),
         (USER, {"HTTPS_PROXY": A, "no_proxy": "wiki.test"}, {"https_proxy": B}, "b"),
-        ("project/.claude/settings.local.json", {"HTTP_PROXY": A}, {}, "a"),
+        (LOCAL, {"HTTP_PROXY": A}, {"ANTHROPIC_API_KEY": "", "ANTHROPIC_AUTH_TOKEN": "dummy"}, "a"),
         (MANAGED, {"HTTPS_PROXY": A}, {}, "a"),
         (USER, {"NO_PROXY": "wiki.test anthropic.com"}, {"HTTPS_PROXY": A}, "direct"),
     ],
@@ -131,7 +132,7 @@ def test_opencode_keeps_its_proxy_and_ca(company):
     assert way[0] == "b"
 
 
-@pytest.mark.parametrize("source", ["team login", "api key", "managed file"])
+@pytest.mark.parametrize("source", ["team login", "api key", "project url", "managed file"])
 def test_claude_stays_under_its_organisations_policy(company, source):
     claude = company("claude")
     env = {"NODE_EXTRA_CA_CERTS": claude.ca}
@@ -143,6 +144,8 @@ def test_claude_stays_under_its_organisations_policy(company, source):
             "checksum": "1",
             "settings": POLICY,
         }
+    if source == "project url":
+        claude.write({LOCAL: {"env": {"ANTHROPIC_BASE_URL": API}}})
     if source == "team login":
         claude_login(claude.client.home, "team")
         env["ANTHROPIC_API_KEY"] = ""

@@ -49,14 +49,14 @@ def route(launch: Launch) -> str:
     configured = settings.merge_env(layers)
     environment = launch.environment | configured
     _check_supported(layers, environment)
-    upstream = Upstream(environment.get(_BASE_URL) or str(claude_policy.API))
-    first_party = upstream.base().host == claude_policy.API.host
-    outbound = Route(partial(_RULES.find_proxy, environment), _read_trust(environment))
+    upstream, outbound = _read_upstream(environment), _read_route(environment)
     outbound.request_options(upstream.base())
-    reason = claude_policy.find_device_conflict(managed) or _find_pinned_variable(managed)
-    if not reason and first_party:
-        reason = claude_policy.find_server_policy(launch.program, layers, environment, outbound)
-    if reason:
+    first_party = _is_first_party(environment)
+    if reason := (
+        claude_policy.find_device_conflict(managed)
+        or _find_pinned_variable(managed)
+        or _find_server_policy(launch, layers, environment)
+    ):
         raise PolicyError(reason, _choose_compaction(launch, layers, environment))
     if first_party and find_value(layers, "remoteControlAtStartup"):
         raise UnroutableError("remoteControlAtStartup does not work behind a base URL")
@@ -98,16 +98,42 @@ def _check_supported(layers: list[Layer], environment: Mapping[str, str]) -> Non
         raise UnroutableError(f"ropewalk cannot run the proxyAuthHelper of {layer.origin}")
 
 
-def _read_trust(environment: Mapping[str, str]) -> Trust:
+def _read_upstream(environment: Mapping[str, str]) -> Upstream:
+    return Upstream(environment.get(_BASE_URL) or str(claude_policy.API))
+
+
+def _is_first_party(environment: Mapping[str, str]) -> bool:
+    return _read_upstream(environment).base().host == claude_policy.API.host
+
+
+def _read_route(environment: Mapping[str, str]) -> Route:
     names = ("CERT", "KEY", "KEY_PASSPHRASE")
     client = ClientCertificate(*(environment.get(f"CLAUDE_CODE_CLIENT_{one}", "") for one in names))
     stores = environment.get("CLAUDE_CODE_CERT_STORE", "").lower()
-    return Trust(
+    trust = Trust(
         [environment.get("NODE_EXTRA_CA_CERTS")],
         client if client.certificate else None,
         bundled="bundled" in stores or "system" not in stores,
         system="system" in stores or "bundled" not in stores,
     )
+    return Route(partial(_RULES.find_proxy, environment), trust)
+
+
+def _find_server_policy(launch: Launch, layers: list[Layer], environment: dict[str, str]) -> str:
+    """Claude Code looks for a policy before it applies the project's `env`, and again after."""
+    outside = (layer for layer in layers if layer.scope not in ("project", "local"))
+    before = launch.environment | settings.merge_env(outside)
+    changed = any(
+        _ROUTE_VARIABLE.fullmatch(name) for name, _ in environment.items() - before.items()
+    )
+    has_key = any(map(environment.get, ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")))
+    may_log_in = not (has_key or find_value(layers, "apiKeyHelper"))
+    for variables in filter(_is_first_party, [before, environment] if changed else [environment]):
+        outbound = _read_route(variables)
+        reason = claude_policy.find_server_policy(launch.program, variables, outbound, may_log_in)
+        if reason:
+            return reason
+    return ""
 
 
 def _find_pinned_variable(managed: list[Layer]) -> str:

@@ -11,7 +11,7 @@ import aiohttp
 from yarl import URL
 
 from ropewalk import codec
-from ropewalk.client_settings import Layer, find_layer, find_value, parse_layer, read_layer
+from ropewalk.client_settings import Layer, find_layer, parse_layer, read_layer
 from ropewalk.client_settings import claude_code as settings
 from ropewalk.proxy.upstream import Route, open_session
 from ropewalk.wire.dialect import Json
@@ -41,7 +41,7 @@ def find_device_conflict(managed: list[Layer]) -> str:
 
 
 def find_server_policy(
-    program: str, layers: list[Layer], environment: Mapping[str, str], route: Route
+    program: str, environment: Mapping[str, str], route: Route, may_log_in: bool
 ) -> str:
     """Claude Code fetches server-managed settings only when it talks to Anthropic directly."""
     limits = read_layer("managed", settings.folder() / "policy-limits.json")
@@ -49,25 +49,25 @@ def find_server_policy(
         return f"your organisation manages Claude Code, {_COST}"
     for name in filter(environment.get, _OPAQUE_LOGINS):
         return f"{name} may belong to an organisation, {_COST}"
-    plan = _read_plan(program, layers, environment)
+    plan = _read_plan(program, environment)
     if plan is not None and plan not in _PERSONAL_PLANS:
         return f"the login {'belongs' if plan else 'may belong'} to an organisation, {_COST}"
     if key := environment.get("ANTHROPIC_API_KEY"):
         return asyncio.run(_ask_about_key(key, route))
-    # With these two, Claude Code fetches no policy.
-    if plan or environment.get("ANTHROPIC_AUTH_TOKEN") or find_value(layers, "apiKeyHelper"):
-        return ""
-    return f"the login that you have yet to make may belong to an organisation, {_COST}"
+    if may_log_in and not plan:
+        return f"the login that you have yet to make may belong to an organisation, {_COST}"
+    return ""
 
 
-def _read_plan(program: str, layers: list[Layer], environment: Mapping[str, str]) -> str | None:
+def _read_plan(program: str, environment: Mapping[str, str]) -> str | None:
     """Return the stored login's plan: empty if it is unknown, and None if there is no login."""
     stored = read_layer("login", settings.folder() / ".credentials.json")
-    if find_value(layers, "primaryApiKey"):
+    state = settings.read_state()
+    if state.get("primaryApiKey"):
         return ""
     if stored.get("claudeAiOauth"):
         return str(stored.get("claudeAiOauth", "subscriptionType") or "")
-    if not find_value(layers, "oauthAccount"):
+    if not state.get("oauthAccount"):
         return None
     try:  # The login is in the system's keychain, which only Claude Code should open.
         status = subprocess.run(
@@ -93,8 +93,8 @@ async def _ask_about_key(key: str, route: Route) -> str:
             timeout=aiohttp.ClientTimeout(_TIMEOUT_SECONDS),
             **route.request_options(API),
         ) as reply:
-            # A 404 without Anthropic's request id comes from something on the way.
-            if reply.status == 204 or (reply.status == 404 and "request-id" in reply.headers):
+            # A 401 is for a gateway's key. Without a request id, the reply is not Anthropic's.
+            if reply.status in (204, 401, 404) and "request-id" in reply.headers:
                 return False
             if reply.status != 200:
                 raise ValueError(reply.status)
