@@ -4,13 +4,17 @@ import json
 import os
 import random
 import shutil
+from contextlib import closing
 from pathlib import Path
 
+import apsw
 import pytest
 from made_up import Transcript
 from store_rig import indexed
 
 from ropewalk import Archive, RopewalkError, ingest
+from ropewalk.store import schema
+from ropewalk.store.frames import Frame
 
 ID = "3f2a91c4-0000-4000-8000-000000000001"
 CHILD = "77770000-0000-4000-8000-000000000002"
@@ -317,3 +321,23 @@ def test_gemini_does_not_get_a_session_in_another_projects_folder(home):
 def test_the_folder_must_exist(history, cli):
     Transcript(history, ID).prompt("one")
     assert "not a folder" in cli("restore", ID, "--to", "nowhere", code=2).stderr
+
+
+@pytest.mark.parametrize("client", ["codex", "gemini"])
+def test_a_tail_that_format_1_took_for_a_session_rejoins_its_own(client, home):
+    path, lines = log_of(client, home)
+    store = Path(os.environ["ROPEWALK_HOME"])
+    store.mkdir()
+    with closing(apsw.Connection(str(store / "archive.db"))) as old:
+        old.execute(schema.ARCHIVE_MIGRATIONS[0] + "PRAGMA user_version=1")
+        for id, (session, part) in enumerate([(ID, lines[:9]), ("a" * 24, lines[9:])], 1):
+            frame = Frame.of(b"".join(part), rewritten=id > 1)
+            row = id, bytes(path), "", client, session, "", "", False
+            old.execute("INSERT INTO transcripts VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row)
+            old.execute("INSERT INTO frames VALUES (NULL, ?, ?)", (id, frame.packed))
+            for blob in frame.blobs.items():
+                old.execute("INSERT INTO blobs VALUES (?, ?, ?)", (session, *blob))
+    archive = indexed()
+    assert said(archive) == dialogue(6)
+    archive.restore(ID)
+    assert path.read_bytes() == b"".join(lines)

@@ -8,6 +8,7 @@ from typing import Any
 from ropewalk import codec, readers
 from ropewalk.display import Progress
 from ropewalk.events import apart
+from ropewalk.ingest.tails import rejoin_tails
 from ropewalk.store import Store
 from ropewalk.store.entries import entries_of
 from ropewalk.store.indexer import Parsed
@@ -105,6 +106,8 @@ def _previous_state(
 
 def _index_batch(store: Store, most_bytes: int) -> None:
     start = progress = store.indexer.progress()
+    if not start:
+        rejoin_tails(store)
     last = store.transcripts.last_frame()
     parsers: dict[int | None, readers.Parser] = {}
     frames, size = [], 0
