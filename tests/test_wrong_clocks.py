@@ -49,7 +49,9 @@ def test_order_holds_within_a_session_whose_clock_jumps(history):
     assert rules(archive) == ["From now on always use Postgres instead of MongoDB."]
 
 
-@pytest.mark.parametrize(("ahead", "expected"), [(60, [61, 62]), (9 * HOUR, [-1, 0])])
+@pytest.mark.parametrize(
+    ("ahead", "expected"), [(60, [61, 62]), (9 * HOUR, [-1, 0]), (200 * HOUR, [-1, 0])]
+)
 def test_a_small_skew_is_kept_and_a_wrong_zone_moved_back(history, monkeypatch, ahead, expected):
     set_clock(monkeypatch, 1.8e9)
     Transcript(history, "s", start=1.8e9 + ahead).prompt("one").reply("two")

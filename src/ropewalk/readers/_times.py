@@ -3,7 +3,7 @@
 from ropewalk.events import Event
 
 _SKEW = 300  # Clocks that are both right differ by less.
-_ZONES = 26 * 3600  # No two time zones are further apart.
+_DRIFT = 31 * 86_400  # A wrong zone, day or month.
 
 
 def is_possible(time: float, archived: float) -> bool:
@@ -14,15 +14,15 @@ def is_possible(time: float, archived: float) -> bool:
 def bound_times(events: list[Event], before: float, archived: float) -> list[Event]:
     """Give the events possible times, in the same order. `before` is that of the last one so far.
 
-    What is hours ahead has the wrong zone, and is moved back. A date that is further ahead says
+    What is up to a month ahead is taken to be recent, and moved back. A date further ahead says
     nothing, so it becomes the earliest that it can be, and cannot outrank anything later.
     """
     ahead = (event.time - archived for event in events)
-    shift = max((lead for lead in ahead if lead <= _ZONES), default=0)
+    shift = max((lead for lead in ahead if lead <= _DRIFT), default=0)
     bounded = []
     for event in events:
         if not is_possible(event.time, archived):
-            moved = event.time - shift if event.time - archived <= _ZONES else 0.0
+            moved = event.time - shift if event.time - archived <= _DRIFT else 0.0
             event = event._replace(time=max(before, moved))
         before = max(before, event.time)
         bounded.append(event)
