@@ -341,3 +341,16 @@ def test_a_tail_that_format_1_took_for_a_session_rejoins_its_own(client, home):
     assert said(archive) == dialogue(6)
     archive.restore(ID)
     assert path.read_bytes() == b"".join(lines)
+
+
+def test_a_whole_file_is_left_alone_however_it_was_redacted(history):
+    log = Transcript(history, ID).prompt("Set DB_PASSWORD=tr0ub4dor-x9")
+    with log.path.open("a") as file:
+        print(json.dumps({"type": "last-prompt", "lastPrompt": "Try tr0ub4dor-x9"}), file=file)
+    output = history / ID / "tool-results" / "b1.txt"
+    output.parent.mkdir(parents=True)
+    output.write_text("logged in with tr0ub4dor-x9")
+    archive = indexed()
+    assert "tr0ub4dor" not in archive.show(ID, whole=True)
+    with pytest.raises(RopewalkError, match="still there"):
+        archive.restore(ID)

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Mapping, Sequence
-from math import inf
 from typing import Any
 
 from ropewalk import codec, readers
@@ -16,8 +15,6 @@ from ropewalk.store.notes import LOST_STARTS
 from ropewalk.store.transcripts import Transcript
 
 BATCH_BYTES = 6_000_000  # A transaction's worth: more costs memory and keeps other writers out.
-_YEAR = 366 * 86_400
-_EARLIEST = 1_767_225_600  # The start of 2026. No clock that is right shows less.
 
 
 def parser_of(
@@ -40,7 +37,7 @@ def parser_of(
 
 def parse(parser: readers.Parser, data: bytes, frame_text: bytes, archived: float) -> Parsed:
     """Feed a parser one piece, which the archive has held as `frame_text` since `archived`."""
-    events = parser.feed(data, _checked(archived))
+    events = parser.feed(data, archived)
     session = parser.session
     entries = entries_of(session.id, apart(events), frame_text)
     return Parsed(session, parser.agent, entries, parser.bad_lines, codec.dumps(parser.state()))
@@ -73,14 +70,6 @@ def reindex(store: Store, sessions: Sequence[str]) -> None:
                 data = transcripts.with_blobs(transcript, text)
                 parsed = parse(parser_of(store, transcript), data, text, archived)
                 store.indexer.add([(frame, transcript, parsed)], progress)
-
-
-def _checked(archived: float) -> float:
-    """This machine's own clock can have been years out when it dated a frame."""
-    now = time.time()
-    if now < _EARLIEST:
-        return archived if archived >= _EARLIEST else inf
-    return archived if _EARLIEST <= archived <= now + _YEAR else now
 
 
 def _previous_state(

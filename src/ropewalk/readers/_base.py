@@ -13,7 +13,7 @@ from ropewalk.display import shortened
 from ropewalk.errors import InputError
 from ropewalk.events import Event, Session
 from ropewalk.readers._files import BLANK, Cursor, Piece, json_lines, records_in, whole
-from ropewalk.readers._times import bound_times, is_possible
+from ropewalk.readers._times import bound_times, correct_clock, is_possible
 
 if TYPE_CHECKING:
     from datetime import datetime
@@ -193,7 +193,7 @@ class Reader:
         elif (dated := data.rfind(b'"timestamp"')) >= 0:  # Lines with no time can repeat.
             line = data[data.rfind(b"\n", 0, dated) + 1 :].partition(b"\n")[0]
             self.last_line = crc32(line.rstrip())
-        before = self.started, self.ended
+        archived, before = correct_clock(archived), (self.started, self.ended)
         found = self.parse(data)
         if not is_possible(max(self.started, self.ended), archived):  # By a header's word.
             self.started, self.ended = before

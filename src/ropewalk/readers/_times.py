@@ -1,14 +1,27 @@
 """Replaces times that cannot be true: nothing happens after it was archived."""
 
+import time
+from math import inf
+
 from ropewalk.events import Event
 
 _SKEW = 300  # Clocks that are both right differ by less.
 _DRIFT = 31 * 86_400  # A wrong zone, day or month.
+_YEAR = 366 * 86_400
+EARLIEST = 1_767_225_600  # The start of 2026. No clock that is right shows less.
 
 
-def is_possible(time: float, archived: float) -> bool:
+def correct_clock(archived: float) -> float:
+    """This machine's own clock can have been years out when it dated a frame."""
+    now = time.time()
+    if now < EARLIEST or archived == inf:
+        return archived if archived >= EARLIEST else inf
+    return archived if EARLIEST <= archived <= now + _YEAR else now
+
+
+def is_possible(when: float, archived: float) -> bool:
     """Return True if something that was archived then can have happened at this time."""
-    return time <= archived + _SKEW
+    return when <= archived + _SKEW
 
 
 def bound_times(events: list[Event], before: float, archived: float) -> list[Event]:

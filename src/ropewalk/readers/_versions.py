@@ -1,14 +1,15 @@
 """Merges the versions of a log that was cut, deleted or rewritten while its client appended."""
 
 import io
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from ropewalk.readers._base import Reader
 from ropewalk.readers._files import BLANK, record_in
-from ropewalk.redact import redact_json
 
+_MARKER = re.compile(rb"\[REDACTED:[^\]\n]*\]")
 _MAX_SPLITS = 1000  # Places to try in a line that is no record.
 
 
@@ -16,7 +17,7 @@ class Line(NamedTuple):
     """A line of a log, as the newest version that has it spells it."""
 
     data: bytes
-    key: str | bytes  # The same in each version, however that was redacted, moved or repaired.
+    key: str | bytes  # Its id, which a move or a repair leaves as it is, or else its bytes.
     is_anchor: bool  # It has an id or a time, so an equal line elsewhere is the same line.
     version: set[str | bytes]  # The keys of that version's lines.
 
@@ -30,7 +31,7 @@ def split(reader: type[Reader], data: bytes) -> list[Line]:
         for line in [whole] if record is not None else _unglue(reader, whole):
             record = (record if line is whole else record_in(line)) or {}
             id = reader.identify(record)
-            key = id or redact_json(line.strip(BLANK))
+            key = id or line.strip(BLANK)
             version.add(key)
             lines.append(Line(line, key, bool(id) or "timestamp" in record, version))
     return lines
@@ -40,7 +41,7 @@ def merge(versions: Iterable[list[Line]]) -> list[Line]:
     """Return each line of the versions once, in the order of writing. The oldest comes first."""
     lines: list[Line] = []
     for version in versions:
-        lines = _merge_two(lines, version)
+        lines = _merge_two(lines, _match_redacted(lines, version))
     return lines
 
 
@@ -48,6 +49,36 @@ def join(lines: list[bytes]) -> bytes:
     """Return the file. Only its last line may be unfinished, since the client may be writing it."""
     ended = (line if line.endswith(b"\n") else line + b"\n" for line in lines[:-1])
     return b"".join([*ended, *lines[-1:]])
+
+
+def is_redacted_from(stored: bytes, original: bytes) -> bool:
+    """Return True if the two differ only where the first has a secret's marker."""
+    first, *rest = _MARKER.split(stored)
+    if not rest or not original.startswith(first) or not original.endswith(rest[-1]):
+        return False
+    at = len(first)
+    for text in rest:
+        if (at := original.find(text, at + 1)) < 0:
+            return False
+        at += len(text)
+    return True
+
+
+def _match_redacted(old: list[Line], new: list[Line]) -> list[Line]:
+    """Give a line with no id the key that it has in `old`, where one of the two is redacted."""
+    keys = [
+        {line.key: None for line in lines if isinstance(line.key, bytes)} for lines in (old, new)
+    ]
+    ours, theirs = ([key for key in a if key not in b] for a, b in (keys, keys[::-1]))
+    same: dict[str | bytes, bytes] = {}
+    for stored, others in ((ours, theirs), (theirs, ours)):
+        for key in filter(_MARKER.search, stored):
+            start = key.partition(b"[REDACTED:")[0]
+            for other in others:
+                if other.startswith(start) and is_redacted_from(key, other):
+                    same.setdefault(*((other, key) if stored is ours else (key, other)))
+                    break
+    return [line._replace(key=same[line.key]) if line.key in same else line for line in new]
 
 
 def _unglue(reader: type[Reader], line: bytes) -> Iterator[bytes]:

@@ -39,12 +39,11 @@ class ClaudeOutput(Reader):
     @classmethod
     def rebuild(cls, versions: Iterable[bytes], present: bytes, target: Target) -> Rebuilt:
         """An output is written once, so a shorter version is one that was cut."""
-        from ropewalk.redact import redact
+        from ropewalk.readers._versions import is_redacted_from
 
         longest = max(versions, key=len)
-        stored = redact(present.decode("utf-8", "replace")).encode()
-        was_cut = len(stored) < len(longest) and (present in longest or stored in longest)
-        return Rebuilt(longest if was_cut else present)
+        is_whole = len(present) >= len(longest) or is_redacted_from(longest, present)
+        return Rebuilt(present if is_whole else longest)
 
     def parse(self, data: bytes) -> list[Event]:
         *_, self.id, _, name = names(self.origin)
