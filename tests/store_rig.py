@@ -4,6 +4,8 @@ import apsw
 
 from ropewalk import Archive
 from ropewalk.codec import zstd
+from ropewalk.store.frames import Frame
+from ropewalk.store.transcripts import Transcript
 
 
 def indexed():
@@ -25,3 +27,16 @@ def all_bytes(store):
             found += [zstd.decompress(d) for (d,) in database.execute(f"SELECT data FROM {table}")]
         database.close()
     return b"".join(found).lower()
+
+
+def archive_unredacted(log):
+    """Store a transcript as it is, as a release whose rules missed its secrets would have."""
+
+    with Archive() as archive:
+        store, cwd = archive.store, log.fields["cwd"]
+        store.projects.remember(identity := store.projects.identify(cwd))
+        new = Transcript(None, str(log.path), "", "claude-code", log.session, identity.project.id)
+        with store.database.writing():
+            store.transcripts.append(new, Frame.of(log.path.read_bytes()))
+        log.path.unlink()
+        archive.index()

@@ -49,7 +49,7 @@ def test_it_goes_from_the_briefs_of_later_sessions(shop, history, store, cli):
     refs = [event.ref for event in indexed().find("later")[1]]
     cli("forget", "gone")
     assert b"zebrafish" not in all_bytes(store)
-    log.record("progress").reply("Done.")
+    briefed(log, brief).reply("Done.")  # As a compaction or a fork repeats it.
     archive = indexed()
     assert b"zebrafish" not in all_bytes(store)
     assert texts(archive, "later") == ["Add refunds.", "kept " * 900, "Done."]

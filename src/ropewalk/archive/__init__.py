@@ -16,6 +16,7 @@ from ropewalk.store.database import PATIENCE
 
 if TYPE_CHECKING:
     from ropewalk.archive.forgetting import Forgotten
+    from ropewalk.archive.redacting import Redaction
     from ropewalk.archive.restoring import Restored
     from ropewalk.archive.tools import Tool
     from ropewalk.curate import Excerpt
@@ -229,6 +230,13 @@ class Archive:
         from ropewalk.archive.forgetting import forget
 
         return forget(self.store, sessions, self.project_id(project))
+
+    @_on_whole_store
+    def redact(self, *, apply: bool = False, progress: Progress | None = None) -> "Redaction":
+        """Find the secrets that older rules let in. With `apply`, remove every copy."""
+        from ropewalk.archive.redacting import redact
+
+        return redact(self.store, apply, progress)
 
     @_on_whole_store
     def facts(

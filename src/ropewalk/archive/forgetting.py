@@ -40,14 +40,19 @@ def forget(
     prompts = {event.text.strip()[:200] for event in events if event.kind == "prompt"}
     erase(store, ids, project)
     ingest.finish_erasing(store)
-    if config.team_url():
+    return Forgotten(ids, [*_remaining(store, files, prompts), *tell_team(store)])
+
+
+def tell_team(store: Store, send: bool = True) -> list[str]:
+    """Erase in the team archive what was erased here, if one is set. Names what is still there."""
+    if send and config.team_url():
         try:
             from ropewalk import team
 
             team.erase(store)
         except RopewalkError as error:
             raise type(error)(f"{error}; erased here, and there at the next sync") from None
-    return Forgotten(ids, [*_remaining(store, files, prompts), *store.team_dues.pending()])
+    return store.team_dues.pending()
 
 
 def _remaining(store: Store, files: set[str], prompts: set[str]) -> Iterator[str]:

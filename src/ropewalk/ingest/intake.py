@@ -14,6 +14,7 @@ from ropewalk import actions, codec, log, readers
 from ropewalk.errors import InputError
 from ropewalk.ingest.backlog import Family
 from ropewalk.ingest.parsing import BATCH_BYTES, catch_up, parse
+from ropewalk.ingest.quotes import without_old_quotes
 from ropewalk.ingest.redaction import Note, PeekingParser, Redactors
 from ropewalk.redact import redact
 from ropewalk.store import Project, Store
@@ -127,6 +128,7 @@ class Intake:
                     part, stream = piece.part, self._open(path, mark.format, piece)
                 if piece.data and stream:
                     data, note = self._redactors.redact(stream.parser, piece)
+                    data = without_old_quotes(self._store, mark.format, data)
                     frame = Frame.of(data, stream.rewritten)
                     parsed = parse(stream.parser, data, frame.text, time.time())
                     if self._too_early(stream, parsed):

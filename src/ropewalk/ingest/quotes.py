@@ -12,26 +12,29 @@ from ropewalk import codec, readers
 from ropewalk.events import FRAME_OPEN, strings
 from ropewalk.ingest.rewriting import rewrite
 from ropewalk.store import Store
-from ropewalk.store.notes import QUOTED
+from ropewalk.store.notes import FORGOT, QUOTED
 from ropewalk.store.transcripts import Transcript
 
 _ERASED = b"[REDACTED:quote]"
 _NAME = FRAME_OPEN.strip("<>").encode()
 _OPEN, _CLOSE = (rb"(?:<|&lt;)%s%s(?:>|&gt;)" % (slash, _NAME) for slash in (b"", b"/"))
 # Inside one JSON string, however deeply that is nested. Code that only names the tags stays.
-_RECORD = re.compile(rb'(%s(\\+n))(?:(?!%s)[^"\\\n]|\\.)*?(\2%s)' % (_OPEN, _OPEN, _CLOSE))
-_PLAIN_RECORD = re.compile(rb"(?s)(%s(\n))(?:(?!%s).)*?(\n%s)" % (_OPEN, _OPEN, _CLOSE))
-_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"')
-_TOKEN = re.compile(r"[\w-]{6,}")
+_RECORD = rb'(%s(\\+n))(?:(?!%s)[^"\\\n]|\\.)*?(\2%s)' % (_OPEN, _OPEN, _CLOSE)
+_PLAIN_RECORD = rb"(?s)(%s(\n))(?:(?!%s).)*?(\n%s)" % (_OPEN, _OPEN, _CLOSE)
+_STRING = rb'"(?:[^"\\]++|\\.)*+"'
+_TOKEN = r"[\w-]{6,}"
 SHOWN_ID = 8  # How much of a session's id a list prints.
 
 
-def without_records(format: str, data: bytes) -> bytes:
+def without_old_quotes(store: Store, format: str, data: bytes) -> bytes:
+    """A new piece as it may be stored. A client can repeat a brief long after it was given."""
+    return _without_records(format, data) if _NAME in data and store.notes.get(*FORGOT) else data
+
+
+def _without_records(format: str, data: bytes) -> bytes:
     """A piece with no text between ropewalk's tags."""
-    if _NAME not in data:
-        return data
     pattern = _RECORD if readers.is_json(format) else _PLAIN_RECORD
-    return pattern.sub(lambda record: record[1] + _ERASED + record[3], data)
+    return re.sub(pattern, lambda record: record[1] + _ERASED + record[3], data)
 
 
 def erase_noted(store: Store) -> None:
@@ -48,7 +51,7 @@ def erase_noted(store: Store) -> None:
 
 def is_marked(text: str, marks: Collection[str]) -> bool:
     """Whether a text has one of these refs or ids, as a quote does."""
-    return any(token in marks for token in _TOKEN.findall(text))
+    return any(token in marks for token in re.findall(_TOKEN, text))
 
 
 def _own_texts(store: Store, session: str, marks: set[str]) -> set[str] | None:
@@ -69,7 +72,7 @@ def _marked(texts: Iterable[str], marks: set[str]) -> set[str]:
 
 
 def _erased(marks: set[str], kept: set[str] | None, transcript: Transcript, data: bytes) -> bytes:
-    data = without_records(transcript.format, data)
+    data = _without_records(transcript.format, data) if _NAME in data else data
     if kept is None:
         return data
 
@@ -89,4 +92,4 @@ def _erased(marks: set[str], kept: set[str] | None, transcript: Transcript, data
             return string[0]
         return json.dumps(_ERASED.decode()).encode() if is_quote(text) else string[0]
 
-    return b"\n".join(_STRING.sub(erased, line) for line in data.split(b"\n"))
+    return b"\n".join(re.sub(_STRING, erased, line) for line in data.split(b"\n"))

@@ -63,6 +63,15 @@ class Notes:
         )
         return [Note(key, self._value(value), *rest) for key, value, *rest in rows]
 
+    def topics(self) -> list[str]:
+        """Every topic that has a note."""
+        return [topic for (topic,) in self._db.rows(f"SELECT DISTINCT topic FROM {self._table}")]
+
+    def update(self, topic: str, key: str, value: Any) -> None:
+        """Change a value, and neither its time nor its place in the order."""
+        sql = f"UPDATE {self._table} SET value=? WHERE topic=? AND key=?"
+        self._db.rows(sql, codec.dumps(value), topic, storable(key))
+
     def delete(self, topic: str, key: str) -> None:
         """Remove a value, if it is there."""
         self._db.rows(f"DELETE FROM {self._table} WHERE topic=? AND key=?", topic, storable(key))

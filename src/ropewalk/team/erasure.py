@@ -46,6 +46,13 @@ def fetch(store: Store, server: Server) -> int:
     return len(gone)
 
 
+def count_unfetched(store: Store) -> int:
+    """How many of this author's sessions the team archive has more of than this store."""
+    here = {session.id: session.ended for session in store.sessions()}
+    sql = "SELECT id, ended FROM sessions WHERE author = session_user AND NOT forgotten"
+    return sum(ended > here.get(id, -1) for id, ended in Server().rows(sql))
+
+
 def _replace(store: Store, server: Server, id: str) -> bool:
     """Send a session again in place of its copy. False if that would lose or leak anything."""
     sql = "SELECT project, number, ended FROM sessions WHERE author = session_user AND id = %s"
