@@ -67,12 +67,14 @@ def test_recorded_events_and_their_header_are_bounded_too():
     assert max(session.started, session.ended, *(event.time for event in events)) <= time.time()
 
 
-def test_a_rebuild_distrusts_what_this_machines_own_clock_said(history, monkeypatch):
+def test_what_this_machines_own_clock_said_is_corrected(history, monkeypatch):
     now = time.time()
     for id, clock, start in (("ahead", IN_2037, IN_2037 - 9), ("behind", 9e8, 1.79e9)):
         set_clock(monkeypatch, clock)
         Transcript(history, id, start=start).prompt("one")
         archive = indexed()
     set_clock(monkeypatch, now)
-    ingest.rebuild(archive.store)
-    assert [(s.id, s.ended) for s in archive.sessions()] == [("behind", 1.79e9 + 1), ("ahead", 0)]
+    for correct in (ingest.refresh, ingest.rebuild):
+        correct(archive.store)
+        ends = [(session.id, session.ended) for session in archive.sessions()]
+        assert ends == [("behind", 1.79e9 + 1), ("ahead", 0)]

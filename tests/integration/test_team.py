@@ -308,3 +308,13 @@ def test_a_server_killed_in_mid_sync_loses_and_doubles_nothing(machine, shop, po
     assert 0 < len(cli("sync", "--json")["sessions"]) < 300
     assert sql("SELECT count(*), count(DISTINCT ref) FROM ropewalk.passages") == [(3000, 3000)]
     assert sql("SELECT count(*) FROM ropewalk.frames") == [(300,)]
+
+
+def test_times_that_cannot_be_true_are_replaced_by_the_next_sync(machine, shop, cli, sql):
+    Transcript(machine("one"), "s", cwd=shop, start=2.12e9).prompt("wombat")
+    cli("sync", "--project", shop)
+    sql("UPDATE ropewalk.sessions SET ended = 2.12e9, version = 'as 0.1.0 sent it'")
+    sql("UPDATE ropewalk.passages SET time = 2.12e9")
+    cli("sync")
+    assert sql("SELECT ended, events FROM ropewalk.sessions") == [(0, 1)]
+    assert sql("SELECT time FROM ropewalk.passages") == [(0,)]

@@ -31,6 +31,7 @@ _BULK_BYTES = 12_000_000  # From here on, a faster parser and more processes rep
 _REFRESH_SECONDS = 0.15  # With the last piece and its commit, under 200 ms.
 _RECORD_SECONDS = 3.0  # A request can be waiting.
 _ROUNDS = 4
+_FAR_AHEAD = 400 * 86_400  # Further than the readers believe this machine's clock.
 
 
 class Report(NamedTuple):
@@ -169,6 +170,10 @@ def _finish_slow_jobs(store: Store) -> None:
         from ropewalk.ingest.repair import settle
 
         settle(store)
+    if misdated := store.sessions(since=time.time() + _FAR_AHEAD):
+        from ropewalk.ingest.parsing import redate
+
+        redate(store, [session.id for session in misdated])
 
 
 def _work_off(

@@ -72,6 +72,13 @@ def reindex(store: Store, sessions: Sequence[str]) -> None:
                 store.indexer.add([(frame, transcript, parsed)], progress)
 
 
+def redate(store: Store, sessions: Sequence[str]) -> None:
+    """Index anew what was archived while this machine's clock was years ahead."""
+    if time.time() >= readers.EARLIEST:
+        with store.database.writing():
+            reindex(store, sessions)
+
+
 def _previous_state(
     store: Store, tail: Transcript, running: Mapping[int | None, readers.Parser]
 ) -> dict[str, Any]:

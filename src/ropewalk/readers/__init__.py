@@ -28,8 +28,10 @@ from ropewalk.readers._files import (
     sample,
     unpacked,
 )
+from ropewalk.readers._times import EARLIEST
 
 __all__ = [
+    "EARLIEST",
     "VARIABLES",
     "Parser",
     "Piece",

@@ -1,6 +1,7 @@
 """Sends sessions to the team archive, and erases them. A session is one transaction."""
 
 import os
+import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
@@ -17,6 +18,7 @@ from ropewalk.team.frames import links
 from ropewalk.team.server import Server, storable
 
 _ROWS_AT_ONCE = 1000
+_MAX_SKEW = 86_400
 _SENDERS = 2  # So that the server works on one session while the next is prepared.
 # COPY would be a little faster, but PostgreSQL refuses it under row security.
 _ADD_PASSAGES = """
@@ -60,13 +62,17 @@ def send_session(store: Store, server: Server, session: Session, project: str) -
     version = _version(store, session)
     with server.writing():
         # The update is for its lock, which makes two senders of one session take turns.
-        ((number, count, forgotten),) = server.rows(
+        ((number, count, forgotten, ended),) = server.rows(
             "INSERT INTO sessions (project, id) VALUES (%s, %s) ON CONFLICT (project, author, id)"
-            " DO UPDATE SET id = excluded.id RETURNING number, events, forgotten",
+            " DO UPDATE SET id = excluded.id RETURNING number, events, forgotten, ended",
             *(project, session.id),
         )
         if forgotten:
             return
+        if ended > time.time() + _MAX_SKEW:  # It was sent with times that cannot be true.
+            sql = "DELETE FROM passages WHERE project = %s AND id BETWEEN %s AND %s"
+            server.rows(sql, project, *id_range(number))
+            count = ended = 0
         _send_frames(store, server, session, project, number)
         sql = "SELECT ref, digest FROM passages WHERE project = %s AND id BETWEEN %s AND %s"
         there = set(server.rows(sql, project, *id_range(number)))
@@ -78,10 +84,10 @@ def send_session(store: Store, server: Server, session: Session, project: str) -
         touches = {(storable(a.path), a.verb) for entry in entries for a in entry.touches}
         server.rows(
             "UPDATE sessions SET (client, title, cwd, branch, started, ended, events, changed,"
-            " touched, version) = (%s, %s, %s, %s, %s, greatest(ended, %s), %s, %s, %s, %s)"
+            " touched, version) = (%s, %s, %s, %s, %s, %s, %s, %s, %s, %s)"
             " WHERE project = %s AND number = %s",
             *map(storable, (session.client, session.title, session.cwd, session.branch)),
-            *(session.started, session.ended, count + len(news)),
+            *(session.started, max(session.ended, ended), count + len(news)),
             sorted({path for path, verb in touches if verb != "read"}),
             *(sorted({path for path, _ in touches}), version, project, number),
         )
