@@ -21,24 +21,28 @@ class RealClient:
         self.home, self.project = self.folder / "home", self.folder / "project"
         self.home.mkdir(parents=True, exist_ok=True)
         self.project.mkdir(exist_ok=True)
-        self._runner = ["bash", shared / "clients" / "run_client.sh", "-p", clients, "-d", folder]
+        self.prefix, self._runner = clients, shared / "clients" / "run_client.sh"
+
+    def command(self, *options, script=None, env=None):
+        """`run_client.sh` with these options, up to the client's name. `script` is the mock's."""
+        words = ["bash", self._runner, "-p", self.prefix, "-d", self.folder]
+        words += ["-b", Path(sys.executable).parent, *options]
+        for name, value in {"ROPEWALK_HOME": os.environ["ROPEWALK_HOME"], **(env or {})}.items():
+            words += ["-e", f"{name}={value}"]
+        if script:
+            (self.folder / "script.json").write_text(json.dumps(script))
+            words += ["-s", self.folder / "script.json"]
+        return [*map(str, words), self.name]
 
     def run(self, *words, script=None, env=None, beside="", url="", raw=False, code=0):
         """Run it with `words`, the prompt last, and check its exit code.
 
-        `script` is the mock's. `beside` is a shell command that is kept running and listens at
-        `url`, which the client then calls. `raw` leaves out the arguments that make it headless.
+        `beside` is a shell command that is kept running and listens at `url`, which the client
+        then calls. `raw` leaves out the arguments that make it headless.
         """
-        options = ["-b", Path(sys.executable).parent, *["-r"] * raw]
-        for name, value in {"ROPEWALK_HOME": os.environ["ROPEWALK_HOME"], **(env or {})}.items():
-            options += ["-e", f"{name}={value}"]
-        if script:
-            (self.folder / "script.json").write_text(json.dumps(script))
-            options += ["-s", self.folder / "script.json"]
-        if beside:
-            options += ["-x", beside, "-u", url]
+        options = ["-r"] * raw + (["-x", beside, "-u", url] if beside else [])
         done = subprocess.run(
-            list(map(str, [*self._runner, *options, self.name, *words])),
+            [*self.command(*options, script=script, env=env), *map(str, words)],
             stdin=subprocess.DEVNULL,
             capture_output=True,
             encoding="utf-8",

@@ -1,0 +1,104 @@
+"""The real clients in terminals: past their first-run questions, and ready for prompts."""
+
+import json
+import re
+import shutil
+from contextlib import contextmanager
+
+from real_clients import MOCK_URL
+from terminal import terminals, wait_until
+
+from ropewalk.events import strings
+
+_CODEX_CONFIG = """
+[model_providers.mock]
+name = "mock"
+base_url = "{url}/v1"
+env_key = "OPENAI_API_KEY"
+[projects.{project}]
+trust_level = "trusted"
+[analytics]
+enabled = false
+[features]
+daemon_updates = false
+"""
+_READY = {
+    "claude": r"\? for shortcuts",
+    "codex": r"GPT\S+ default · |Trust all and continue",
+    "gemini": "Type your message",
+    "opencode": r"ctrl\+p",
+}
+_ENDED = {"claude": "· done", "codex": "Worked for", "gemini": "", "opencode": r"chat · \d"}
+
+
+def prepare(client):
+    """Write the settings that spare a first run its questions. Call it before `install`."""
+    if client.name == "codex":  # With `-c` options, it would not use its background server.
+        config = _CODEX_CONFIG.format(url=MOCK_URL, project=json.dumps(str(client.project)))
+        files = {".codex/config.toml": f'model_provider = "mock"{config}'}
+    elif client.name == "claude":
+        state = {
+            "hasCompletedOnboarding": True,
+            "customApiKeyResponses": {"approved": ["dummy"]},
+            "projects": {str(client.project): {"hasTrustDialogAccepted": True}},
+        }
+        allowed = ["mcp__ropewalk__remember", "Bash"]
+        settings = {"permissions": {"disableAutoMode": "disable", "allow": allowed}}
+        files = {".claude.json": json.dumps(state), ".claude/settings.json": json.dumps(settings)}
+    elif client.name == "gemini":
+        login = {"security": {"auth": {"selectedType": "gemini-api-key"}}}
+        files = {".gemini/settings.json": json.dumps(login)}
+    else:
+        files = {}
+    for name, text in files.items():
+        (client.home / name).parent.mkdir(exist_ok=True)
+        (client.home / name).write_text(text)
+
+
+@contextmanager
+def chats(client, rules=()):
+    """Yield a function that opens a `Chat`. `rules` are the mock's."""
+    try:
+        with terminals(client, {"rules": list(rules)}) as open_terminal:
+            yield lambda: Chat(client, open_terminal())
+    finally:  # Codex's server runs from a copy of it, of 400 MB.
+        shutil.rmtree(client.home / ".codex" / "packages", ignore_errors=True)
+
+
+class Chat:
+    """One terminal, in which the client can be launched, prompted and quit."""
+
+    def __init__(self, client, terminal):
+        self.client, self.terminal = client, terminal
+
+    def launch(self, command):
+        """Start the client, and trust the hooks if it asks."""
+        self.terminal.start(command)
+        if "Trust" in self.terminal.wait_for(_READY[self.client.name])[0]:
+            self.terminal.press("Down")
+            self.terminal.wait_for(r"› 2\. Trust")
+            self.terminal.press("Enter")
+            self.terminal.wait_for(r"GPT\S+ default · ")
+        return self
+
+    def ask(self, prompt):
+        """Send a new prompt and wait for the turn's end. Returns the text of its last request."""
+        self.terminal.enter(prompt)
+        self.terminal.wait_for(rf"(?s){re.escape(prompt)}(?=.*Done\.).*{_ENDED[self.client.name]}")
+        return wait_until(lambda: sent(self.client, prompt))
+
+    def quit(self):
+        """Leave the client, and wait for the shell."""
+        self.terminal.enter("/exit" if self.client.name == "claude" else "/quit")
+        self.terminal.wait_for(r"shell>\s*\Z")
+
+
+def sent(client, text):
+    """The last request of a conversation that had this text, as text; empty if none had."""
+    for request in reversed(client.requests()):
+        body = request["body"] or {}
+        whole = "\n".join(strings(body))
+        is_turn = body.get("tools") or "Memory of past sessions" in whole
+        if is_turn and text in whole:
+            return whole
+    return ""
