@@ -96,7 +96,7 @@ def test_installing_twice_keeps_the_settings_and_uninstalling_gives_them_back(cl
     assert now["model"] == "opus" and now["hooks"]["SessionStart"][0] == THEIRS
     assert len(now["hooks"]["SessionStart"]) == 2
     assert now["permissions"]["allow"][:2] == SETTINGS["permissions"]["allow"]
-    assert len(now["permissions"]["allow"]) == 6 and "remember" not in path.read_text()
+    assert len(now["permissions"]["allow"]) == 6 and "remember" not in str(now["permissions"])
     holders = [
         file for file, data in snapshot(tmp_path).items() if SECRET.encode() in (data or b"")
     ]

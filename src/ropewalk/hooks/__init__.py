@@ -23,13 +23,19 @@ _SHARED = (
     Hook("SessionEnd", 3),
 )
 EVENTS: dict[str, tuple[Hook, ...]] = {
-    "claude-code": (*_SHARED, Hook("PostToolUseFailure", matcher="Bash|PowerShell")),
+    # Only Codex tells an MCP server which session calls it, so a hook has to guard `remember`.
+    "claude-code": (
+        *_SHARED,
+        Hook("PreToolUse", matcher="mcp__(plugin_ropewalk_)?ropewalk__remember"),
+        Hook("PostToolUseFailure", matcher="Bash|PowerShell"),
+    ),
     "codex": _SHARED,
     # PreCompress fires before every model call, and a compression leaves the file's lines alone.
     "gemini": (
         Hook("SessionStart"),
         Hook("BeforeAgent"),
-        Hook("BeforeTool", matcher="invoke_agent"),  # It has no event for a sub-agent's start.
+        # It has no event for a sub-agent's start.
+        Hook("BeforeTool", matcher="invoke_agent|mcp_ropewalk_remember"),
         Hook("AfterAgent"),
         Hook("SessionEnd", 3),
     ),

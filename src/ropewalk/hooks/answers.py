@@ -9,42 +9,86 @@ from typing import Any
 from ropewalk import config, log, working
 from ropewalk.codec import storable
 from ropewalk.events import Place, framed, unframed
-from ropewalk.hooks import payloads
+from ropewalk.hooks import claude_service, payloads, private
+from ropewalk.hooks.launches import DISABLE
 from ropewalk.hooks.payloads import Payload
 from ropewalk.store import Store
 from ropewalk.store.privacy import PRIVATE
 from ropewalk.working.companion import Companion
 from ropewalk.working.reminders import fault_line
 
-_PRIVATE = "ROPEWALK_DISABLE"
+_IN_BACKGROUND = (
+    f"ropewalk archives this session: {DISABLE} does not reach Claude Code's background sessions."
+    f" To make it private, type: {private.COMMAND}"
+)
 _MOST_BYTES = 9_600  # Claude Code takes 10,000 characters whole, and Codex as many bytes.
 _LOCK_SECONDS = {"stop": 0.5, "archive": 0.5, "compact": 0.5}
-_SHORT_LOCK_SECONDS = 0.25
+_SHORT_LOCK_SECONDS, _ERASE_LOCK_SECONDS = 0.25, 2.0
 # What is left of a long transcript is read by the next hook or command.
 _ARCHIVE_SECONDS = {"prompt": 0.25, "end": 0.35, "subagent": 0.4, "tool": 0.4, "stop": 2.0}
 _LONG_ARCHIVE_SECONDS = 3.0
 
 
-def answer(client: str, fields: object, home: str) -> dict[str, Any] | None:
-    """Do a hook's work, and return its output for the host."""
+def answer(client: str, fields: object, home: str, doubt: str = "") -> dict[str, Any] | None:
+    """Do a hook's work, and return its output for the host. `doubt` is that of its `Launch`."""
     payload = payloads.payload_of(client, fields)
     if not payload.moment:
         return None
+    if private.is_requested(payload):
+        return {"continue": False, "stopReason": _made_private(home, payload)}
     store = Store(home, _LOCK_SECONDS.get(payload.moment, _SHORT_LOCK_SECONDS))
     output: dict[str, Any] = {}
-    started = time.time()
+    notice, refusal, started = "", "", time.time()
     with _survived(store, payload):
         given = payload.session
         payload = payload._replace(session=_archived_as(store, payload))
-        if _admitted(store, payload, {given, payload.session}):
+        notice = _withheld_unasked(store, payload, doubt)
+        refusal = _refusal(store, payload, {given, payload.session})
+        if not refusal and payload.moment != "remember":
             companion = Companion(store, payload.session, payload.cwd)
             output = _output(store, companion, payload)
             companion.save()
+            if payload.fields.get("source") == "startup" and claude_service.is_hosting():
+                notice = _IN_BACKGROUND
     store.database.close()
-    if payload.moment == "start" and not output and not config.switched_on(_PRIVATE):
+    if refusal and payload.moment == "remember":
+        return _denial(payload, f"nothing is stored: {refusal}")
+    if payload.moment == "start" and not (output or refusal or config.switched_on(DISABLE)):
         line = fault_line(store, started)  # With no store to make a brief from, this is all.
         output = _context(line and framed(line))
-    return {"hookSpecificOutput": {"hookEventName": payload.event, **output}} if output else None
+    reply: dict[str, Any] = {"systemMessage": notice} if notice else {}
+    if output:
+        reply["hookSpecificOutput"] = {"hookEventName": payload.event, **output}
+    return reply or None
+
+
+def _made_private(home: str, payload: Payload) -> str:
+    store, session = Store(home, _ERASE_LOCK_SECONDS), payload.session
+    with _survived(store, payload):
+        session = _archived_as(store, payload)
+    message = private.switch(store, payload._replace(session=session), {payload.session, session})
+    store.database.close()
+    return storable(message)
+
+
+def _withheld_unasked(store: Store, payload: Payload, doubt: str) -> str:
+    """Withhold a session that may be private though its launch did not say so. Returns a notice."""
+    parent, is_withheld = private.forked_from(payload), store.transcripts.is_withheld
+    inherits = parent and is_withheld(parent)
+    if not (doubt or inherits) or is_withheld(payload.session):
+        return ""
+    store.transcripts.withhold(payload.session)
+    if inherits:
+        return "ropewalk: this session is private, like the one that it goes on from."
+    log.fault(store.home, f"hook {payload.client}", f"kept {payload.session} private: {doubt}")
+    return f"ropewalk cannot tell how this session was launched, and keeps it private: {doubt}."
+
+
+def _denial(payload: Payload, reason: str) -> dict[str, Any]:
+    if payload.client == "gemini":
+        return {"decision": "deny", "reason": reason}
+    denied = {"permissionDecision": "deny", "permissionDecisionReason": reason}
+    return {"hookSpecificOutput": {"hookEventName": payload.event, **denied}}
 
 
 def _archived_as(store: Store, payload: Payload) -> str:
@@ -59,9 +103,9 @@ def _archived_as(store: Store, payload: Payload) -> str:
     return session_in(path) or payload.session
 
 
-def _admitted(store: Store, payload: Payload, ids: set[str]) -> bool:
-    """Whether the session is neither private, nor forgotten, nor in an excluded project."""
-    if config.switched_on(_PRIVATE):  # No broken config file can change that.
+def _refusal(store: Store, payload: Payload, ids: set[str]) -> str:
+    """Why the session is kept out: it is private, or forgotten, or in an excluded project."""
+    if config.switched_on(DISABLE):  # No broken config file can change that.
         store.settings = config.Settings(disable=True)
     else:
         store.use_settings(payload.cwd)
@@ -69,7 +113,7 @@ def _admitted(store: Store, payload: Payload, ids: set[str]) -> bool:
     refusals = [privacy.enter_live(id, Place.at(payload.cwd)) for id in ids]
     for id in ids if PRIVATE in refusals else ():
         store.transcripts.withhold(id)
-    return not any(refusals)
+    return max(refusals)
 
 
 def _output(store: Store, companion: Companion, payload: Payload) -> dict[str, Any]:

@@ -13,7 +13,8 @@ function hook(payload) {
     child.stdin.on("error", () => {});
     child.stdin.end(JSON.stringify(payload));
   })
-    .then((stdout) => JSON.parse(stdout).hookSpecificOutput)
+    .then((stdout) => JSON.parse(stdout))
+    .then((output) => ({ ...output, ...output.hookSpecificOutput }))
     .catch(() => ({}));
 }
 
@@ -59,8 +60,13 @@ export const Ropewalk = async ({ client, directory }) => {
       const first = session.names.agent_id ? "SubagentStart" : "SessionStart";
       const events = [...(session.begun ? [] : [first]), "UserPromptSubmit"];
       session.begun = true;
+      const typed = parts.filter((part) => part.type === "text" && !part.synthetic);
+      const prompt = typed.map((part) => part.text).join("\n");
       for (const event of events) {
-        const { additionalContext: text, curate } = await tell(session, event);
+        const output = await tell(session, event, { prompt });
+        const { additionalContext: text, curate } = output;
+        session.stopReason = output.stopReason;
+        if (session.stopReason) session.brief = undefined;
         curating ||= curate;
         if (!text) continue;
         const id = `${parts.at(-1)?.id ?? message.id.replace("msg", "prt")}r`; // Parts sort by id.
@@ -68,16 +74,29 @@ export const Ropewalk = async ({ client, directory }) => {
       }
     },
 
+    // An error here is shown in the conversation, and the model is not called.
+    "chat.params": async ({ sessionID }) => {
+      const reason = sessions.get(sessionID)?.stopReason;
+      if (reason) throw new Error(reason);
+    },
+
     // Work goes on after a compaction with no new message, and the cache is cold then anyway.
     "experimental.session.compacting": async ({ sessionID }) => {
       const session = await sessionOf(sessionID);
       const output = await tell(session, "SessionStart", { source: "compact" });
       session.brief = output.additionalContext;
+      session.stopReason = undefined;
     },
 
     "experimental.chat.system.transform": async ({ sessionID }, { system }) => {
       const brief = sessions.get(sessionID)?.brief;
       if (brief) system.push(brief);
+    },
+
+    "tool.execute.before": async ({ tool, sessionID }) => {
+      if (tool !== "ropewalk_remember") return;
+      const output = await tell(await sessionOf(sessionID), "PreToolUse", { tool_name: tool });
+      if (output.permissionDecision === "deny") throw new Error(output.permissionDecisionReason);
     },
 
     "tool.execute.after": async ({ tool, sessionID, callID, args }, result) => {

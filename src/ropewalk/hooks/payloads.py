@@ -54,7 +54,8 @@ def payload_of(client: str, fields: object) -> Payload:
     cwd = os.path.abspath(text("cwd") or ".")
     transcript = text("agent_transcript_path") or text("transcript_path")
     delegates = (event, text("tool_name")) == ("BeforeTool", "invoke_agent")
-    moment = "subagent" if delegates else _MOMENTS.get(event, "")
+    stores = event in ("PreToolUse", "BeforeTool") and text("tool_name").endswith("_remember")
+    moment = "subagent" if delegates else "remember" if stores else _MOMENTS.get(event, "")
     return Payload(client, event, moment, session, text("agent_id"), cwd, transcript, fields)
 
 

@@ -29,9 +29,13 @@ def run(words: list[str]) -> None:
             payload = codec.loads(data)
         except ValueError as error:
             raise InputError(f"the payload is not JSON of at most 64 MiB: {error}") from None
+        from ropewalk.hooks import launches, payloads
         from ropewalk.hooks.answers import answer
 
-        if output := answer(client, payload, home):
+        launch = launches.of_hook(payloads.payload_of(client, payload))
+        launch.adopt()
+        home = config.default_home()
+        if output := answer(client, payload, home, launch.doubt):
             with open(1, "wb", closefd=False) as stdout:  # ASCII survives any shell's code page.
                 stdout.write(json.dumps(output).encode() + b"\n")
     except (Exception, KeyboardInterrupt) as error:

@@ -9,6 +9,7 @@ from ropewalk import __version__
 from ropewalk.errors import RopewalkError
 from ropewalk.events import strings
 from ropewalk.install import clients, installer, probes
+from ropewalk.install.background import background_checks
 from ropewalk.install.clients import Client, opencode
 from ropewalk.install.launch import MARK, Launcher
 from ropewalk.install.plugin import is_enabled_in
@@ -67,6 +68,7 @@ def _client(client: Client) -> Iterator[Check]:
         return
     for problem, fix in client.hindrances():
         yield Check(f"{name} settings", "fail", problem, fix)
+    yield from background_checks(name)
     for part, attempt in tries.items():
         try:
             yield Check(f"{name} {part}", "ok", attempt())

@@ -1,12 +1,16 @@
 """What the server offers and how it answers, apart from the protocol."""
 
+import os
+import threading
 from typing import Any
 
-from ropewalk import __version__, ingest, log
+from ropewalk import __version__, config, ingest, log
 from ropewalk.archive import Archive
 from ropewalk.archive.tools import Tool
 from ropewalk.errors import InputError, RopewalkError
 from ropewalk.events import framed
+from ropewalk.hooks import launches
+from ropewalk.store import Store
 
 IDENTITY = {"name": "ropewalk", "version": __version__}
 # Claude Code and Codex show only this and the tools' names, until the model looks a tool up.
@@ -20,10 +24,12 @@ class Service:
     def __init__(self, cwd: str, offered: bool = True) -> None:
         self._archive = Archive(patience=_PATIENCE)
         self._store, self._cwd, self._offered = self._archive.store, cwd, offered
+        self._home, self._variables = self._store.home, launches.variables_in(os.environ)
         self.instructions = _INSTRUCTIONS if offered else None
 
     def definitions(self) -> list[dict[str, Any]]:
         """The tools, as MCP lists them."""
+        threading.Thread(target=_withhold_private_sessions, args=[self._home], daemon=True).start()
         return [
             {"name": tool.name, "description": tool.description, "inputSchema": tool.parameters}
             | ({"annotations": {"readOnlyHint": True}} if tool.read_only else {})
@@ -32,11 +38,15 @@ class Service:
 
     def call(self, name: str, arguments: dict[str, Any], session: str | None) -> tuple[str, bool]:
         """The reply, and whether it is an error. Never raises."""
-        offered = self._tools(session)
         try:
+            if session:
+                self._adopt_launch(session)
+            offered = self._tools(session)
             if name not in offered:
                 raise InputError(f"no tool is named {name[:40]!r}; there are {', '.join(offered)}")
             self._store.use_settings(self._cwd)
+            if session:  # Before its transcript is read, which a hook may never have forbidden.
+                self._store.privacy().enter_live(session, ())
             backlog = self._pick_up()
             note = framed(f"Changed transcripts not read yet: {backlog}.") if backlog else ""
             return f"{offered[name](**arguments)}\n{note}".strip(), False
@@ -46,6 +56,14 @@ class Service:
             log.fault(self._store.home, f"mcp {name}", error)
             cause = error if isinstance(error, RopewalkError | OSError) else type(error).__name__
             return framed(f"ropewalk failed: {cause}. `ropewalk doctor` may tell why."), True
+
+    def _adopt_launch(self, session: str) -> None:
+        """Codex's background server can share this process between the sessions of all launches."""
+        launches.of_codex(session, "later", self._variables).adopt()
+        if config.default_home() != self._store.home:
+            self._store.database.close()
+            self._archive = Archive(patience=_PATIENCE)
+            self._store = self._archive.store
 
     def _tools(self, session: str | None) -> dict[str, Tool]:
         return {
@@ -57,3 +75,18 @@ class Service:
         if self._store.bookmarks.exist():
             return ingest.refresh(self._store)
         return ingest.index(self._store, seconds=1).backlog
+
+
+def _withhold_private_sessions(home: str) -> None:
+    """Codex lists the tools for each new session, but runs no hook before its first prompt.
+
+    A shell command that the person types is in the transcript sooner.
+    """
+    try:
+        if sessions := launches.private_codex_sessions():
+            store = Store(home, _PATIENCE)
+            for session in sessions:
+                store.transcripts.withhold(session)
+            store.database.close()
+    except Exception as error:
+        log.fault(home, "mcp", error)

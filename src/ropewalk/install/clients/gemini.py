@@ -1,5 +1,6 @@
 """Gemini CLI: hooks and the MCP server in its settings, and allow rules as a policy."""
 
+import os
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -28,6 +29,9 @@ def wiring(launcher: Launcher, options: Options) -> Wiring:
     handler = {"name": "ropewalk", "command": launcher.quiet(f"hook {NAME}", launcher.shell)}
     settings = hook_entries(NAME, options, handler, per_second=1000)
     settings.append(Entry(("mcpServers", "ropewalk"), launcher.server()))
+    if os.environ.get("GITHUB_SHA"):  # In GitHub Actions, hooks get only the variables named here.
+        allowed = ("security", "environmentVariableRedaction", "allowed")
+        settings.append(Entry(allowed, "ROPEWALK_DISABLE", listed=True))
     made = prompts.skill_files()
     for command in prompts.commands():
         name = f"ropewalk-{command.name}"

@@ -1,0 +1,147 @@
+"""Finds what a session's own launch asked for, where a client's background server runs its hooks.
+
+Such a server keeps the environment of whichever launch started it.
+"""
+
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Literal, NamedTuple
+
+from ropewalk import config
+from ropewalk.hooks import claude_service, codex_server
+from ropewalk.hooks.payloads import Payload, size
+from ropewalk.hooks.processes import Process
+
+DISABLE = "ROPEWALK_DISABLE"
+_HOME = "ROPEWALK_HOME"
+_OFF = ("", "0", "false", "no", "off")
+# A session's start and its prompts come from a launch. All else belongs to the last of those.
+Stage = Literal["start", "prompt", "later"]
+
+
+class Launch(NamedTuple):
+    """A session's `ROPEWALK_*` variables. `doubt` says why it is private without having asked."""
+
+    variables: dict[str, str]
+    doubt: str = ""
+
+    def adopt(self) -> None:
+        """Make these the variables of this process."""
+        for name in variables_in(os.environ):
+            del os.environ[name]
+        os.environ.update(self.variables | ({DISABLE: "1"} if self.doubt else {}))
+
+
+def variables_in(environment: Mapping[str, str]) -> dict[str, str]:
+    """Return ropewalk's part of an environment."""
+    return {name: text for name, text in environment.items() if name.startswith("ROPEWALK_")}
+
+
+def is_private(process: Process) -> bool:
+    """Return True if the process was launched with `ROPEWALK_DISABLE`."""
+    return process.environment.get(DISABLE, "").strip().lower() not in _OFF
+
+
+def of_hook(payload: Payload) -> Launch:
+    """Return the launch of the session that a hook is about."""
+    own = variables_in(os.environ)
+    starts = payload.moment == "start" and payload.fields.get("source") != "compact"
+    stage: Stage = "start" if starts else "prompt" if payload.moment == "prompt" else "later"
+    stage = "later" if payload.agent else stage
+    try:
+        if payload.client == "codex":
+            return of_codex(payload.session, stage, own)
+        # The agent view starts a session before anyone asks for one, so its first prompt counts.
+        is_new = stage == "start" or (stage == "prompt" and not size(payload))
+        return Launch(own, _claude_doubt() if payload.client == "claude-code" and is_new else "")
+    except Exception as error:
+        if stage == "later":
+            raise
+        return Launch(own, f"the client's processes could not be listed ({error})")
+
+
+def of_codex(session: str, stage: Stage, own: dict[str, str]) -> Launch:
+    """Return the launch of a Codex session, given the variables that this process started with."""
+    if not (server := codex_server.find(hosting=True)):
+        return Launch(own)
+    source, doubt = _codex_source(server, session, stage)
+    variables, frozen = variables_in(source.environment), server.process.environment
+    if source is server.process:
+        variables.pop(DISABLE, None)  # A launch that meant it has had its session withheld.
+    # What the hook's command or the MCP server's entry sets comes first, as without a server.
+    variables |= {name: text for name, text in own.items() if text != frozen.get(name)}
+    if _HOME in own and _is_store_fixed():
+        variables[_HOME] = own[_HOME]
+    if source is not server.process and is_private(source):
+        variables[DISABLE] = "1"
+    return Launch(variables, doubt and f"{doubt}; `codex --no-daemon` avoids this")
+
+
+def private_codex_sessions() -> list[str]:
+    """Return the sessions that private terminals have open in the server above this process."""
+    server = codex_server.find(hosting=True)
+    if not server or not (private := list(filter(is_private, server.terminals))):
+        return []
+    ports = codex_server.thread_ports(server.process) or {}
+    theirs = {port for terminal in private for port in terminal.ports}
+    return [session for session, port in ports.items() if port in theirs]
+
+
+def _claude_doubt() -> str:
+    if not claude_service.is_hosting() or not (service := claude_service.find()):
+        return ""
+    if config.switched_on(DISABLE) and is_private(service.process):
+        return (
+            f"Claude Code's background service was started with {DISABLE}, and gives it to every"
+            " session until `claude daemon stop --any`"
+        )
+    return "a private launch may have sent it" if any(map(is_private, service.senders)) else ""
+
+
+def _codex_source(server: codex_server.Server, session: str, stage: Stage) -> tuple[Process, str]:
+    """Return the process whose variables count, and any doubt that the session is ordinary."""
+    terminals = server.terminals
+    settings = [variables_in(it.environment) for it in terminals]
+    alike = all(it == settings[0] for it in settings) and not any(map(_may_be_private, terminals))
+    if terminals and alike and stage != "start":
+        return terminals[0], ""
+    ports = codex_server.thread_ports(server.process)
+    port = (ports or {}).get(session)
+    owner = next((it for it in terminals if port in it.ports), None)
+    if stage == "later" or (owner and is_private(owner)):
+        return owner or server.process, ""
+    if ports is None:
+        candidates, doubt = terminals, "Codex's server did not say which terminal has it"
+    elif owner:
+        candidates = [owner, *(it for it in terminals if _may_have_joined(it, session, ports))]
+        doubt = "a private terminal may have it open"
+    elif port and stage == "prompt":  # It was running when its terminal closed.
+        candidates, doubt = terminals, "a private terminal may have resumed it"
+    else:  # Another kind of client has it, or a terminal whose port cannot be seen.
+        candidates = [it for it in terminals if not it.ports]
+        doubt = "a private terminal may have it open"
+    if candidates:
+        return candidates[0], doubt if any(map(_may_be_private, candidates)) else ""
+    if port:
+        return server.process, "its terminal closed as it began" if stage == "start" else ""
+    frozen = f"it has no terminal, and Codex's server was started with {DISABLE}"
+    return server.process, frozen if is_private(server.process) else ""
+
+
+def _may_be_private(terminal: Process) -> bool:
+    return not terminal.environment or is_private(terminal)
+
+
+def _may_have_joined(terminal: Process, session: str, ports: dict[str, int]) -> bool:
+    """A thread that is open in two terminals has only the port of the first."""
+    may_name_it = "resume" in terminal.argv and ports.keys() & set(terminal.argv) <= {session}
+    return may_name_it and set(terminal.ports).isdisjoint(ports.values())
+
+
+def _is_store_fixed() -> bool:
+    """Whether `install` wrote the store into the commands, which no launch can then change."""
+    path = os.path.join(codex_server.home_of(os.environ), "hooks.json")
+    with suppress(OSError), open(path, "rb") as file:
+        return _HOME.encode() in file.read()
+    return False
