@@ -53,13 +53,38 @@ def shared_folder(folder: str) -> str | None:
     if (root := checkout_root(folder)) is None:
         return None
     own = _own_folder(root)
-    found = os.path.join(own, _said_in(own, "commondir"))
+    found = os.path.join(own, read_file(own, "commondir"))
     return os.path.realpath(found) if os.path.isdir(os.path.join(found, "objects")) else None
+
+
+def superproject(root: str) -> str | None:
+    """The top of the worktree that has the one at `root` as a submodule."""
+    above = os.path.dirname(root)
+    if above == root or (outer := checkout_root(above)) is None:
+        return None
+    wanted = f"path={os.path.relpath(root, outer).replace(os.sep, '/')}".replace(" ", "")
+    listed = ("".join(line.split()) for line in read_file(outer, ".gitmodules").splitlines())
+    return outer if wanted in (line.replace('"', "") for line in listed) else None
+
+
+def linked_worktrees(shared: str) -> list[str]:
+    """The worktrees that a `.git` lists. One that was deleted stays there until git prunes it."""
+    folder = os.path.join(shared, "worktrees")
+    owns = [os.path.join(folder, n) for n in os.listdir(folder)] if os.path.isdir(folder) else []
+    files = (os.path.join(own, file) for own in owns if (file := read_file(own, "gitdir")))
+    return [os.path.dirname(os.path.normpath(file)) for file in files]
+
+
+def read_file(folder: str, name: str, size: int = -1) -> str:
+    """The text of a small file, or its first `size` bytes; empty if it cannot be read."""
+    with suppress(OSError, ValueError), open(os.path.join(folder, name), "rb") as file:
+        return os.fsdecode(file.read(size)).strip()
+    return ""
 
 
 def branch_of(root: str) -> str:
     """The branch that a worktree has out; empty if none. Hooks cannot afford a `git` for this."""
-    branch = _said_in(_own_folder(root), "HEAD").partition("refs/heads/")[2]
+    branch = read_file(_own_folder(root), "HEAD").partition("refs/heads/")[2]
     if branch == ".invalid":  # The refs are in a reftable, which only git can read.
         with suppress(OSError):
             return ask(root, "branch", "--show-current", seconds=1).strip()
@@ -69,10 +94,4 @@ def branch_of(root: str) -> str:
 
 def _own_folder(root: str) -> str:
     """In a linked worktree, `.git` is a file that points to it."""
-    return os.path.join(root, _said_in(root, ".git").removeprefix("gitdir:").strip() or ".git")
-
-
-def _said_in(folder: str, name: str) -> str:
-    with suppress(OSError, ValueError), open(os.path.join(folder, name), "rb") as file:
-        return os.fsdecode(file.read()).strip()
-    return ""
+    return os.path.join(root, read_file(root, ".git").removeprefix("gitdir:").strip() or ".git")

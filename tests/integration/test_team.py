@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from made_up import Transcript
+from project_rig import as_format_1, clone, commit, git, url
 
 import ropewalk
 
@@ -220,6 +221,96 @@ def test_roles_read_what_they_were_granted_and_change_only_their_own(
     assert "vendor/" not in everything(sql)
 
 
+@pytest.fixture
+def kit(repository):
+    commit(folder := repository("kit"), "app.py")
+    git(folder, "remote", "add", "origin", url("maker/kit"))
+    return folder
+
+
+def filed(sql):
+    """The sessions in each of the team's projects."""
+    rows = sql(
+        "SELECT name, string_agg(id, ' ' ORDER BY id) FROM ropewalk.sessions"
+        " JOIN ropewalk.projects USING (project) WHERE events > 0 GROUP BY name"
+    )
+    return dict(rows)
+
+
+def test_a_grant_for_one_product_of_a_kit_is_none_for_another(machine, kit, tmp_path, cli, sql):
+    """R54"""
+    shop = clone(kit, tmp_path / "shop", "acme/shop", upstream="maker/kit")
+    blog = clone(kit, tmp_path / "blog", "acme/blog", upstream="maker/kit")
+    fork = clone(shop, tmp_path / "fork", "me/better", upstream="acme/shop")
+    machine("first", "first")
+    Transcript(machine("admin"), "s", cwd=shop).prompt(RULE)
+    cli("sync", "--project", shop)
+    cli("sync", "--project", shop, "--grant", "first")
+    Transcript(machine("first", "first"), "b", cwd=blog).prompt("wombat")
+    Transcript(machine("first", "first"), "f", cwd=fork).prompt("hello")
+    assert "no grant for blog" in cli("sync", "--project", blog, code=1).stderr
+    cli("sync", "--project", fork)
+    cli("sync", "--pull")
+    assert filed(sql) == {"shop": "f s"}
+    assert RULE in cli("brief", cwd=fork).stdout
+    assert RULE not in cli("brief", cwd=blog).stdout
+
+
+def test_what_0_1_0_sent_of_another_product_leaves_the_project(machine, kit, tmp_path, cli, sql):
+    shop, blog = (clone(kit, tmp_path / name, "acme/shop") for name in ("shop", "blog"))
+    machine("first", "first")
+    Transcript(history := machine("one"), "s", cwd=shop).prompt(RULE)
+    Transcript(history, "b", cwd=blog).prompt("Never mention the wombat.")
+    cli("facts", "add", "The wombat launches in May.", "--project", blog)
+    cli("sync", "--project", shop)
+    cli("sync", "--project", shop, "--grant", "first")
+    machine("two")
+    cli("sync", "--pull")
+    cli("sync", "--project", shop)
+    machine("one")
+    git(blog, "remote", "set-url", "origin", url("acme/blog"))
+    id, marks = as_format_1([shop, blog], "blog")
+    for table in ("projects", "grants", "sessions", "passages", "frames", "facts"):
+        sql(f"UPDATE ropewalk.{table} SET project = '{id}'")
+    sql(f"UPDATE ropewalk.projects SET marks = ARRAY{[m for m in marks if m.startswith('r')]}")
+
+    Transcript(history, "later", cwd=shop).prompt("hello")
+    assert cli("sync", "--json")["unshared"] == [str(blog)]
+    machine("two")
+    assert cli("sync", "--json")["sessions"] == []
+    assert filed(sql) == {"shop": "later s"}
+    assert "wombat" not in everything(sql)
+    assert "acme/blog" not in everything(sql)
+    assert sql("SELECT count(*) FROM ropewalk.frames") == [(2,)]
+
+    machine("one")
+    cli("sync", "--project", blog)
+    assert filed(sql) == {"shop": "later s", "blog": "b"}
+    machine("two")
+    cli("sync", "--pull")
+    assert [s["session"] for s in cli("sessions", "--project", blog, "--json")] == ["b"]
+    machine("first", "first")
+    assert cli("search", "wombat", "--team", "--json") == []
+
+
+def test_a_shared_project_stays_shared_when_its_remote_changes(machine, kit, tmp_path, cli, sql):
+    shop = clone(kit, tmp_path / "shop", "maker/kit")
+    machine("first", "first")
+    Transcript(history := machine("admin"), "a", cwd=shop).prompt(RULE)
+    cli("sync", "--project", shop)
+    cli("sync", "--project", shop, "--grant", "first")
+    for session, remote in (("b", "acme/shop"), ("c", "acme/market"), ("d", "buyer/market")):
+        git(shop, "remote", "set-url", "origin", url(remote))
+        Transcript(history, session, cwd=shop).prompt("hello")
+        assert cli("sync", "--json")["sessions"] == [session]
+    Transcript(machine("first", "first"), "e", cwd=clone(shop, tmp_path / "new", remote)).prompt(
+        "hi"
+    )
+    cli("sync", "--project", tmp_path / "new")
+    assert filed(sql) == {"shop": "a b c d e"}
+    assert "no grant for kit" in cli("sync", "--project", kit, code=1).stderr
+
+
 @pytest.mark.parametrize(
     ("password", "code", "said"),
     [("wr0ng-Secret", 1, "password authentication failed"), ("wr0ng%Secret", 2, "not a valid")],
@@ -277,8 +368,8 @@ def test_it_all_works_behind_a_pooler_in_transaction_mode(
     fill(history := machine("one"), shop, 12, 5)
     Transcript(history, "ruled", cwd=shop).prompt(RULE)
     program = pgbouncer or pytest.skip("pgbouncer is not installed")
-    with postgres.pooled(program, team_database, reset) as url:
-        monkeypatch.setenv("ROPEWALK_TEAM_URL", url)
+    with postgres.pooled(program, team_database, reset) as pooled:
+        monkeypatch.setenv("ROPEWALK_TEAM_URL", pooled)
         writers = [start_sync(shop) for _ in range(4)]  # All find the database empty.
         assert [(one.communicate()[1], one.returncode) for one in writers] == [("", 0)] * 4
         assert sql("SELECT count(*), sum(events) FROM ropewalk.sessions") == [(13, 61)]
@@ -286,10 +377,10 @@ def test_it_all_works_behind_a_pooler_in_transaction_mode(
         assert len(cli("search", "turn", "--team", "--limit", 20, "--json")) == 12
         cli("forget", "s0")
         machine("two")
-        monkeypatch.setenv("ROPEWALK_TEAM_URL", url)
+        monkeypatch.setenv("ROPEWALK_TEAM_URL", pooled)
         assert len(cli("sync", "--pull", "--json")["sessions"]) == 12
         assert [fact["text"] for fact in cli("facts", "--team", "--json")] == [RULE]
-        with psycopg.connect(url, autocommit=True) as neighbour:
+        with psycopg.connect(pooled, autocommit=True) as neighbour:
             paths = {neighbour.execute("SHOW search_path").fetchone() for _ in range(3)}
         assert paths == {('"$user", public',)}
 

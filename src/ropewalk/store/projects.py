@@ -1,20 +1,23 @@
-"""Which repository a folder belongs to.
-
-A project is known by marks. Its first commit is the same in every clone; its remote stands in
-where the clone is gone or shallow; the identity of its `.git` survives a rename before any commit;
-and a folder's path is all that is left once that folder is deleted.
-"""
+"""Which project a folder belongs to. docs/projects.md gives the rules."""
 
 import os
-import re
+import time
 from contextlib import suppress
 from typing import NamedTuple
 
 from ropewalk import git
 from ropewalk.codec import storable
-from ropewalk.errors import InputError
-from ropewalk.git import checkout_root
-from ropewalk.store.database import Database, StoreError
+from ropewalk.errors import DamageError, InputError, StoreError
+from ropewalk.store import folders
+from ropewalk.store.checkouts import Checkout, address, holder, inspect, key_of
+from ropewalk.store.database import Database
+from ropewalk.store.folders import last_name, normal_path
+from ropewalk.store.kinship import groups, id_of, natural_id
+from ropewalk.store.marks import FORMAT_1, PATH, PENDING, TIE, WAS, Marks
+
+__all__ = ["NO_PROJECT", "Identity", "Project", "Projects", "normal_path"]
+
+_HURRIED_SECONDS = 0.05
 
 
 class Project(NamedTuple):
@@ -25,198 +28,255 @@ class Project(NamedTuple):
 
 
 NO_PROJECT = Project("", "")
-_YOUNG = 3  # Commits.
-_OTHER_ROOTS = (".hg", ".jj", ".sl", ".svn", ".fslckout")
-_WORKTREES = r"[/\\]\.(?:claude[/\\])?worktrees[/\\]"
 
 
 class Identity(NamedTuple):
-    """A project, and the marks that were found to lead to it."""
+    """A project, and what was found out on the way to it."""
 
     project: Project
     marks: tuple[str, ...] = ()
+    checkouts: tuple[Checkout, ...] = ()  # The folder's own, then its sources.
 
 
 class Projects:
-    """Finds projects by folder or name, and remembers their marks."""
+    """Finds projects by folder or name, and remembers what leads to them."""
 
     def __init__(self, database: Database) -> None:
         self._db = database
+        self.marks = Marks(database)
+        self._found_in: dict[str, str] = {}  # By project, the checkout that `find` was last given.
 
     def identify(self, folder: str, remote: str = "") -> Identity:
-        """The project of a session that ran in `folder`. Writes nothing."""
-        if not folder and not _remote_marks(remote):
+        """The project of a session that ran in `folder`.
+
+        It stores nothing of a new project, but regroups a known one whose remotes have changed.
+        """
+        identity = self.locate(folder, remote)
+        id = identity.project.id
+        # The pins of a plain folder are under its path's id even if no session ever ran there.
+        own = PATH + normal_path(folder)
+        stray = id_of(own) != id and not self.name(id_of(own)) and self._has_notes(id_of(own))
+        if stray or self._is_outdated(id):
+            from ropewalk.store.regrouping import Regrouping
+
+            with suppress(StoreError), self._db.waiting(0):
+                self.remember(identity)
+                if stray:
+                    self.remember(Identity(Project(id_of(own), last_name(folder)), (own,)))
+                Regrouping(self, self._db).run_for(id_of(own) if stray else id)
+                return self.locate(folder, remote)
+        return identity
+
+    def locate(self, folder: str, remote: str = "") -> Identity:
+        """As `identify`, by the projects as they are stored. Writes nothing."""
+        origin = address(remote)
+        if not folder and not origin:
             return Identity(NO_PROJECT)
-        if "worktrees" in folder and not os.path.isdir(folder):
-            folder = re.split(_WORKTREES, folder)[0]  # Where agents keep theirs, until they end.
-        git_folder = git.shared_folder(folder) if os.path.isabs(folder) else None
-        if not git_folder and os.path.isabs(folder):
-            folder = checkout_root(folder, _OTHER_ROOTS) or folder
-        place = storable(normal_path(folder))
-        if git_folder and os.path.isdir(folder):
-            return self._of_checkout(git_folder, f"path:{place}")
-        remotes, paths = _remote_marks(remote), [f"path:{place}"] if place else []
-        marks = remotes + paths
-        known = (self._known(remotes) or self._only_at(paths)) if remotes else self._known(paths)
-        if not known and git_folder and not remotes:  # A deleted folder inside a living checkout.
-            return self._of_checkout(git_folder, f"path:{place}")
-        name = marks[0].rpartition("/")[2] if remotes else _last_name(folder)
-        return Identity(known or Project(_id_of(marks[0]), storable(name)), tuple(marks))
+        exists = os.path.isabs(folder) and os.path.isdir(folder)
+        if exists and (found := self._on_disk(folder)):
+            return found
+        if origin:
+            return self._of_remote(folder, origin)
+        if not exists and (found := self._of_removed(folder)):
+            return found
+        top = folders.project_top(folder, self._is_known)
+        mark = PATH + normal_path(top)
+        id = self.marks.owner(mark)
+        if not id or (exists and self.marks.checkouts(id)):  # Another folder may have been there.
+            id = id_of(mark)
+        return Identity(Project(id, self.name(id) or last_name(top)), (mark,))
 
     def remember(self, identity: Identity) -> None:
-        """Store a project under its newest name, with its marks."""
-        if identity.marks:
+        """Store a project under its newest name, with what leads to it."""
+        id, name = identity.project
+        marks = [mark for mark in identity.marks if self.marks.owner(mark) != id]
+        news = [one for one in identity.checkouts if one not in self.marks.checkouts(key=one.key)]
+        if marks or news or (id and self.name(id) != name):
             with self._db.writing():
-                self._db.rows("INSERT OR REPLACE INTO projects VALUES (?, ?)", *identity.project)
-                self._db.run_each(
-                    "INSERT OR REPLACE INTO marks VALUES (?, ?)",
-                    ((mark, identity.project.id) for mark in identity.marks),
-                )
+                self._db.rows("INSERT OR REPLACE INTO projects VALUES (?, ?)", id, name)
+                for mark in marks:
+                    self.marks.put(mark, id)
+                for checkout in news:  # Only a regrouping takes one out of its project.
+                    owner = self._stored(checkout.key)[1] or self.marks.owner(checkout.key)
+                    self.marks.put_checkout(checkout, owner or id)
+                if marks or news:
+                    self.marks.put(PENDING, "")
+
+    def regroup(self, deadline: float | None = None) -> None:
+        """Split and merge projects by all that is known now. What belongs to them follows.
+
+        With no news this reads a few small files. What the deadline or a lock leaves undone is
+        done at the next call.
+        """
+        is_due = any(self.marks.starting(kind) for kind in (PENDING, *FORMAT_1))
+        if deadline is not None:  # A hook. Its own project was looked at by `identify`.
+            deadline = min(deadline, time.monotonic() + _HURRIED_SECONDS)
+        if is_due or (deadline is None and (self._is_outdated(None) or self._has_latecomers())):
+            from ropewalk.store.regrouping import Regrouping
+
+            try:
+                Regrouping(self, self._db).run(deadline)
+            except DamageError:
+                raise
+            except StoreError:  # Locked or read-only.
+                pass
 
     def find(self, wanted: str) -> Project:
         """The project with this name or id, or at this path."""
         is_path = wanted in (".", "..", "~") or "/" in wanted or "\\" in wanted
-        if not is_path:
-            sql = "SELECT id, name FROM projects WHERE id=?1 OR name=?1 COLLATE NOCASE"
-            found = [Project(*row) for row in self._db.rows(sql, storable(wanted))]
-            if len(found) == 1:
-                return found[0]
-            if found:
-                ids = ", ".join(map(self._described, found))
-                raise InputError(
-                    f"several projects are named {wanted}; give a path or an id: {ids}"
-                )
-        path = wanted if _is_windows(wanted) else os.path.abspath(os.path.expanduser(wanted))
+        if not is_path and (named := self._named(wanted)):
+            return named
+        is_foreign = folders.is_windows(wanted)
+        path = wanted if is_foreign else os.path.abspath(os.path.expanduser(wanted))
         identity = self.identify(path)
-        if not os.path.isdir(path) and not self._known(list(identity.marks[-1:])):
+        if not os.path.isdir(path) and not self._was_used(path, identity):
             raise InputError(f"no project is named {wanted}; `ropewalk sessions` lists them")
-        if identity.marks and identity.marks[0].startswith(("root:", "remote:", "clone:")):
+        if identity.checkouts:
             with suppress(StoreError), self._db.waiting(0):  # Spares the next caller a `git`.
                 self.remember(identity)
+                if self.marks.starting(PENDING):
+                    self.regroup()
+                    identity = self.locate(path)
+        self._found_in[identity.project.id] = "".join(one.key for one in identity.checkouts[:1])
         return identity.project
 
     def name(self, id: str) -> str:
         """A project's name, or nothing if it is unknown."""
         return self._db.value("SELECT name FROM projects WHERE id=?", id) or ""
 
-    def lasting_marks(self, id: str) -> list[str]:
-        """Those of a project's marks that mean the same on another machine."""
-        return [mark for mark in self._marks(id) if mark.startswith(("root:", "remote:"))]
+    def add(self, project: Project) -> Project:
+        """Know a project that has no folder here. One that is known keeps its name."""
+        self._db.rows("INSERT OR IGNORE INTO projects VALUES (?, ?)", *project)
+        return Project(project.id, self.name(project.id))
 
-    def adopt(self, project: Project, marks: list[str]) -> Project:
-        """What another machine's project is here. It is added if it is new."""
-        local = self._known(marks) or Project(project.id, self.name(project.id) or project.name)
-        self.remember(Identity(local, (*marks, f"id:{local.id}")))
-        return local
+    def tie(self, note: str, project: str) -> None:
+        """Let a pin or an added fact go, in a split, with the checkout that `find` was given."""
+        self.marks.drop(f"{TIE}{note}\t", project)
+        if checkout := self._found_in.get(project):
+            self.marks.tie(note, checkout, project)
 
     def drop_unused(self) -> None:
         """Delete the names and paths of projects that nothing belongs to."""
         used = "SELECT project FROM transcripts UNION SELECT project FROM notes"
-        self._db.rows(f"DELETE FROM marks WHERE project NOT IN ({used})")
+        self._db.rows(f"DELETE FROM marks WHERE project<>'' AND project NOT IN ({used})")
         self._db.rows(f"DELETE FROM projects WHERE id NOT IN ({used})")
+        for rest, project in self.marks.starting(TIE):
+            sql = "SELECT 1 FROM notes WHERE topic IN ('pin', 'fact') AND instr(key, ?)"
+            if not self._db.rows(sql, rest.partition("\t")[0]):
+                self.marks.drop(TIE + rest, project)
 
-    def _of_checkout(self, git_folder: str, place: str) -> Identity:
-        main_folder = os.path.dirname(git_folder) if git_folder.endswith(os.sep + ".git") else ""
-        name = storable(_last_name(main_folder or git_folder).removesuffix(".git"))
-        clone = _clone_mark(git_folder)
-        if (known := self._known([clone])) and self._settled(known):
-            is_news = known.name != name or self._known([place]) != known
-            return Identity(Project(known.id, name), (clone, place) if is_news else ())
-        roots, url = _roots(git_folder), "".join(_git(git_folder, "config", "remote.origin.url"))
-        marks = [*_remote_marks(url), clone]
-        if source := os.path.isabs(url) and os.path.isdir(url) and git.shared_folder(url):
-            marks.append(_clone_mark(source))  # It was cloned from a folder on this machine.
-        known = known or self._known(marks)
-        rooted = self._known(roots)
-        if rooted and (known != rooted if known else self._is_apart(rooted, git_folder, marks)):
-            roots, rooted = [], None
-        known = known or rooted or self._only_at([place]) or self._with_notes_at(place)
-        marks = roots + marks
-        return Identity(Project(known.id if known else _id_of(marks[0]), name), (*marks, place))
+    def read_checkouts(self, git_folder: str, top: str) -> list[Checkout]:
+        """A checkout as it is now, and its sources. Git is asked only about a new or stale one."""
+        found: list[Checkout] = []
+        while True:
+            checkout, source = self._stored(key_of(git_folder))[0], None
+            if not checkout or checkout.git_folder != git_folder or checkout.is_stale:
+                checkout, source = inspect(git_folder, top, checkout)
+            outer = source and git.shared_folder(source)
+            if not source or not outer or outer in (git_folder, *(c.git_folder for c in found)):
+                return [*found, checkout.with_folders(top)]
+            found.append(checkout.with_folders(top)._replace(source=key_of(outer)))
+            git_folder, top = outer, source
 
-    def _is_apart(self, project: Project, git_folder: str, marks: list[str]) -> bool:
-        """Whether a checkout only happens to share the project's first commit.
+    def _on_disk(self, folder: str) -> Identity | None:
+        top, git_folder = git.checkout_root(folder), git.shared_folder(folder)
+        if not (top and git_folder):
+            return None
+        found = self.read_checkouts(git_folder, top)
+        id = self._owner(found)
+        # A submodule, or a clone of a folder, does not rename its project.
+        name = (found[-1].source and self.name(id)) or found[-1].label
+        return Identity(Project(id, name), checkouts=tuple(found))
 
-        A script can make the same commit twice. With next to no history, go by the remote, or
-        else by when the repository was made, which a copy keeps.
-        """
-        if len(_git(git_folder, "rev-list", f"-{_YOUNG + 1}", "HEAD", "--")) > _YOUNG:
-            return False
-        kind, _, ours = marks[0].partition(":")
-        theirs = [mark for mark in self._marks(project.id) if mark.startswith(f"{kind}:")]
-        made = ours.partition(":")[2]
-        return bool(theirs) and not (made and any(mark.endswith(f":{made}") for mark in theirs))
+    def _of_remote(self, folder: str, origin: str) -> Identity:
+        known, name = self.marks.checkouts(), last_name(origin)
+        near = holder(known, folder)
+        if not (near and (origin in near.former or near.name == name)):
+            near = next((one for one in known if one.origin == origin), None)
+        found = near or Checkout(f"remote:{origin}", name, origin=origin)
+        if folder and not holder([found], folder):
+            found = found.with_folders(folders.main_checkout(folder) or folder)
+        id = self._owner([found])
+        return Identity(Project(id, self.name(id) or name), checkouts=(found,))
 
-    def _known(self, marks: list[str]) -> Project | None:
-        sql = "SELECT id, name FROM marks JOIN projects ON id=project WHERE mark=?"
-        return next((Project(*row) for mark in marks for row in self._db.rows(sql, mark)), None)
+    def _of_removed(self, folder: str) -> Identity | None:
+        known = self.marks.holding(normal_path(folder))
+        near, main = holder(known, folder), folders.main_checkout(folder)
+        if main and not (near and normal_path(folder) in near.folders):
+            return self.locate(main)
+        mark = PATH + normal_path(folder)
+        if (id := self.marks.owner(mark)) and id != id_of(mark):
+            is_repository = any(self.marks.starting(kind, id) for kind in FORMAT_1)
+            if is_repository or (not near and self.marks.checkouts(id)):
+                return Identity(Project(id, self.name(id)))
+        inside = os.path.isabs(folder) and self._on_disk(folder)
+        if inside and (not near or holder([near, inside.checkouts[0]], folder) != near):
+            return inside
+        if near:
+            return Identity(Project(known[near], self.name(known[near])), checkouts=(near,))
+        group = folders.worktree_group(folder)
+        return self.locate(group) if group else None
 
-    def _marks(self, id: str) -> list[str]:
-        return [mark for (mark,) in self._db.rows("SELECT mark FROM marks WHERE project=?", id)]
+    def _owner(self, found: list[Checkout]) -> str:
+        """The project that has one of these checkouts or a relative, or else an id for them."""
+        for checkout in found:
+            if id := self._stored(checkout.key)[1] or self.marks.owner(checkout.key):
+                return id
+        known = self.marks.checkouts()
+        group = next(group for group in groups([*known, *found]) if found[0] in group)
+        if relative := next((known[one] for one in group if one in known), ""):
+            return relative
+        id = natural_id(group[0])
+        return id_of(group[0].key) if id in known.values() else id
+
+    def _stored(self, key: str) -> tuple[Checkout | None, str]:
+        return next(iter(self.marks.checkouts(key=key).items()), (None, ""))
+
+    def _named(self, wanted: str) -> Project | None:
+        with self._db.waiting(0):
+            self.regroup()
+        sql = "SELECT id, name FROM projects WHERE id=?1 OR name=?1 COLLATE NOCASE"
+        found = [Project(*row) for row in self._db.rows(sql, storable(wanted))]
+        heirs = self.marks.starting(f"{WAS}{storable(wanted)}\t")
+        found = found or [Project(id, self.name(id)) for _, id in heirs]
+        if len(found) > 1:
+            ids = ", ".join(map(self._described, found))
+            raise InputError(f"several projects are named {wanted}; give a path or an id: {ids}")
+        for project in found:
+            named = [one for one in self.marks.checkouts(project.id) if one.was_named(wanted)]
+            self._found_in[project.id] = named[0].key if len(named) == 1 else ""
+        return next(iter(found), None)
 
     def _described(self, project: Project) -> str:
-        paths = (mark[5:] for mark in self._marks(project.id) if mark.startswith("path:"))
+        paths = [path for path, _ in self.marks.starting(PATH, project.id)]
         return f"{min(paths, key=len, default=project.name)} ({project.id})"
 
-    def _settled(self, project: Project) -> bool:
-        return bool(self.lasting_marks(project.id))
+    def _was_used(self, path: str, identity: Identity) -> bool:
+        """Whether a folder that is gone is one that the store knows, and no slip of the hand."""
+        place = normal_path(path)
+        sql = "SELECT DISTINCT cwd FROM sessions WHERE project=?"
+        used = [normal_path(cwd) for (cwd,) in self._db.rows(sql, identity.project.id)]
+        return place in used or bool(self.marks.owner(PATH + place))
 
-    def _only_at(self, paths: list[str]) -> Project | None:
-        """The project that is known by this path alone. Another may just have been there first."""
-        found = self._known(paths)
-        alone = found and all(mark.startswith("path:") for mark in self._marks(found.id))
-        return found if alone else None
+    def _is_known(self, path: str) -> bool:
+        return bool(self.marks.owner(PATH + path)) or self._has_notes(id_of(PATH + path))
 
-    def _with_notes_at(self, place: str) -> Project | None:
-        """A plain folder that has pins or facts, and no session yet."""
-        id = _id_of(place)
-        noted = self._db.rows("SELECT 1 FROM notes WHERE project=? LIMIT 1", id)
-        return Project(id, "") if noted and not self._marks(id) else None
+    def _has_notes(self, id: str) -> bool:
+        sql = "SELECT 1 FROM notes WHERE topic IN ('pin', 'fact', 'work') AND project=? LIMIT 1"
+        return bool(self._db.rows(sql, id))
 
+    def _is_outdated(self, id: str | None) -> bool:
+        if any(self.marks.starting(kind, id) for kind in FORMAT_1):
+            return True
+        return any(checkout.is_stale for checkout in self.marks.checkouts(id))
 
-def normal_path(path: str) -> str:
-    """One spelling for a path: forward slashes, and lower case if it is a Windows path."""
-    if _is_windows(path):
-        path = path.replace("\\", "/").lower()
-    return path.rstrip("/") or path
-
-
-def _is_windows(path: str) -> bool:
-    return path[1:3] in (":\\", ":/") or path.startswith("\\\\")
-
-
-def _last_name(path: str) -> str:
-    return re.split(r"[/\\]", path.rstrip("/\\"))[-1] or path
-
-
-def _id_of(mark: str) -> str:
-    from hashlib import sha256
-
-    return sha256(mark.encode()).hexdigest()[:16]
-
-
-def _clone_mark(git_folder: str) -> str:
-    """An inode can be reused, so pair it with the time of something that git makes once."""
-    made_once = os.path.join(git_folder, "description")
-    made = os.stat(made_once).st_mtime_ns if os.path.exists(made_once) else git_folder
-    return storable(f"clone:{os.stat(git_folder).st_ino}:{made}")
-
-
-def _roots(git_folder: str) -> list[str]:
-    if os.path.exists(os.path.join(git_folder, "shallow")):
-        return []
-    found = _git(git_folder, "rev-list", "--max-parents=0", "--first-parent", "HEAD", "--")
-    return [f"root:{root}" for root in found]
-
-
-def _git(git_folder: str, *words: str) -> list[str]:
-    with suppress(OSError):
-        return git.ask(git_folder, f"--git-dir={git_folder}", *words, seconds=10).splitlines()
-    return []
-
-
-def _remote_marks(url: str) -> list[str]:
-    """The same mark for the SSH and HTTPS spellings, and never the credentials in them."""
-    address = url.strip().lower().rpartition("://")[2].rpartition("@")[2]
-    address = re.sub(r":(\d+/)?", "/", address, count=1).rstrip("/").removesuffix(".git")
-    return [storable(f"remote:{address}")] if address else []
+    def _has_latecomers(self) -> bool:
+        """Whether a process that was already running has since used an id that is no more."""
+        return bool(
+            self._db.rows(
+                "SELECT 1 FROM marks WHERE mark GLOB 'was:*'"
+                " AND substr(mark, 5, 16) NOT IN (SELECT id FROM projects)"
+                " AND substr(mark, 5, 16) IN (SELECT project FROM sessions"
+                " UNION SELECT project FROM notes WHERE topic IN ('pin', 'fact')) LIMIT 1"
+            )
+        )

@@ -1,5 +1,6 @@
 """A shared archive on PostgreSQL. Only projects that were opted in ever leave the machine."""
 
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
@@ -8,12 +9,14 @@ from ropewalk.display import Progress
 from ropewalk.errors import InputError
 from ropewalk.events import Session
 from ropewalk.store import Project, Store
+from ropewalk.store.moving import INHERITED_OPT_IN
 from ropewalk.store.team_dues import OPTED_IN
-from ropewalk.team import erasure, sharing
+from ropewalk.team import erasure, moves, sharing
 from ropewalk.team import pull as pulling
 from ropewalk.team import push as pushing
 from ropewalk.team.archive import TeamArchive
 from ropewalk.team.server import Server, TeamError
+from ropewalk.team.twins import TeamProject, Twins
 from ropewalk.working import TEAM_FACTS
 
 __all__ = ["Synced", "TeamArchive", "TeamError", "erase", "grant", "opt_out", "pull", "push"]
@@ -26,6 +29,7 @@ class Synced(NamedTuple):
     sessions: list[Session]
     facts: int
     erased: int
+    unshared: Sequence[str] = ()  # Folders whose sessions are another repository's, so stay here.
 
 
 def push(
@@ -35,39 +39,54 @@ def push(
     progress: Progress | None = None,
 ) -> Synced:
     """Opt a project in and send it; with none, send those that were opted in."""
-    team = TeamArchive(store)
-    server = team.server
-    # The choice was made for one server, and holds for no other.
-    opted = [note for note in store.notes.all(OPTED_IN) if note.value == server.name]
-    chosen = [Project(note.project, store.projects.name(note.project)) for note in opted]
-    privacy = store.privacy()
+    store.projects.regroup()
+    server, privacy = Server(), store.privacy()
     if project and (rule := privacy.project_refusal(project)):
         raise InputError(f"{project.name} is excluded by {rule}, so it cannot be shared")
-    chosen = [project] if project else [p for p in chosen if not privacy.project_refusal(p)]
     erased = erasure.send(store, server, dry_run)
-    ids = {local: _team_id(store, team, local, dry_run) for local in chosen}
+    twins = Twins(store, server)
+    if not dry_run and _is_administrator(server):
+        twins.publish()
+
+    def choose() -> list[Project]:
+        opted = [project] if project else moves.opted_in(store, server, twins)
+        return [local for local in opted if not privacy.project_refusal(local)]
+
+    misfiled = moves.misfiled(store, server, twins, choose())
+    if not dry_run:
+        moves.withdraw(store, server, twins, misfiled)  # It can end an opt-in.
+    chosen = {local: _team_project(server, twins, local, dry_run) for local in choose()}
+    left, kept_back = {session.id for session, *_ in misfiled}, {}
+    for local, theirs in chosen.items():
+        forks = set() if project else moves.unshared_forks(store, server, twins, local.id, theirs)
+        kept_back[local] = forks | moves.moved_away(store, server, theirs)
+        left |= forks
     unsent = [
-        (session, id)
-        for local, id in ids.items()
-        for session in pushing.unsent(store, server, local, id)
-        if not privacy.refusal(session.id)
+        (session, theirs.id)
+        for local, theirs in chosen.items()
+        for session in pushing.unsent(store, server, local, theirs.id)
+        if session.id not in kept_back[local] and not privacy.refusal(session.id)
     ]
     if project and not dry_run:
         store.notes.put(OPTED_IN, f"{server.name} {project.id}", server.name, project=project.id)
     codec.speed_up()
     reader = ThreadPoolExecutor(1)  # Facts are extracted while the server is busy.
     try:
-        learning = {id: reader.submit(sharing.learned, store, local) for local, id in ids.items()}
+        learning = {
+            one: reader.submit(sharing.learned, store, one, kept_back[one]) for one in chosen
+        }
         if unsent and not dry_run:
             pushing.send_sessions(store, server, unsent, progress)
-        learned = {id: future.result() for id, future in learning.items()}
+        learned = {local: future.result() for local, future in learning.items()}
     finally:
         reader.shutdown(wait=False, cancel_futures=True)
     if not dry_run:
-        for id, known in learned.items():
-            sharing.send(server, id, known)
+        for local, known in learned.items():
+            sharing.send(server, chosen[local].id, known)
     names, sessions = [local.name for local in chosen], [session for session, _ in unsent]
-    return Synced(names, sessions, sum(len(one.held) for one in learned.values()), erased)
+    left.difference_update(session.id for session in sessions)
+    unshared = sorted({session.cwd for session in store.sessions() if session.id in left})
+    return Synced(names, sessions, sum(len(one.held) for one in learned.values()), erased, unshared)
 
 
 def pull(store: Store, project: str | None = None) -> Synced:
@@ -78,6 +97,7 @@ def pull(store: Store, project: str | None = None) -> Synced:
     if pulling.drop_facts(store, keep=readable.values()):
         store.database.scrub()
     team.require_grant()
+    pulling.follow_moves(store, team.server, readable)
     wanted = project and team.project(project).id
     before = {session.id: store.event_count(session.id) for session in store.sessions()}
     quoted = _quoted(store)
@@ -101,15 +121,19 @@ def erase(store: Store) -> int:
 
 def opt_out(store: Store, project: Project) -> None:
     """Send no more of a project, to any server. What was sent stays there."""
-    for note in store.notes.all(OPTED_IN, project=project.id):
-        store.team_dues.note_shared(project.id, note.value)
-        store.notes.delete(OPTED_IN, note.key)
+    for topic in (OPTED_IN, INHERITED_OPT_IN):
+        for note in store.notes.all(topic, project=project.id):
+            store.team_dues.note_shared(project.id, note.value)
+            store.notes.delete(topic, note.key)
 
 
 def grant(store: Store, project: Project, role: str, allowed: bool = True) -> None:
     """Let a role read a project and add to it, or stop that. For the administrator."""
     team = TeamArchive(store)
-    id = _team_id(store, team, project, dry_run=False)
+    twins = Twins(store, team.server)
+    id = _team_project(team.server, twins, project, dry_run=False).id
+    if _is_administrator(team.server):
+        twins.publish()
     if not allowed:
         team.server.rows("DELETE FROM grants WHERE project = %s AND role = %s", id, role)
     elif team.server.rows("SELECT FROM pg_roles WHERE rolname = %s", role):
@@ -118,21 +142,21 @@ def grant(store: Store, project: Project, role: str, allowed: bool = True) -> No
         raise InputError(f"the team's PostgreSQL has no role named {role}; CREATE ROLE makes one")
 
 
-def _team_id(store: Store, team: TeamArchive, local: Project, dry_run: bool) -> str:
-    """The project's id in the team archive, to which the administrator can add it."""
-    if twin := team.twin(local):
-        return twin.id
-    sql = "SELECT session_user, has_table_privilege('projects', 'INSERT')"
-    ((role, is_administrator),) = team.server.rows(sql)
-    if not is_administrator:
+def _team_project(server: Server, twins: Twins, local: Project, dry_run: bool) -> TeamProject:
+    """The project in the team archive, to which the administrator can add it."""
+    if twin := twins.twin(local.id):
+        return twin
+    if not _is_administrator(server):
+        role = server.value("SELECT session_user")
         raise TeamError(
             f"the role {role} has no grant for {local.name}; the team archive's administrator"
             f" gives one with `ropewalk sync --project {local.name} --grant {role}`"
         )
-    if not dry_run:
-        sql = "INSERT INTO projects VALUES (%s, %s, %s) ON CONFLICT DO NOTHING"
-        team.server.rows(sql, *local, store.projects.lasting_marks(local.id))
-    return local.id
+    return twins.add(local, dry_run)
+
+
+def _is_administrator(server: Server) -> bool:
+    return bool(server.value("SELECT has_table_privilege('projects', 'INSERT')"))
 
 
 def _quoted(store: Store) -> set[str]:

@@ -12,6 +12,7 @@ from ropewalk.store.entries import SESSION_SHIFT, id_range
 from ropewalk.team.passages import SESSIONS, TeamPassages, event_in, session_condition
 from ropewalk.team.server import Server, TeamError, storable
 from ropewalk.team.sharing import fact_in
+from ropewalk.team.twins import Twins
 
 
 class TeamArchive:
@@ -35,21 +36,15 @@ class TeamArchive:
         """The team's project with this name or id, or that is this local project."""
         sql = "SELECT project, name FROM projects WHERE project = %s OR lower(name) = lower(%s)"
         named = self.server.rows(sql, storable(wanted), storable(wanted))
-        found = Project(*named[0]) if len(named) == 1 else self.twin(self._store.project(wanted))
+        if len(named) == 1:
+            return Project(*named[0])
+        local = self._store.project(wanted)
+        found = Twins(self._store, self.server).twin(local.id)
         if found is None:
             raise TeamError(
                 f"{wanted} is not in the team archive, or this role has no grant for it"
             )
-        return found
-
-    def twin(self, local: Project) -> Project | None:
-        """The team's project for a local one, whose id may differ if that clone is shallow."""
-        rows = self.server.rows(
-            "SELECT project, name FROM projects WHERE project = %s OR marks && %s::text[]"
-            " ORDER BY project",
-            *(local.id, self._store.projects.lasting_marks(local.id)),
-        )
-        return Project(*rows[0]) if rows else None
+        return Project(found.id, found.name)
 
     def sessions(
         self,

@@ -8,10 +8,13 @@ from ropewalk.codec import zstd
 from ropewalk.events import Place
 from ropewalk.store import Project, Store
 from ropewalk.store.frames import Frame
+from ropewalk.store.moving import Mover
 from ropewalk.store.transcripts import Transcript
 from ropewalk.team.archive import TeamArchive
 from ropewalk.team.frames import links
+from ropewalk.team.moves import is_pulled
 from ropewalk.team.server import Server
+from ropewalk.team.twins import Twins
 from ropewalk.working import TEAM_FACTS
 
 _MOST_FACTS = 30
@@ -23,8 +26,9 @@ _FRAME = """
 
 def local_projects(store: Store, server: Server) -> dict[str, Project]:
     """For each project that this role may read and has not excluded, what it is called here."""
-    rows = server.rows("SELECT project, name, marks FROM projects")
-    found = {id: store.projects.adopt(Project(id, name), marks) for id, name, marks in rows}
+    store.projects.regroup()
+    twins = Twins(store, server)
+    found = {id: twins.adopt(theirs) for id, theirs in twins.projects.items()}
     privacy = store.privacy()
     return {id: local for id, local in found.items() if not privacy.project_refusal(local)}
 
@@ -34,7 +38,7 @@ def fetch_sessions(store: Store, server: Server, project: str, local: Project) -
     privacy = store.privacy()
     for number, id, cwd, version in server.rows(
         "SELECT number, id, cwd, version FROM sessions"
-        " WHERE project = %s AND author = session_user AND NOT forgotten ORDER BY number",
+        " WHERE project = %s AND author = session_user AND events > 0 ORDER BY number",
         project,
     ):
         seen = f"{server.name} {version}"
@@ -42,6 +46,27 @@ def fetch_sessions(store: Store, server: Server, project: str, local: Project) -
             _fetch(store, server, (project, number), id, local)
             store.cache.put("team-pulled", id, seen, session=id)
     ingest.index(store, [])
+
+
+def follow_moves(store: Store, server: Server, readable: dict[str, Project]) -> None:
+    """Put the sessions that came from another machine in the projects that it has moved them to."""
+    sql = "SELECT id, project, events FROM sessions WHERE author = session_user AND NOT forgotten"
+    homes = {id: (project, events) for id, project, events in server.rows(f"{sql} ORDER BY events")}
+    for session in store.sessions():
+        project, events = homes.get(session.id, ("", 0))
+        if project not in readable or not is_pulled(store, session.id):
+            continue
+        if events:
+            new = readable[project].id
+        elif session.project_id == readable[project].id:  # It was withdrawn from there.
+            identity = store.projects.identify(session.cwd)
+            store.projects.remember(identity)
+            new = identity.project.id
+        else:
+            continue
+        if new != session.project_id:
+            with store.database.writing():
+                Mover(store.database).move_sessions(session.project_id, {session.id: new})
 
 
 def fetch_facts(store: Store, team: TeamArchive, project: str, local: Project) -> int:

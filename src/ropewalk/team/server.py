@@ -1,5 +1,6 @@
 """The connection to the team's PostgreSQL, and its schema."""
 
+import logging
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,6 +18,8 @@ except ImportError:
 
 # A server that is not there is given up in seconds, and one that vanishes in about a minute.
 _DEFAULTS = {"connect_timeout": 5, "keepalives_idle": 30, "tcp_user_timeout": 60_000}
+# Else a lost connection is also printed as a warning, besides the error that is raised.
+logging.getLogger("psycopg").addHandler(logging.NullHandler())
 _MIGRATION_LOCK = 0x726F7065
 _USE_SCHEMA = "SELECT set_config('search_path', 'ropewalk', true)"  # Until the transaction ends.
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from ropewalk import codec, facts
 from ropewalk.facts.model import Fact, restored
 from ropewalk.store import Project, Store
+from ropewalk.team.moves import local_facts
 from ropewalk.team.server import Server
 
 _DROP = """
@@ -29,17 +30,19 @@ class Learned(NamedTuple):
     sessions: list[str]  # Those of which `held` has all the facts.
 
 
-def learned(store: Store, local: Project) -> Learned:
+def learned(store: Store, local: Project, kept_back: set[str]) -> Learned:
     """A session that stays on this machine keeps its facts here too."""
     sessions = store.sessions(local.id)
     privacy = store.privacy()
     kept_here = {session.id for session in sessions if privacy.refusal(session.id)}
-    kept_here.update(store.transcripts.withheld())
+    kept_here.update(store.transcripts.withheld(), kept_back)
+    unsent = local_facts(store, local.id, kept_back)
     known = facts.facts(store, local.id, history=True)
     held = [
         fact._replace(sources=tuple(one for one in fact.sources if one.session not in kept_here))
         for fact in known
         if fact.status == "active" and fact.session not in kept_here
+        if fact.session or fact.id not in unsent
     ]
     retired = [fact.id for fact in known if fact.status != "active"]
     return Learned(held, retired, [s.id for s in sessions] if store.settings.facts_enabled else [])

@@ -1,0 +1,136 @@
+"""What a folder's path tells about its project, where no git checkout does."""
+
+import os
+import re
+from collections.abc import Callable
+
+from ropewalk import git
+from ropewalk.codec import storable
+
+_OTHER_ROOTS = (".hg", ".jj", ".sl", ".svn", ".fslckout")
+_MANIFESTS = frozenset({
+    ".ropewalk", "AGENTS.md", "CLAUDE.md", "GEMINI.md", "CMakeLists.txt", "Cargo.toml", "Gemfile",
+    "Makefile", "Package.swift", "build.gradle", "build.gradle.kts", "composer.json", "deno.json",
+    "go.mod", "mix.exs", "package.json", "pom.xml", "pubspec.yaml", "pyproject.toml",
+    "requirements.txt", "setup.py",
+})  # fmt: skip
+# People keep many projects in a folder of such a name.
+_COLLECTIONS = frozenset({
+    "clients", "code", "coding", "desktop", "dev", "developer", "development", "documents",
+    "downloads", "dropbox", "experiments", "git", "github", "onedrive", "personal", "playground",
+    "projects", "repos", "repositories", "sandbox", "scratch", "sites", "source", "src", "temp",
+    "tmp", "work", "workspace", "workspaces", "worktrees", "www",
+})  # fmt: skip
+_DISK_OR_HOME = r"(?i)(/mnt/\w|\w:|/volumes/[^/]+)?(/(home|users)(/[^/]+)?|/(root|opt|srv|var))?/?"
+
+# Where tools put a worktree. The group is the main checkout's path.
+_NEAR_MAIN = (
+    r"(.+?)/\.(?:worktrees?|trees|wt|conductor)/",
+    r"(.+?)/\.\w[^/]*/(?:[^/]+/)*?worktrees/",  # Claude Code, Gemini CLI and others.
+    r"(.+?[^/_])(?:[._-]|__)worktrees/",  # VS Code and others.
+    r"(.+?)/worktrees/",
+)
+# The groups are a folder that holds the worktrees of all repositories, and a repository's name.
+_APART = (
+    r"(.+/\.codex/worktrees)/[^/]+/([^/]+)",
+    r"(.+/(?:conductor/workspaces|opencode/worktree|copilot-worktrees))/([^/]+)/",
+    r"(.+?/(?:\.\w[^/]*/)?\.?(?:worktrees|wt))/([^/]+)/",
+)
+
+
+def normal_path(path: str) -> str:
+    """One spelling for a path: forward slashes, and lower case if it is a Windows path."""
+    if is_windows(path):
+        path = path.replace("\\", "/").lower()
+    return storable(path.rstrip("/") or path)
+
+
+def is_windows(path: str) -> bool:
+    """Whether a path starts with a drive or a share."""
+    return path[1:3] in (":\\", ":/") or path.startswith("\\\\")
+
+
+def last_name(path: str) -> str:
+    """The last part of a path of any system."""
+    return storable(re.split(r"[/\\]", path.rstrip("/\\"))[-1] or path)
+
+
+def parents(path: str) -> list[str]:
+    """A normal path and the folders above it, innermost first."""
+    parts = path.split("/")
+    return [above for end in range(len(parts), 0, -1) if (above := "/".join(parts[:end]))] or [path]
+
+
+def main_checkout(folder: str) -> str | None:
+    """The checkout that a removed worktree lay in or beside, if its path tells."""
+    path = folder.replace("\\", "/") if is_windows(folder) else folder
+    if not re.search("trees?/|wt/|conductor/", path) or re.match(_APART[0], path):
+        return None
+    for layout in _NEAR_MAIN:
+        if found := re.match(layout, path):
+            main = found[1]
+            if os.path.isdir(main) and git.checkout_root(main) == main and not _is_home(main):
+                return main
+            if not (os.path.isdir(main) or _is_collection(main) or "/." in main):
+                return main
+    return None
+
+
+def worktree_group(folder: str) -> str | None:
+    """For a worktree that was kept apart, a path that its repository's others share.
+
+    The last part is the repository's name.
+    """
+    path = folder.replace("\\", "/") if is_windows(folder) else folder
+    found = next(filter(None, (re.match(layout, path) for layout in _APART)), None)
+    return f"{found[1]}/{found[2]}" if found else None
+
+
+def project_top(folder: str, is_known: Callable[[str], bool]) -> str:
+    """The top of the project that holds a folder which is in no git checkout.
+
+    That is the outermost folder with a manifest, or else the outermost where someone worked.
+    """
+    if os.path.isabs(folder) and (root := git.checkout_root(folder, _OTHER_ROOTS)):
+        return root
+    own, *above = parents(normal_path(folder))
+    top, has_manifest = folder, _has_manifest(own)
+    for path in above:
+        if _has_manifest(path) and not _is_collection(path):
+            top, has_manifest = path, True
+        elif not has_manifest and is_known(path) and not _is_collection(path):
+            top = path
+    return top
+
+
+def outermost_missing(folder: str) -> str:
+    """What was removed or renamed for a folder, given as a normal path, to be gone."""
+    gone = [path for path in parents(folder) if not (os.path.isdir(path) or _is_collection(path))]
+    return gone[-1] if gone else folder
+
+
+def repositories_in(folder: str) -> list[str]:
+    """The git checkouts that lie directly in a folder."""
+    inside = (os.path.join(folder, name) for name in sorted(_names_in(folder)))
+    return [path for path in inside if os.path.exists(os.path.join(path, ".git"))]
+
+
+def _is_home(path: str) -> bool:
+    """Also for a folder above the home, and for the top of a disk."""
+    home = normal_path(os.path.expanduser("~"))
+    return f"{home}/".startswith(f"{normal_path(path)}/") or bool(re.fullmatch(_DISK_OR_HOME, path))
+
+
+def _is_collection(path: str) -> bool:
+    return _is_home(path) or last_name(path).lower() in _COLLECTIONS or bool(repositories_in(path))
+
+
+def _has_manifest(path: str) -> bool:
+    return not _is_home(path) and not _MANIFESTS.isdisjoint(_names_in(path))
+
+
+def _names_in(folder: str) -> list[str]:
+    try:
+        return os.listdir(folder) if os.path.isabs(folder) else []
+    except (OSError, ValueError):
+        return []

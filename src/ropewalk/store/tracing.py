@@ -1,0 +1,177 @@
+"""Finds the project of a folder that was renamed or removed before ropewalk saw it."""
+
+import os
+import re
+from contextlib import suppress
+from functools import cache
+from hashlib import sha1
+from typing import NamedTuple
+from zlib import crc32
+
+from ropewalk import actions, git
+from ropewalk.events import ON_FILES, joined
+from ropewalk.store import folders
+from ropewalk.store.blocks import BlockReader
+from ropewalk.store.checkouts import address
+from ropewalk.store.database import Database
+from ropewalk.store.entries import id_range
+from ropewalk.store.folders import last_name, normal_path
+from ropewalk.store.notes import Cache
+from ropewalk.store.projects import Identity, Project, Projects
+
+_TOPIC = "traces"
+_MAX_SESSIONS, _MAX_EVENTS, _MAX_FILES = 5, 2000, 20
+_MIN_LINE = 30  # Characters. A shorter line is in many repositories.
+_MAX_BYTES = 1_000_000
+_SESSIONS = (
+    "SELECT number, events, branch FROM sessions WHERE project=? ORDER BY ended DESC LIMIT ?"
+)
+_URL = re.compile(r"^\s*url\s*=(.+)", re.MULTILINE)
+_COMMITTED = re.compile(r"^\[[^\]\n]+ ([0-9a-f]{7,40})\] ", re.MULTILINE)
+
+
+class Traces(NamedTuple):
+    """What sessions left in their repository."""
+
+    branches: list[str]
+    commits: list[str]
+    files: dict[str, str]  # By relative path, the longest line written there; empty if none.
+
+
+class _Repository(NamedTuple):
+    top: str
+    label: str
+    worktrees: set[str]
+    remote_names: set[str]
+
+
+class Tracer:
+    """Remembers what it finds on disk, so make a new one for each job."""
+
+    def __init__(self, projects: Projects, database: Database) -> None:
+        self._projects, self._db = projects, database
+        self._cache = Cache(database, lambda session: False)
+        self._known = projects.marks.checkouts()
+        self._tops = [top for one in self._known if one.is_on_disk for top in one.folders[:1]]
+        self._repositories_in = cache(folders.repositories_in)
+        self._repository = cache(_read_repository)
+
+    def trace(self, project: str, folder: str) -> tuple[str, list[Identity]]:
+        """What a project's folder, or the one above it that is given back, may have been."""
+        for top in dict.fromkeys((folder, folders.outermost_missing(folder))):
+            if matching := self._matching_checkouts(project, top):
+                return top, [self._projects.locate(checkout) for checkout in matching]
+        return folder, [] if project in self._known.values() else self._namesakes(project, folder)
+
+    def _matching_checkouts(self, project: str, folder: str) -> list[str]:
+        """The checkouts, beside the folder or known, that its sessions seem to have worked in."""
+        siblings = set(self._repositories_in(os.path.dirname(folder)))
+        tops = sorted(siblings.union(self._tops))
+        sessions = self._db.rows(_SESSIONS, project, _MAX_SESSIONS)
+        key, tried = f"{project} {folder}", crc32(ascii(tops).encode())
+        kept = self._cache.get(_TOPIC, key)
+        if not kept or kept["sessions"] != list(map(list, sessions)):
+            kept = {"sessions": sessions, "tried": None}
+            kept["traces"] = _traces(self._db, sessions, folder) if tops else None
+        if not tops or kept["tried"] == tried:
+            return []
+        traces = Traces(*kept["traces"])
+        scores = {
+            top: _score(traces, folder, repository, top in siblings)
+            for top in tops
+            if (repository := self._repository(top))
+        }
+        if not (best := max(scores.values(), default=0)):
+            self._cache.put(_TOPIC, key, kept | {"tried": tried})
+        return [top for top, score in scores.items() if score == best > 0]
+
+    def _namesakes(self, project: str, folder: str) -> list[Identity]:
+        """The projects that have the name which a worktree's path gives to its repository."""
+        cwd = self._db.value("SELECT cwd FROM sessions WHERE project=? LIMIT 1", project) or ""
+        if normal_path(folders.worktree_group(cwd) or "") != folder:
+            return []
+        name = last_name(folder).lower()
+        named = [
+            Identity(Project(id, self._projects.name(id)), checkouts=(one,))
+            for one, id in self._projects.marks.checkouts().items()
+            if name in (one.label.lower(), one.name, one.root, _opencode_id(one.origin))
+        ]
+        sql = "SELECT id, name FROM projects WHERE name=? COLLATE NOCASE AND id<>?"
+        return named or [Identity(Project(*row)) for row in self._db.rows(sql, name, project)]
+
+
+def _opencode_id(origin: str) -> str:
+    return sha1(f"git-remote:{origin}".encode(), usedforsecurity=False).hexdigest()
+
+
+def _read_repository(top: str) -> _Repository | None:
+    if not (git_folder := git.shared_folder(top)):
+        return None
+    worktrees = set(map(normal_path, git.linked_worktrees(git_folder)))
+    urls = _URL.findall(git.read_file(git_folder, "config"))
+    return _Repository(top, last_name(top), worktrees, {last_name(address(url)) for url in urls})
+
+
+def _traces(database: Database, sessions: list[tuple[int, int, str]], folder: str) -> Traces:
+    found = Traces([branch for *_, branch in sessions if branch], [], {})
+    inside = f"{normal_path(folder)}/"
+    for number, _, _ in sessions:
+        first = id_range(number)[0]
+        stored = BlockReader(database).between(first, first + _MAX_EVENTS)
+        for event in joined(event for event, _ in stored):
+            for action in actions.of(event):
+                path = normal_path(action.path)
+                if action.verb == "shell" and "commit" in action.command:
+                    found.commits.extend(_COMMITTED.findall(event.output or ""))
+                elif action.verb in ON_FILES and path.startswith(inside) and not action.failed:
+                    name = path.removeprefix(inside)
+                    if action.verb == "delete":
+                        found.files.pop(name, None)
+                    elif name in found.files or len(found.files) < _MAX_FILES:
+                        wrote = set(action.text.splitlines()) - set(action.old.splitlines())
+                        line = max(map(str.strip, sorted(wrote)), key=len, default="")
+                        is_telling = action.verb != "read" and len(line) >= _MIN_LINE
+                        found.files[name] = line if is_telling else found.files.get(name, "")
+    return found
+
+
+def _score(traces: Traces, folder: str, repository: _Repository, is_sibling: bool) -> int:
+    """2 for proof that the folder was this repository, 1 for a strong sign, or else 0."""
+    top, name = repository.top, folder.rpartition("/")[2]
+    if folder in repository.worktrees:
+        return 2
+    present = [file for file in traces.files if os.path.isfile(os.path.join(top, file))]
+    if traces.commits and (is_sibling or present) and _has_commit(top, traces.commits):
+        return 2
+    if not is_sibling:
+        return 0
+    if any(_is_worktree_name(name, repository.label, one) for one in traces.branches):
+        return 2
+    # A clone is named after its remote until someone renames it.
+    has_its_name = repository.remote_names == {name.lower()}
+    if 2 * len(present) <= len(traces.files):
+        return int(has_its_name)
+    lines = {file: line for file, line in traces.files.items() if line}
+    kept = [file for file in lines if lines[file] in git.read_file(top, file, _MAX_BYTES)]
+    if 2 * len(kept) > len(lines):
+        return 2
+    # Every repository has a README. A rename changes a folder's status but not its content.
+    status = os.stat(top)
+    is_renamed = status.st_ctime_ns > status.st_mtime_ns
+    has_its_files = len(present) == len(traces.files) and "/" in "".join(present)
+    return int(has_its_name or (is_renamed and has_its_files))
+
+
+def _has_commit(top: str, commits: list[str]) -> bool:
+    with suppress(OSError):
+        answers = git.ask(top, "cat-file", "--batch-check", given="\n".join(commits), seconds=10)
+        return " commit " in answers
+    return False
+
+
+def _is_worktree_name(name: str, repository: str, branch: str) -> bool:
+    """Such as `shop-fix-rounding`, `shop.fix-rounding` or `shop-rounding` for `fix/rounding`."""
+    if not name.startswith(repository):
+        return False
+    endings = (branch.replace("/", "-"), last_name(branch))
+    return name in (f"{repository}{dash}{ending}" for dash in "-._" for ending in endings)
