@@ -88,6 +88,8 @@ def _in_words(event: Event, pending: Pending) -> Iterator[Suspect]:
     else:
         if earlier:
             yield from _in_output(earlier, pattern(r"</?[\w-]+>").sub("\n", event.text[:4000]))
+        if event.kind == "prompt":
+            yield from (Suspect(value, "password") for value in sources.logins(event.text))
         for pasted in sources.pasted_commands(event.text):
             yield from _in_output(*pasted)
         is_typed = event.kind == "command" and event.text.startswith("!")

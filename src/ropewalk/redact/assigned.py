@@ -115,7 +115,7 @@ def _is_bare_secret(kind: str, name: str, sign: str, value: str, shell: bool, af
         return True
     if value.startswith(("--", "=", "|", ">")):
         return False
-    if name.startswith("-") and values.is_password_like(value):
+    if name.startswith("-") and (values.is_password_like(value) or values.is_uuid(value)):
         return True
     if not values.fits(kind, value):
         is_code = pattern(r"[\w.]+[(\[]|\w+\.\w|_|[A-Z_]+\Z").match(value)
@@ -127,7 +127,8 @@ def _is_bare_secret(kind: str, name: str, sign: str, value: str, shell: bool, af
         # A plain word that ends a line of YAML is a password; in code a comma would follow.
         ends_line = after[:1] in ("", "\n", "\r", "\\")
         plain = pattern(r"[a-z][a-z-]{5,}").fullmatch(value) and not values.names_itself(value)
-        return bool(kind == "password" and sign in (": ", "=", ">") and ends_line and plain)
+        is_setting = sign in (": ", "=", ">") or (sign == " = " and value.count("-") > 1)
+        return bool(kind == "password" and is_setting and ends_line and plain)
     if sign.isspace():
         return values.looks_chosen(value)
     return len(value) >= 4 and value.isascii()
@@ -163,6 +164,7 @@ def _may_name_value(data: bytes, at: int) -> bool:
 # Most lack their first letter, which serves for either case.
 _IN_NAMES = (
     "assword asswd assphrase _pass Pwd pwd requirepass masterauth -storepass -keypass ecret"
+    " bpass lpass npass ppass rpass tpass -pass PWD edKey"
     " authString psk redential pikey iKey etKey ntKey ssKey teKey _key -key"
     " PASSW PASSPH _PASS DBPASS _PW PSK SECRET TOKEN _KEY APIKEY CREDENTIAL _AUTH _SALT"
 )

@@ -31,6 +31,7 @@ _PASSWORDS = (
         "-auth |-auth=|--user |--creds ",
         rf"""(?:{QUOTE})?[\w.@-]{{1,60}}+:(?!\d+\b|//)([^\s"'\\]+)""",
     ),
+    ("USER ", r"""(?s)[\w.@-]{1,60}+.{0,200}?(?<!- )(?<![A-Z_])PASS ([^\s"'\\]++)(?! \S)"""),  # FTP, POP3.
     (":5432:", r"""[\w*-]{1,63}:[\w*.-]{1,63}:([^\s"'\\]{1,200}+)"""),  # A line of `.pgpass`.
     (_LOG_IN_CALLS, rf"[^()\n]{{1,200}}?, ?{_QUOTED}\)"),
     ("bcrypt.hash(|bcrypt.hashSync(|bcrypt.hashpw(|Fernet(", f"b?{_QUOTED}"),
@@ -40,6 +41,7 @@ _PASSWORDS = (
 )
 _TOKENS = (
     ("uthorization|UTHORIZATION", rf"{_TO_VALUE}{_SCHEME}{_CREDENTIAL}"),
+    ("add-mask::", _CREDENTIAL),
     ("earer ", rf"(?:{QUOTE} ?\+ ?{QUOTE})?{_CREDENTIAL}"),
     (
         "-Signature=|, Signature=|&sig=|?sig=|?code=|&code=|?appid=|&appid=",

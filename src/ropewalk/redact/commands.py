@@ -63,9 +63,21 @@ def _following(source: str, text: str, start: int, end: int) -> Iterator[Secret]
             yield from _password(found)
 
 
+def _after_user(text: str, start: int, end: int) -> Iterator[Secret]:
+    """Whatever the program, `-p` after a user's name is a password, a port or a path."""
+    if found := pattern(rf"{_WORD}{{1,100}}+ +-[pP] ?{_ARGUMENT}").match(text, end):
+        value = found[found.lastindex or 0]
+        if values.may_be_password(value) or values.is_noise(value):
+            yield from _password(found)
+
+
 def _piped(text: str, start: int, end: int) -> Iterator[Secret]:
     if found := pattern(_PIPED).search(text, max(0, start - 300), start):
         yield from _password(found)
+
+
+def _has_password_option(data: bytes, at: int) -> bool:
+    return b" -p" in data[at : at + 110].lower()
 
 
 def _password(found: re.Match[str]) -> Iterator[Secret]:
@@ -78,5 +90,6 @@ def _password(found: re.Match[str]) -> Iterator[Secret]:
 RULES: list[Rule] = [
     *((names.split("|"), partial(_following, source), None) for names, source in _PROGRAMS),
     (_READERS, _piped, None),
+    ((" -u ", " -U ", "--user ", "--username "), _after_user, _has_password_option),
     (("machine ", "default login"), _netrc, None),  # The two words are equally long.
 ]

@@ -37,7 +37,9 @@ def _mention(text: str, start: int, end: int) -> Iterator[Secret]:
         ):
             if kind == "password":
                 yield from _stated(text, rest.end(), lead.lower().endswith("my "))
-            yield from _value_after(text, rest.end(), kind, lead.rstrip("\\\"'#").endswith("("))
+            in_call = lead.rstrip("\\\"'# ").endswith("(")
+            is_sure = bool(names.kind_of(name)) or name.endswith("-Key")
+            yield from _value_after(text, rest.end(), kind, in_call, is_sure)
 
 
 def _stated(text: str, at: int, is_own: bool) -> Iterator[Secret]:
@@ -56,7 +58,7 @@ def _foreign_mention(text: str, start: int, end: int) -> Iterator[Secret]:
     return _value_after(text, end, "password")
 
 
-def _value_after(text: str, at: int, kind: str, in_call: bool = False) -> Iterator[Secret]:
+def _value_after(text: str, at: int, kind: str, in_call: bool = False, is_sure: bool = False) -> Iterator[Secret]:
     if kind == "password" and (word := _jumble_after(text, at, in_call)):
         yield *word, kind
         return
@@ -67,7 +69,8 @@ def _value_after(text: str, at: int, kind: str, in_call: bool = False) -> Iterat
         if not found or pattern(_IS_A_NAME).match(text, found.end()):
             continue
         value = found[1].rstrip(".?*")
-        if _fits(kind, gap, value):
+        is_uuid = is_sure and values.is_uuid(value) and not links.is_loose(gap)
+        if is_uuid or _fits(kind, gap, value):
             yield found.start(), found.start() + len(value), kind
             return
 
@@ -118,7 +121,10 @@ def _names_a_secret(data: bytes, at: int) -> bool:
 
 
 # Most lack their first letter, which serves for either case.
-_IN_OTHER_LANGUAGES = "asswort|enha:|ontraseña|ot de passe|ароль|パスワード|密码|密碼|비밀번호"
+_IN_OTHER_LANGUAGES = (
+    "asswort|ennwort|achtwoord|enha:|enha é|ontraseña|a clave|ot de passe|hasło|ösenord|ароль"
+    "|パスワード|密码|密碼|비밀번호"
+)
 _COMMON_WORDS = (
     "oken |oken.|oken:|oken=|oken(|oken\"|oken'|oken\\|oken<|oken*|oken_|TOKEN|ecret|SECRET"
     '|key|Key|KEY|auth:|auth=|auth"|auth\\|Auth:|AUTH|redential|ogin |ogin=|essionid=|SESSID'

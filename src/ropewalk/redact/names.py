@@ -7,23 +7,21 @@ from ropewalk.redact.rule import pattern
 CHARACTERS = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-"
 _KEYS = (
     "access|account|admin|api|app|auth|client|consumer|crypto|deploy|encryption|hmac|jwt|license"
-    "|master|private|secret|service|session|shared|sign|signing|subscription"
+    "|master|preshared|private|secret|service|session|shared|sign|signing|subscription"
 )
+_ACCOUNTS = "db|sql|pg|user|admin|root|mail|smtp|ssh|ftp|auth|key|store|require|proxy|wifi|redis"
 _ENDINGS = {
     "password": (
-        r"pass(?:word|wd|phrase)|(?:_|^|db|key|require|store)pass|(?:_|^)(?:pwd?|psk)|masterauth"
+        rf"pass(?:word|wd|phrase)|(?:_|^|{_ACCOUNTS})pass|(?:_|^)(?:pwd?|psk)|masterauth"
     ),
     "secret": r"secret(?:_key|_key_base|_string)?|credentials?|_auth|_salt|secret_id|auth_string",
     "token": r"token|_pat",
     "key": rf"(?:{_KEYS})_?key(?:_data)?",
 }
-_ACCOUNTS = (
-    r"^-|db|sql|pg|user|admin|root|mail|smtp|ssh|ftp|auth|key|store|require|proxy|wifi|redis"
-)
 _VARIANT = r"_?\d+|_(?:prod|production|dev|staging|test|live|old|new|value|b64|base64|hex)"
 # These may stand anywhere in a name, and some are often about other things.
 _HINTS = {
-    "password": r"pass(?:word|wd|phrase|code)|(?:_|^)(?:pass|pwd?|psk|rootpw)(?:_|$)",
+    "password": r"^assword|pass(?:word|wd|phrase|code)|(?:_|^)(?:pass|pwd?|psk|rootpw)(?:_|$)",
     "secret": r"secret(?!ar)|credential|(?:_|^)auth$",
     "token": r"token(?:_|$)|login$|session_?id$|sessid$",
     "key": r"key(?:_|$)",
@@ -92,7 +90,7 @@ def is_ambiguous(name: str) -> bool:
     """Return True for a name such as `pass` or `review_pass`, which is as often a verdict's."""
     if name.isupper() or not name.lower().endswith("pass"):
         return False
-    return not pattern(_ACCOUNTS).search(name.lower())
+    return not pattern(f"^-|{_ACCOUNTS}").search(name.lower())
 
 
 @lru_cache(4096)

@@ -25,11 +25,11 @@ _FALLBACK = (
     r"|(?:_or\w{0,8}|[oO]r(?:Else|Default)?)\((?:\|\w*\||\(\) ?[-=]>)?|\) ?\{"
 )
 _DEFAULT = (
-    rf"(?:(?!{NEWLINE}(?!{BLANK}*+[.?|]|{BLANK}*+default)|;|&&|[=!]=).){{0,140}}?(?:{_FALLBACK})"
+    rf"(?s:(?!{NEWLINE}(?!(?:{BLANK}|[\d→+])*+(?:[.?|]|default))|;|&&|[=!]=).){{0,140}}?(?:{_FALLBACK})"
     rf"{BLANK}{{0,60}}+(?:[\w:.]{{1,30}}\()?[br]?{_STRING}"
 )
 _GETTER = (
-    r"(?i)(?:env|get|fetch|conf|setting|prop|option|flag|param|lookup|value|string|var|default)"
+    r"(?i)(?:env|define|get|fetch|conf|setting|prop|option|flag|param|lookup|value|string|var|default)"
     rf"[\w<>]*+[( ]{BLANK}*+(?:&[\w.]+, ?)?(?:{QUOTE}|:)[\w.:-]*\Z"
 )
 _SECOND_ARGUMENT = rf"(?:{QUOTE})?,{BLANK}{{0,60}}+[br]?{_STRING}"
@@ -102,7 +102,7 @@ def _flagged(text: str, start: int, end: int) -> Iterator[Secret]:
     flag = pattern(rf"(?:{QUOTE})? {{0,40}}[:=] ?[tT]rue").match(text, end)
     if flag or text[start].isupper():
         for first, last, _ in _value_of_record(text, start, end, "password", True):
-            if values.is_password_like(text[first:last]) or values.is_key_like(text[first:last]):
+            if values.may_be_password(text[first:last]) or values.is_key_like(text[first:last]):
                 yield first, last, "secret"
 
 

@@ -16,16 +16,16 @@ from ropewalk.redact.rule import pattern
 _HEAD = 1500  # Of a command. What follows is a file's text, or a script.
 _MAX_OUTPUT = 200_000
 _CUES = (
-    "pass|_pw|pwgen|secret|token|key|cred|vault|env|rand -|urandom|randomb|random_b|securerandom"
+    "pass|_pw|pwgen|secret|token|key|cred|vault|env|rand -|urandom|randomb|random_b|secure"
     "|crypt|base64 -|psk|salt|netrc|npmrc|pypirc|tfvars|tfstate|nstring|n-string|n_string|mnemonic"
     "|op://|sops|gpg|sensitive|userlist|diceware|_auth|_pat "
-    "|auth-s|recovery|-codes|_codes|otp|unseal"
+    "|auth-s|recovery|-codes|_codes|otp|unseal| login "
 )
 # Words for a place where secrets are kept, or for making one.
 _KEEPS = (
     r"(?:^|_)(?:secrets?|passwords?|passwd|tokens?|(?:api|access)?keys|credentials?|creds|\w*vault"
     r"|key(?:chain|ring|store)|decrypt\w*|sops|sensitive|(?:pg|ht)pass\w*|netrc|npmrc|pypirc"
-    r"|tfvars|tfstate|connection_?strings?|mnemonic|(?:recovery|backup)_codes?|t?otp|auth_string|userlist|secretsmanager)(?:_|$)"
+    r"|tfvars|tfstate|connection_?strings?|mnemonic|secure_string|(?:recovery|backup)_codes?|t?otp|auth_string|userlist|secretsmanager)(?:_|$)"
 )
 _MAKES = (
     r"\b(?:rand(?= +-)|u?random(?:Bytes|_bytes)|urandom|token_(?:hex|urlsafe)|SecureRandom"
@@ -64,6 +64,11 @@ _SHAPES = (
     r"|[a-z]{3,8}(?: [a-z]{3,8}){11,23}|[a-z]{4}(?: [a-z]{4}){3}|[a-z\d]{6}\.[a-z\d]{16}"
 )
 _CODE = r"(?=.*\d)(?=.*[A-Za-z])(?:\w{4}(?:-\w{4}){1,5}|\w{5}(?:-\w{5}){1,4})"
+_GETTING_IN = r"\b(?:(?:log|sign|get) ?[io]n|creds?|credentials?|account|ssh|sudo|wi-?fi|unlock)\b|@\w+\."
+_AFTER_USER = r"""(?: ?/ ?|:|\b(?:with|and|is|use|using|try|pw) )[`"']?([^\s`"',/]{7,60}[^\s`"',.?)/])(?![^\s`"',.?)])"""
+_PHRASE = r"""(?:=|: +)["']?([a-z]{3,9}([ -])[a-z]{3,9}(?:\2[a-z]{3,9}){2,})["']?,?\Z"""
+_GRAMMAR = r"\b(?:no|not|is|was|has|the|and|for|with|from|this|that|are|your)[ -]"
+_NAMED = r"(?i)(?:key\d?|token|secret|auth\w*|hmac|session|pass\w*|pwd)\W+(?:[A-Z]+ +)?\Z"
 _LINE_NUMBER = r"\A *\d+(?:[\t→]|: )"
 _WORD = r"""[^\s"'`,;:=|│<>(){}\[\]\\]++(?:={1,2}(?![\w"']))?"""
 _FIELDS = (
@@ -136,6 +141,17 @@ def of_question(reply: str) -> Source | None:
     return None
 
 
+def logins(prompt: str) -> Iterator[str]:
+    """Yield the passwords that a person gives in passing, in a sentence about getting in."""
+    if len(prompt) > _HEAD:
+        return
+    for sentence in pattern(rf"(?i)(?:{_GETTING_IN})[^\n]{{0,150}}").findall(prompt):
+        for value in pattern(_AFTER_USER).findall(sentence):
+            is_hash = pattern(r"[a-f\d]+").fullmatch(value)
+            if values.is_password_like(value) and not is_hash:
+                yield value
+
+
 def pasted_commands(text: str) -> Iterator[tuple[Source, str]]:
     """Yield the outputs in a copy of a terminal, where a command follows the shell's prompt."""
     if "$ " in text or "% " in text or "❯ " in text:
@@ -151,7 +167,8 @@ def arguments(command: str) -> Iterator[tuple[str, str]]:
         if pattern(f"{_PRINTS_NO_VALUES}|{_SEARCH}").match(statement):
             continue
         words = pattern(r"[\w./:@-]+").findall(statement)
-        if not (source := _of_words(words)):
+        logs_in = Source(MENTIONS, "token") if "login" in words else None
+        if not (source := _of_words(words) or logs_in):
             continue
         fed = r"""(?:\A(?:echo|printf)(?: -n| ["']?%s(?:\\n)?["']?)?|<<<|--(?:value|body|data)=?)"""
         for found in pattern(rf"""{fed} *(?:"([^"$]+)"|'([^']+)'|([^\s$"']+))""").finditer(
@@ -162,6 +179,8 @@ def arguments(command: str) -> Iterator[tuple[str, str]]:
                 source.level == IS and values.is_distinctive(value)
             ):
                 yield value, source.kind
+        if values.is_hex(words[-1]) and not names.is_public(words[-2] if words[1:] else ""):
+            yield words[-1], source.kind
         yield from ((value, source.kind) for value in _in_line(statement, MENTIONS))
 
 
@@ -252,7 +271,7 @@ def _is_whole_secret(line: str, level: int) -> bool:
     if level == MENTIONS or values.is_stand_in(line):
         return False
     if level == IS and pattern(r"\S+|[a-z]+(?: [a-z]+){3,}").fullmatch(line):
-        is_message = pattern(r"\b(?:no|not|is|was|has|the) ").search(line)
+        is_message = pattern(_GRAMMAR).search(line)
         return (
             len(line) >= 4
             and not line.isupper()
@@ -277,13 +296,14 @@ def _in_line(line: str, level: int) -> Iterator[str]:
         if pattern(r"""["']?(?:: |=|\()""").match(line, found.end()):
             continue
         is_value = level > MENTIONS and pattern(r"""(?:[=:|│\t"']|  ) *\Z""").search(before)
-        is_named = values.is_uuid(value) and pattern(r"(?i)key|token|secret|auth").search(
-            before[-24:]
-        )
+        is_named = (values.is_uuid(value) or values.is_hex(value)) and pattern(_NAMED).search(before)
         is_hex = values.is_hex(value) and not pattern(r"""["' ]\w{1,6}:\Z""").search(before)
-        is_sure = values.is_noise(value) or values.is_password_shaped(value)
-        if is_sure or (is_value and (is_hex or _is_likely(value) or is_named)):
+        is_sure = is_named or values.is_noise(value) or values.is_password_shaped(value)
+        if is_sure or (is_value and (is_hex or _is_likely(value))):
             yield value
+    phrase = level > MENTIONS and pattern(_PHRASE).search(line[-200:])
+    if phrase and not pattern(_GRAMMAR).search(phrase[1]) and not names.hint_of(phrase[1]):
+        yield from () if names.is_public(line[: -len(phrase[0])][-60:]) else (phrase[1],)
     label, colon, last = line.rpartition(": ")
     if colon and values.is_noise(last) and not names.is_public(label[-60:]):
         yield last  # It may hold any sign.

@@ -68,7 +68,7 @@ def _column(
             is_ruled = is_ruled or last - first > 3
             continue
         cells = _cells(text, first, last, divider)
-        if len(cells) == count and (divider or is_ruled):
+        if len(cells) == count and (divider or is_ruled or blanks == 1):
             start, end = cells[column]
         elif divider == _DIVIDERS[2] and (own := [c for c in cells if c[0] - first == offset]):
             start, end = own[0]  # Another of its cells is empty.
@@ -78,17 +78,20 @@ def _column(
         if values.is_name(value) and names.kind_of(value) and not value[-1].isdigit():
             return  # Another heading.
         plain = is_sure and kind == "password" and (is_ruled or divider == _DIVIDERS[-1])
-        if " " not in value and _fits(value, is_sure, plain and count > 1):
+        if not divider and not is_ruled:  # A name on one line, and its value on the next.
+            yield from [(start, end, kind)] if is_sure and values.is_key_like(value) else ()
+            return
+        if " " not in value and _fits(value, kind if is_sure else "", plain and count > 1):
             blanks = 0
             yield start, end, kind
 
 
-def _fits(value: str, is_sure: bool, may_be_plain: bool) -> bool:
+def _fits(value: str, sure_kind: str, may_be_plain: bool) -> bool:
     if may_be_plain and pattern(r"[a-z]{6,}").fullmatch(value):
         return values.is_password(value)
-    return values.is_key_like(value) or (
-        is_sure and (_is_sure_cell(value) or values.is_jumble(value))
-    )
+    if sure_kind == "password" and values.may_be_password(value) and not values.is_call(value):
+        return True
+    return values.is_key_like(value) or bool(sure_kind and _is_sure_cell(value))
 
 
 def _is_sure_cell(value: str) -> bool:

@@ -24,7 +24,7 @@ _ACCESS = (
     r"(?i)log.?[io]n|sign.?in|auth|user|admin|root|account|cred|pass|pw|secret|token|key|connect"
     r"|ssh|ftp|vpn|wifi|ssid|smtp|sql|redis|\w@\w+\.\w"
 )
-_BEFORE_VALUE = r"""(?:[(,=:>] ?["']|-\w+[ =]["']?|\w(?:=|: +)| >)\Z"""
+_BEFORE_VALUE = r"""(?:["']|-\w+[ =]["']?|\w(?:=|: +)| >)\Z"""
 _BEFORE_KEY = r"""(?: -[tk]| --?(?:auth|license|dsn)[\w-]*|\blog[io]n)[ =]["']?\Z"""
 # Keys whose fixed part is too short to search all text for: Airtable, Mailchimp, Mailgun, Twilio
 # and Vault's older form.
@@ -83,7 +83,8 @@ def _odd_words(text: str) -> Iterator[tuple[int, str]]:
             start, end = classes.rfind(b" ", 0, at) + 1, classes.find(b" ", at) % (len(text) + 1)
             start += text[start - 1 : start] == "\\"
             if end - start >= 8 and (word := text[start:end].strip(".?*")):
-                yield text.find(word, start), word
+                for part in word.split("/") if word.startswith("s/") else (word,):  # As in sed.
+                    yield text.find(part, start), part
 
 
 @lru_cache(4096)

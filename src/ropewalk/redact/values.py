@@ -125,7 +125,7 @@ def is_code(value: str) -> bool:
     if pattern(r"(?:this|self|[a-z_]+_\d)\.|/[\[^]").match(value):
         return True
     return is_name(value) and not (
-        value.isalnum() and value[-1].isdigit() and not pattern(_NAMES_ITSELF).search(value)
+        value.replace("!", "").isalnum() and value[-1].isdigit() and not pattern(_NAMES_ITSELF).search(value)
     )
 
 
@@ -146,7 +146,7 @@ def looks_chosen(value: str) -> bool:
     if pattern(r"[a-z]+(?:-[a-z]{4,}){3,}").fullmatch(value):
         return True
     if is_name(value):
-        return bool(pattern(r"[A-Za-z]+\d+!*").fullmatch(value))
+        return bool(pattern(r"[A-Za-z]+(?:![A-Za-z]+)?\d+!*|[a-z]{3,}(?:\.[a-z]{3,})+\.\d\d+").fullmatch(value))
     return bool(
         pattern("[A-Za-z].*[A-Za-z]").search(value) and pattern(r"[A-Z\d@#$%^&*]").search(value)
     )
@@ -232,7 +232,8 @@ def is_opaque(value: str) -> bool:
     signs = len(value) - sum(map(str.isalnum, value))
     if min(small, capital) < 0.15 * len(value) or signs > 1 + 0.09 * len(value):
         return False
-    return _is_wordless(value) and not is_name(value) and not pattern(_PUBLIC).search(value)
+    is_choppy = len(pattern(_RUN).findall(value)) > 0.55 * len(value)
+    return _is_wordless(value) and (is_choppy or not is_name(value)) and not pattern(_PUBLIC).search(value)
 
 
 def is_noise(value: str) -> bool:
@@ -262,7 +263,14 @@ def is_password_like(value: str) -> bool:
         return True
     if pattern(r"(?!\d+#)(?=.*[a-z]{3})(?=.*\d)[A-Za-z\d!@#$&*^]{8,40}").fullmatch(value):
         return not pattern(f"{_TECHNICAL}|\\A[a-f\\d]+\\Z|\\w@\\w{{6}}").search(value)
-    return bool(pattern(r"(?:[A-Z][a-z]+[_.-]){1,4}(?:[A-Z][a-z]+)?\d{2,4}!?").fullmatch(value))
+    joined = r"(?:[A-Z][a-z]+[_.-]){1,4}(?:[A-Z][a-z]+)?\d{1,4}!?|[A-Za-z]{4,}[!#$%&^][A-Za-z]{4,}"
+    return bool(pattern(joined).fullmatch(value))
+
+
+def may_be_password(value: str) -> bool:
+    """For a place that says "password", where a name or a plain word could also stand."""
+    words = pattern(r"[a-z]{3,}(?:[.-][a-z]{3,})+[.-]?\d{1,4}!?").fullmatch(value)
+    return bool(words) or is_password_like(value) or looks_chosen(value)
 
 
 def is_password_shaped(value: str) -> bool:
