@@ -31,7 +31,10 @@ _PASSWORDS = (
         "-auth |-auth=|--user |--creds ",
         rf"""(?:{QUOTE})?[\w.@-]{{1,60}}+:(?!\d+\b|//)([^\s"'\\]+)""",
     ),
-    ("USER ", r"""(?s)[\w.@-]{1,60}+.{0,200}?(?<!- )(?<![A-Z_])PASS ([^\s"'\\]++)(?! \S)"""),  # FTP, POP3.
+    (
+        "USER ",
+        r"""(?s)[\w.@-]{1,60}+.{0,200}?(?<!- )(?<![A-Z_])PASS ([^\s"'\\]++)(?! \S)""",
+    ),  # FTP, POP3.
     (":5432:", r"""[\w*-]{1,63}:[\w*.-]{1,63}:([^\s"'\\]{1,200}+)"""),  # A line of `.pgpass`.
     (_LOG_IN_CALLS, rf"[^()\n]{{1,200}}?, ?{_QUOTED}\)"),
     ("bcrypt.hash(|bcrypt.hashSync(|bcrypt.hashpw(|Fernet(", f"b?{_QUOTED}"),

@@ -130,7 +130,7 @@ def _stands_apart(data: bytes, start: int, end: int, is_json: bool, is_encoded: 
         return bool(pattern(_LINE_END).match(after) and pattern(_LINE_START).search(near))
     if len(value) >= _UNMISTAKABLE_LENGTH:
         return True
-    is_folder = near.endswith("/") and after.startswith("/")
+    is_folder = pattern(r"(?<!\Ws)/\Z").search(near) and after.startswith("/")  # Not sed's.
     runs_on = after[:1].isascii() and after[:1].isalnum()
     return bool(pattern(_WORD_START).search(near)) and not runs_on and not is_folder
 

@@ -14,7 +14,7 @@ _REACH = 100
 _NAME_END = r"[\w-]{0,60}+(?![\w+/-])(?:\.[a-z]{1,20}(?= ))?"
 # The group is a candidate. The rest passes over escapes and plain words.
 _PASSWORD = (
-    r"""\\++[nrt]|[A-Za-z][a-z]*+(?![\w$@#!%^&*+~-])|([\w$@#!%][\w$@#!%^&*+~?./-]{5,4000}+)"""
+    r"""\\++[nrt]|[A-Za-z][a-z]*+(?![\w$@#!%^&*+~-]|\.\d)|([\w$@#!%][\w$@#!%^&*+~?./-]{5,4000}+)"""
 )
 _GENERATED = r"\\++[nrt]|([\w+/-]{20,4000}+(?:\.[\w-]{6,4000}+){0,3}={0,2})|[\w./+-]++"
 _LONG_WORD = r"\\++[nrt]|([!#-&(-\[\]-_a-~]{10,}+)"  # Printable, less quotes and backslashes.
@@ -38,7 +38,9 @@ def _mention(text: str, start: int, end: int) -> Iterator[Secret]:
             if kind == "password":
                 yield from _stated(text, rest.end(), lead.lower().endswith("my "))
             in_call = lead.rstrip("\\\"'# ").endswith("(")
-            is_sure = bool(names.kind_of(name)) or name.endswith("-Key")
+            is_sure = bool(names.kind_of(name)) or (
+                name.endswith("-Key") and name != "Idempotency-Key"
+            )
             yield from _value_after(text, rest.end(), kind, in_call, is_sure)
 
 
@@ -58,7 +60,9 @@ def _foreign_mention(text: str, start: int, end: int) -> Iterator[Secret]:
     return _value_after(text, end, "password")
 
 
-def _value_after(text: str, at: int, kind: str, in_call: bool = False, is_sure: bool = False) -> Iterator[Secret]:
+def _value_after(
+    text: str, at: int, kind: str, in_call: bool = False, is_sure: bool = False
+) -> Iterator[Secret]:
     if kind == "password" and (word := _jumble_after(text, at, in_call)):
         yield *word, kind
         return

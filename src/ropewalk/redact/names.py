@@ -11,9 +11,7 @@ _KEYS = (
 )
 _ACCOUNTS = "db|sql|pg|user|admin|root|mail|smtp|ssh|ftp|auth|key|store|require|proxy|wifi|redis"
 _ENDINGS = {
-    "password": (
-        rf"pass(?:word|wd|phrase)|(?:_|^|{_ACCOUNTS})pass|(?:_|^)(?:pwd?|psk)|masterauth"
-    ),
+    "password": (rf"pass(?:word|wd|phrase)|(?:_|^|{_ACCOUNTS})pass|(?:_|^)(?:pwd?|psk)|masterauth"),
     "secret": r"secret(?:_key|_key_base|_string)?|credentials?|_auth|_salt|secret_id|auth_string",
     "token": r"token|_pat",
     "key": rf"(?:{_KEYS})_?key(?:_data)?",

@@ -64,7 +64,9 @@ _SHAPES = (
     r"|[a-z]{3,8}(?: [a-z]{3,8}){11,23}|[a-z]{4}(?: [a-z]{4}){3}|[a-z\d]{6}\.[a-z\d]{16}"
 )
 _CODE = r"(?=.*\d)(?=.*[A-Za-z])(?:\w{4}(?:-\w{4}){1,5}|\w{5}(?:-\w{5}){1,4})"
-_GETTING_IN = r"\b(?:(?:log|sign|get) ?[io]n|creds?|credentials?|account|ssh|sudo|wi-?fi|unlock)\b|@\w+\."
+_GETTING_IN = (
+    r"\b(?:(?:log|sign|get) ?[io]n|creds?|credentials?|account|ssh|sudo|wi-?fi|unlock)\b|@\w+\."
+)
 _AFTER_USER = r"""(?: ?/ ?|:|\b(?:with|and|is|use|using|try|pw) )[`"']?([^\s`"',/]{7,60}[^\s`"',.?)/])(?![^\s`"',.?)])"""
 _PHRASE = r"""(?:=|: +)["']?([a-z]{3,9}([ -])[a-z]{3,9}(?:\2[a-z]{3,9}){2,})["']?,?\Z"""
 _GRAMMAR = r"\b(?:no|not|is|was|has|the|and|for|with|from|this|that|are|your)[ -]"
@@ -268,7 +270,7 @@ def _is_whole_secret(line: str, level: int) -> bool:
         return False
     if values.is_noise(line) or values.is_password_shaped(line):
         return True
-    if level == MENTIONS or values.is_stand_in(line):
+    if level == MENTIONS or line.startswith("#") or values.is_stand_in(line):
         return False
     if level == IS and pattern(r"\S+|[a-z]+(?: [a-z]+){3,}").fullmatch(line):
         is_message = pattern(_GRAMMAR).search(line)
@@ -296,8 +298,11 @@ def _in_line(line: str, level: int) -> Iterator[str]:
         if pattern(r"""["']?(?:: |=|\()""").match(line, found.end()):
             continue
         is_value = level > MENTIONS and pattern(r"""(?:[=:|│\t"']|  ) *\Z""").search(before)
-        is_named = (values.is_uuid(value) or values.is_hex(value)) and pattern(_NAMED).search(before)
+        is_named = (values.is_uuid(value) or values.is_hex(value)) and pattern(_NAMED).search(
+            before
+        )
         is_hex = values.is_hex(value) and not pattern(r"""["' ]\w{1,6}:\Z""").search(before)
+        is_named = is_named and "idempotency" not in before.lower()
         is_sure = is_named or values.is_noise(value) or values.is_password_shaped(value)
         if is_sure or (is_value and (is_hex or _is_likely(value))):
             yield value

@@ -45,6 +45,7 @@ def cells_near(text: str, start: int, end: int, kind: str, is_sure: bool) -> Ite
     if not pattern(r"[\w ./*-]*").fullmatch(text, cells[column][0], start):
         return
     is_list = len([cell for cell in cells if cell[0] < cell[1]]) == 1 and divider == _DIVIDERS[-1]
+    is_list |= divider == _DIVIDERS[2] and "-" in text[start:end] and text[start].islower()
     if not is_list and all(a == b or pattern(_HEADING).fullmatch(text, a, b) for a, b in cells):
         offset = cells[column][0] - first
         yield from _column(text, below, divider, (column, len(cells), offset), kind, is_sure)

@@ -18,6 +18,7 @@ _MAX_SIGHTINGS = 30
 # Orders of `values.CLASSES` that words seldom have.
 _ORDERS = (
     "A0a 0aA aA0 aAaA aAAa 0Aa0 0a0A a0A0 a0AA a00A a00a0 a0a0a a0a00 a000a 0aa00 00aa0"
+    " AaAa AAaA aAA0 0AAa aa0aa A00A0"
     " a0! 00! a!0 a!A a!a 0!a 0!A"
 )
 _ACCESS = (
@@ -52,7 +53,7 @@ def secrets(text: str) -> Iterator[tuple[str, str]]:
         else:
             continue
         if (
-            sum(_kind(word) in ("random", "hex") for word in found) > _CROWD
+            sum(_kind(word) in ("random", "hex", "one case") for word in found) > _CROWD
             or len(found) > 4 * _CROWD
         ):
             return
@@ -101,7 +102,14 @@ def _kind(word: str) -> str:
         return "hash" if len(word) in (40, 64) else "hex"
     if values.is_uuid(word):
         return "hash"
-    return "password" if values.is_password_shaped(word) else ""
+    if word.isalnum():
+        return "one case" if values.is_noise(word) else ""
+    has_signs = len(word) >= 12 and pattern("[!@#$%&*^]").search(word) and "%2" not in word
+    return (
+        "password"
+        if values.is_password_shaped(word) or (has_signs and values.is_noise(word))
+        else ""
+    )
 
 
 def _stands_as_secret(text: str, start: int, end: int, kind: str) -> bool:
@@ -118,7 +126,9 @@ def _stands_as_secret(text: str, start: int, end: int, kind: str) -> bool:
         return False
     if kind == "hex":
         return bool(pattern(_BEFORE_VALUE).search(before[-30:])) and "md5" not in text.lower()
-    if kind == "password" and text.strip() != text[start:end]:
+    if kind == "one case" and not pattern(_BEFORE_VALUE).search(before[-30:]):
+        return False
+    if kind == "one case" or (kind == "password" and text.strip() != text[start:end]):
         around = text[max(0, start - _CONTEXT) : start] + text[end : end + _CONTEXT // 3]
         return bool(pattern(_ACCESS).search(around))
     return True

@@ -43,6 +43,14 @@ _PUBLIC = (
 _FILE_OR_DATE = (
     r"\.\.\.|\.[a-z]{2,5}\Z|\A[~.]?/.*/|20\d\d-?[01]\d-?[0-3]\d|-[0-9a-f]{4}-[0-9a-f]{4}-|_\w+_\w+_"
 )
+# After each letter, those that often follow it in English and in code.
+_FOLLOWERS = (
+    "a:bcdgiklmnprstuvy b:aeijlosuy c:aehiklortu d:adeilorsu e:acdefglmnpqrstvwxy f:aefiloru "
+    "g:einrsu h:aeio i:abcdefglmnoprstvz k:eis l:adefilostuy m:abeimopsu n:acdefgiknostuv "
+    "o:bcdfgiklmnoprstuvw p:aeiloprstuy q:u r:acdegimnorstuy s:acehilopstuy t:acehiloprstuy "
+    "u:abceilmnprst v:aei w:aehior x:cpt y:ps z:e "
+)
+_PAIRS = frozenset(row[0] + letter for row in _FOLLOWERS.split() for letter in row[2:])
 _SMALL = "abcdefghijklmnopqrstuvwxyz"
 _MEMBERS = {"a": _SMALL, "A": _SMALL.upper(), "0": "0123456789", "!": "!@#$%&*^", "-": "+/_-.~?"}
 _CLASS_OF = {ord(member): ord(name) for name, members in _MEMBERS.items() for member in members}
@@ -125,7 +133,9 @@ def is_code(value: str) -> bool:
     if pattern(r"(?:this|self|[a-z_]+_\d)\.|/[\[^]").match(value):
         return True
     return is_name(value) and not (
-        value.replace("!", "").isalnum() and value[-1].isdigit() and not pattern(_NAMES_ITSELF).search(value)
+        value.replace("!", "").isalnum()
+        and value[-1].isdigit()
+        and not pattern(_NAMES_ITSELF).search(value)
     )
 
 
@@ -146,7 +156,9 @@ def looks_chosen(value: str) -> bool:
     if pattern(r"[a-z]+(?:-[a-z]{4,}){3,}").fullmatch(value):
         return True
     if is_name(value):
-        return bool(pattern(r"[A-Za-z]+(?:![A-Za-z]+)?\d+!*|[a-z]{3,}(?:\.[a-z]{3,})+\.\d\d+").fullmatch(value))
+        return bool(
+            pattern(r"[A-Za-z]+(?:![A-Za-z]+)?\d+!*|(?:[A-Za-z]{3,}\.)+\d\d+").fullmatch(value)
+        )
     return bool(
         pattern("[A-Za-z].*[A-Za-z]").search(value) and pattern(r"[A-Z\d@#$%^&*]").search(value)
     )
@@ -223,17 +235,16 @@ def fits(kind: str, value: str) -> bool:
 def is_opaque(value: str) -> bool:
     """Random letters of both cases, with no prefix that makes them an id, and no words in them."""
     value = value.rstrip("=")
-    if not pattern(r"(?!(?:[a-z]{2,12}|[A-Z]{1,6})_|[a-z]{3,12}-|sha\d)[\w+/-]{16,}").fullmatch(
-        value
-    ):
+    if not pattern(
+        r"(?!(?:[a-z]{2,12}|[A-Z]{1,6})_|[a-z]{3,12}[-/]|sha\d|[A-Z]{6}\+)(?:[\w+/-]{16,}|\w{14,})"
+    ).fullmatch(value):
         return False
     value = value[:_JUDGED]
     small, capital = sum(map(str.islower, value)), sum(map(str.isupper, value))
     signs = len(value) - sum(map(str.isalnum, value))
-    if min(small, capital) < 0.15 * len(value) or signs > 1 + 0.09 * len(value):
+    if min(small, capital) < 0.1 * len(value) or signs > 1.5 + 0.09 * len(value):
         return False
-    is_choppy = len(pattern(_RUN).findall(value)) > 0.55 * len(value)
-    return _is_wordless(value) and (is_choppy or not is_name(value)) and not pattern(_PUBLIC).search(value)
+    return _is_wordless(value) and not pattern(_PUBLIC).search(value)
 
 
 def is_noise(value: str) -> bool:
@@ -245,16 +256,19 @@ def is_noise(value: str) -> bool:
         return True
     if pattern(r"[a-z\d]{16,}|(?!01)[A-Z\d]{16,}").fullmatch(body):
         is_hash = pattern(r"(?i)[a-f\d]+").fullmatch(body)
-        return len(pattern(r"\d+").findall(body)) > 2 and _is_wordless(body) and not is_hash
-    is_code = pattern(r"[A-Za-z_]+(?:\.[A-Za-z_]+\d*)+|[A-Z]{2,}-[a-z\d-]+").fullmatch(value)
+        return len(pattern(r"\d+").findall(body)) > 1 and _is_wordless(body) and not is_hash
+    is_code = pattern(
+        r"[A-Za-z_]+(?:\.[A-Za-z_]+\d*)+|\W*[A-Z]{2,}-[a-z\d.-]+|[a-z]{3,}/.*"
+    ).fullmatch(value)
     return is_jumble(value) and _is_wordless(value) and not is_call(value) and not is_code
 
 
 def _is_wordless(value: str) -> bool:
-    words = pattern(r"[A-Z][a-z]{2,}|[a-z]{4,}|[A-Z]{5,}").findall(value[:_JUDGED])
-    in_words = sum(len(word) for word in words if pattern(_SAYABLE).fullmatch(word))
-    in_humps = sum(map(len, pattern(r"[A-Z]?[a-z]{4,}").findall(value[:_JUDGED])))
-    return max(in_words / 0.45, 0 if value.islower() else in_humps / 0.75) < len(value[:_JUDGED])
+    """In names, seven in ten neighbours are a common pair or digits. In random text two are."""
+    pairs = pattern(r"(?=([A-Z]?[a-z]{1,2}|[A-Z]{2}|\d\d))").findall(value[:_JUDGED])
+    smooth = sum(pair[:2].lower() in _PAIRS or pair.isdigit() for pair in pairs)
+    joints = len(pattern(r"[A-Za-z]{3}[_.-]").findall(value[:_JUDGED]))
+    return smooth + joints < 0.45 * (len(value[:_JUDGED]) - 1)
 
 
 def is_password_like(value: str) -> bool:
