@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import starmap
 from typing import NamedTuple
 
 from ropewalk import actions
@@ -34,8 +35,9 @@ def in_events(
     """Yield the suspects in one transcript's next events, and keep its `pending` up to date."""
     for event in apart(events):
         texts = list(strings(event.input)) if event.input else [event.text]
-        for text in texts:
-            yield from (Suspect(*found) for found in unnamed.secrets(text))
+        for text in texts if event.kind != "thinking" else ():  # It only repeats the others.
+            if len(text) >= unnamed.MIN_TEXT:
+                yield from starmap(Suspect, unnamed.secrets(text))
         if event.kind == "call":
             pending.pop(event.id, None)
             if sources.is_worth_reading([event.tool, *texts]):
@@ -68,7 +70,7 @@ def _in_call(call: Event, pending: Pending) -> Iterator[Suspect]:
         source = None
         if action.verb == "shell":
             source = sources.of_command(action.command)
-            yield from (Suspect(*found) for found in sources.arguments(action.command))
+            yield from starmap(Suspect, sources.arguments(action.command))
         elif action.verb == "other":
             source = sources.of_tool(call.tool, strings(call.input))
         elif action.verb in ("read", "search") and not action.via_shell:

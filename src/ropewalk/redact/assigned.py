@@ -21,6 +21,11 @@ _DIRECTIVES = ("password", "requirepass", "masterauth")
 _IN_PROSE = r"[.,]? (?!is|or|string|else)[a-z]{1,12} [a-z]+ "
 _NAME_END = rb"[\w-]{0,60}+(?![(/]|\.\w|[.,]? (?!is|or|string|else)[a-z]{1,12} [a-z]+ )"
 _CELL_END = rb'(?:\\*")?(?: *+[|\xe2]|  |\t|\\+t|[,;][^ \\\n]| *+(?:\\+n|\n) *[-=]{3})'
+# An argument, a word of a sentence, or a name that is given another name.
+_IN_CODE = (
+    rb"\)(?:[,;:).]|\\n)|, [a-z(\\]\w*+[ ,:=)]|`[ ,.)]+[a-z(]|[.,;]\\n"
+    rb"|(?:: |=| = )(?:[a-z_]++[,)(.](?:[a-z_ (]|\\n)|None|str\b(?! =| \|))"
+)
 _FOLDER = r"~?/[\w./ -]*\Z|[A-Za-z]:(?:[\\/]|\Z)"  # What `pwd` also stands for.
 
 
@@ -153,6 +158,11 @@ def _may_name_value(data: bytes, at: int) -> bool:
     """Return False, quickly, for the many names that are a function's, a file's or a plain word."""
     if not (rest := bytes_pattern(_NAME_END).match(data, at)):
         return False
+    if (
+        bytes_pattern(_IN_CODE).match(data, rest.end())
+        and b"alues" not in data[at : at + 300].lower()
+    ):
+        return False
     lead = data[max(0, at - 60) : at]
     name = (lead[len(lead.rstrip(names.CHARACTERS.encode())) :] + rest[0]).decode()
     if names.kind_of(name) or names.kind_of(name[1:]):  # The `n` of an escaped line end.
@@ -164,7 +174,7 @@ def _may_name_value(data: bytes, at: int) -> bool:
 # Most lack their first letter, which serves for either case.
 _IN_NAMES = (
     "assword asswd assphrase _pass Pwd pwd requirepass masterauth -storepass -keypass ecret"
-    " bpass lpass npass ppass rpass tpass -pass PWD edKey"
+    " dbpass ailpass minpass tppass serpass ootpass -pass PWD edKey"
     " authString psk redential pikey iKey etKey ntKey ssKey teKey _key -key"
     " PASSW PASSPH _PASS DBPASS _PW PSK SECRET TOKEN _KEY APIKEY CREDENTIAL _AUTH _SALT"
 )

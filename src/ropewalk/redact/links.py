@@ -16,7 +16,10 @@ _OTHER_SUBJECT = (
 
 # In code: marks, and names that only wrap a value, as in `: SecretStr = SecretStr("`.
 _MARK = rf"[ \t:=|>*(?\]<{{,-]|\\{{1,8}}+t|{QUOTE}"
-_WRAPPER = r"(?i:[a-z]*value|default|send(?:line)?|[sS](?=\W)|[a-z]*str(?:ing)?(?:::from)?|/key|[fnu](?=\W)|\)\.\w+(?=\())"
+_WRAPPER = (
+    r"(?i:[a-z]*value|default|send(?:line)?|[a-z]*str(?:ing)?(?:::from)?|/key|[fnsu](?=\W)"
+    r"|\)\.\w+(?=\())"
+)
 _CODE = rf"(?:{_NEXT_LINE}|{_MARK}|{_WRAPPER})++"
 
 

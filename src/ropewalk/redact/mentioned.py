@@ -132,7 +132,7 @@ _IN_OTHER_LANGUAGES = (
 _COMMON_WORDS = (
     "oken |oken.|oken:|oken=|oken(|oken\"|oken'|oken\\|oken<|oken*|oken_|TOKEN|ecret|SECRET"
     '|key|Key|KEY|auth:|auth=|auth"|auth\\|Auth:|AUTH|redential|ogin |ogin=|essionid=|SESSID'
-    "|pass |pass:|pass\"|pass'|pass\\|pass=|Pass |PASS=|pwd|PWD=|pw |pw:|pw=|PW=|psk"
+    '|pass |pass:|pass"|pass\'|pass\\"|pass\\\\|pass=|Pass |PASS=|pwd|PWD=|pw |pw:|pw=|PW=|psk'
 )
 RULES: list[Rule] = [
     (("assword", "asswd", "assphrase", "asscode", "PASSW"), _mention, _may_hold_password),

@@ -45,12 +45,22 @@ _PUBLIC = (
 
 def is_id(label: str) -> bool:
     """Return True if a text ends in the name of an id or a hash, like `user_id: `."""
-    return bool(pattern(rf"(?i)(?:{_ID})(?<!secret.id)(?<!secretid)\W*\Z").search(label))
+    return _ends_in(_ID, _last_name(label))
 
 
 def is_public(label: str) -> bool:
     """Return True if a text ends in the name of anything that is no secret."""
-    return is_id(label) or bool(pattern(rf"(?i)(?:{_PUBLIC})\W*\Z").search(label))
+    return _ends_in(f"{_ID}|{_PUBLIC}", _last_name(label))
+
+
+def _last_name(label: str) -> str:
+    found = pattern(r"\W*+([\w-]*)").match(label[::-1])
+    return found[1][::-1] if found else ""
+
+
+@lru_cache(4096)
+def _ends_in(endings: str, name: str) -> bool:
+    return bool(pattern(rf"(?i)(?:{endings})(?<!secret.id)(?<!secretid)\Z").search(name))
 
 
 def heading_above(text: str, at: int) -> str:

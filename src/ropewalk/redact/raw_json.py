@@ -4,9 +4,12 @@ import json
 from bisect import bisect
 from collections.abc import Iterator
 
+from ahocorasick_rs import BytesAhoCorasick
+
 from ropewalk.redact import scan
 from ropewalk.redact.rule import Look, Secret, bytes_pattern, pattern
 
+_COLOURS = BytesAhoCorasick([b"\\u001b["])
 _BACKSLASH = ord("\\")
 _ESCAPE = r"(?i:\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2})|\\u[0-9a-fA-F]{4}|\\[\"\\/bfnrt]"
 # An API checks these byte for byte.
@@ -38,7 +41,7 @@ def secrets(data: bytes) -> list[Secret]:
 def _suspects(data: bytes) -> Iterator[list[_Span]]:
     """Each string that holds a literal, with the strings after it that it can be speaking of."""
     done = line_start = line_end = 0
-    for at, after, look in scan.sightings(data):
+    for at, after, look in _sightings(data):
         if at < done or not _is_promising(data, at, after, look):
             continue
         if at >= line_end:
@@ -61,6 +64,18 @@ def _suspects(data: bytes) -> Iterator[list[_Span]]:
             spans += _followers(data, end)
             yield spans
         done = spans[-1][1] + 1
+
+
+def _sightings(data: bytes) -> list[tuple[int, int, Look]]:
+    """The literals, and the first colour code of each string: it can hide one."""
+    found = scan.sightings(data)
+    codes = _COLOURS.find_matches_as_indexes(data)
+    number = 0
+    while number < len(codes):
+        _, start, end = codes[number]
+        found.append((start, end, lambda text, start, end: ()))
+        number = bisect(codes, (0, _string_end(data, end)), number + 1)
+    return sorted(found, key=lambda sighting: sighting[0]) if codes else found
 
 
 def _is_promising(data: bytes, start: int, end: int, look: Look) -> bool:

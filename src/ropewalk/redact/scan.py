@@ -32,11 +32,15 @@ _RULES = [rule for module in _MODULES for rule in module.RULES]
 _RULES.append((encodings.BASE64_CUES, _encoded, None))
 LITERALS = [word for words, _, _ in _RULES for word in words]
 # JSON may spell any character as an escape, and so hide a literal in raw bytes.
-_DISGUISES = [f"\\u00{digit}" for digit in ("1b[", "1B[", *"234567")] + [
+_DISGUISES = [f"\\u00{digit}" for digit in "234567"] + [
     json.dumps(word)[1:-1].replace("/", "\\/")
     for word in LITERALS
     if "/" in word or not word.isascii()
 ]
+
+# For literals with only a few rare bytes among them, the library picks a far slower search.
+_DECOYS = [bytes([byte]) * 4 for byte in range(0xF8, 0xFC)]
+_GROUP = 64 - len(_DECOYS)
 
 _Entry = tuple[int, Look, Sieve | None]  # A literal's length in bytes, and its rule.
 
@@ -54,7 +58,9 @@ def _searchers() -> Iterator[tuple[BytesAhoCorasick, list[list[_Entry]]]]:
     signed = [word for word in long if not word[:1].isalnum()]
     long = [word for word in long if word[:1].isalnum()]
     sorts = (short, signed, long)
-    for group in (words[at : at + 64] for words in sorts for at in range(0, len(words), 64)):
+    for group in (
+        words[at : at + _GROUP] for words in sorts for at in range(0, len(words), _GROUP)
+    ):
         # Only the longest literal at a place is reported, so it stands for its prefixes too.
         rules: dict[bytes, list[_Entry]] = {}
         shorter = [b""]
@@ -64,7 +70,7 @@ def _searchers() -> Iterator[tuple[BytesAhoCorasick, list[list[_Entry]]]]:
             rules[word] = entries[word] + rules.get(shorter[-1], [])
             shorter.append(word)
         kind = MatchKind.LeftmostLongest, Implementation.NoncontiguousNFA
-        yield BytesAhoCorasick(group, *kind), list(rules.values())
+        yield BytesAhoCorasick(group + _DECOYS, *kind), [*rules.values(), *([] for _ in _DECOYS)]
 
 
 _SEARCHERS = list(_searchers())

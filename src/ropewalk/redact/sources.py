@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from functools import cache, lru_cache
 from typing import NamedTuple
 
-from ahocorasick_rs import BytesAhoCorasick
+from ahocorasick_rs import BytesAhoCorasick, MatchKind
 
 from ropewalk.redact import encodings, names, values
 from ropewalk.redact.rule import pattern
@@ -20,6 +20,18 @@ _CUES = (
     "|crypt|base64 -|psk|salt|netrc|npmrc|pypirc|tfvars|tfstate|nstring|n-string|n_string|mnemonic"
     "|op://|sops|gpg|sensitive|userlist|diceware|_auth|_pat "
     "|auth-s|recovery|-codes|_codes|otp|unseal| login "
+)
+_NO_CUES = (
+    "_tokens",
+    "tokeniz",
+    "passe",
+    "passi",
+    "bypass",
+    "venv",
+    "envel",
+    "keyw",
+    "keyb",
+    "monkey",
 )
 # Words for a place where secrets are kept, or for making one.
 _KEEPS = (
@@ -67,12 +79,20 @@ _CODE = r"(?=.*\d)(?=.*[A-Za-z])(?:\w{4}(?:-\w{4}){1,5}|\w{5}(?:-\w{5}){1,4})"
 _GETTING_IN = (
     r"\b(?:(?:log|sign|get) ?[io]n|creds?|credentials?|account|ssh|sudo|wi-?fi|unlock)\b|@\w+\."
 )
-_AFTER_USER = r"""(?: ?/ ?|:|\b(?:with|and|is|use|using|try|pw) )[`"']?([^\s`"',/]{7,60}[^\s`"',.?)/])(?![^\s`"',.?)])"""
+_AFTER_USER = (
+    r"""(?: ?/ ?|:|\b(?:with|and|is|use|using|try|pw) )[`"']?"""
+    r"""([^\s`"',/]{7,60}[^\s`"',.?)/])(?![^\s`"',.?)])"""
+)
 _PHRASE = r"""(?:=|: +)["']?([a-z]{3,9}([ -])[a-z]{3,9}(?:\2[a-z]{3,9}){2,})["']?,?\Z"""
 _GRAMMAR = r"\b(?:no|not|is|was|has|the|and|for|with|from|this|that|are|your)[ -]"
-_NAMED = r"(?i)(?:key\d?|token|secret|auth\w*|hmac|session|pass\w*|pwd)\W+(?:[A-Z]+ +)?\Z"
+_NAMED = (
+    r"(?i)(?:(?<!idempotency.)key\d?|token|secret|auth\w*|hmac|session|pass\w*|pwd)"
+    r"\W+(?:[A-Z]+ +)?\Z"
+)
 _LINE_NUMBER = r"\A *\d+(?:[\t→]|: )"
-_WORD = r"""[^\s"'`,;:=|│<>(){}\[\]\\]++(?:={1,2}(?![\w"']))?"""
+_WORD = r"""[^\s"'`,;:=|│<>(){}\[\]\\]{8,}+(?:={1,2}(?![\w"']))?"""
+_PLAIN = r"(?:[A-Z]?[a-z]{2,}+|[/._-])*+|[A-Z_$]++|[\d./-]++"
+_GOES_ON = r"""["']?(?:: |=|\()"""
 _FIELDS = (
     r"(?:[a-z\d_.-]{3,}|[A-Z\d_]{3,}|[A-Za-z][a-z]{3,}\w*)(?:=[^=]|[:|,;])|[{\[].*[\"'\]}],?\Z"
 )
@@ -266,7 +286,7 @@ def _keeps(name: str) -> bool:
 
 
 def _is_whole_secret(line: str, level: int) -> bool:
-    if pattern(_FIELDS).match(line) or not line.isprintable():
+    if len(line) > _HEAD or pattern(_FIELDS).match(line) or not line.isprintable():
         return False
     if values.is_noise(line) or values.is_password_shaped(line):
         return True
@@ -287,24 +307,11 @@ def _is_whole_secret(line: str, level: int) -> bool:
 
 def _in_line(line: str, level: int) -> Iterator[str]:
     """Yield the words of a line that look like secrets, unless a label says what else they are."""
-    for found in pattern(_WORD).finditer(line[:4000]):
+    for found in pattern(_WORD).finditer(line, 0, 4000):
         value, before = found[0].rstrip("."), line[max(0, found.start() - 60) : found.start()]
-        if (
-            len(value) < 8
-            or names.is_public(before)
-            or pattern(r"(?:://|arn:)\S*\Z").search(before + value[:2])
-        ):
+        if pattern(_PLAIN).fullmatch(value) or pattern(_GOES_ON).match(line, found.end()):
             continue
-        if pattern(r"""["']?(?:: |=|\()""").match(line, found.end()):
-            continue
-        is_value = level > MENTIONS and pattern(r"""(?:[=:|│\t"']|  ) *\Z""").search(before)
-        is_named = (values.is_uuid(value) or values.is_hex(value)) and pattern(_NAMED).search(
-            before
-        )
-        is_hex = values.is_hex(value) and not pattern(r"""["' ]\w{1,6}:\Z""").search(before)
-        is_named = is_named and "idempotency" not in before.lower()
-        is_sure = is_named or values.is_noise(value) or values.is_password_shaped(value)
-        if is_sure or (is_value and (is_hex or _is_likely(value))):
+        if _stands_as_secret(value, before, level) and not names.is_public(before):
             yield value
     phrase = level > MENTIONS and pattern(_PHRASE).search(line[-200:])
     if phrase and not pattern(_GRAMMAR).search(phrase[1]) and not names.hint_of(phrase[1]):
@@ -314,16 +321,32 @@ def _in_line(line: str, level: int) -> Iterator[str]:
         yield last  # It may hold any sign.
 
 
+def _stands_as_secret(value: str, before: str, level: int) -> bool:
+    if pattern(r"(?:://|arn:)\S*\Z").search(before + value[:2]):
+        return False
+    if values.is_hex(value) or values.is_uuid(value):
+        if pattern(_NAMED).search(before):
+            return True
+        if values.is_uuid(value) or pattern(r"""["' ]\w{1,6}:\Z""").search(before):  # A checksum.
+            return False
+    elif values.is_noise(value) or values.is_password_shaped(value):
+        return True
+    is_value = level > MENTIONS and pattern(r"""(?:[=:|│\t"']|  ) *\Z""").search(before)
+    return bool(is_value) and (values.is_hex(value) or _is_likely(value))
+
+
 def _is_likely(word: str) -> bool:
     is_encoded = len(word) % 4 == 0 and len(word) >= 12 and encodings.decode_base64(word)
     return bool(is_encoded) or values.is_password_like(word)
 
 
 def _has_cue(text: str) -> bool:
-    data = text.encode("utf-8", "replace").lower().replace(b"_tokens", b"")  # A model's tokens.
-    return bool(_cues().find_matches_as_indexes(data))
+    found = _cues().find_matches_as_indexes(text.encode("utf-8", "replace").lower())
+    return bool(found) and max(found)[0] >= len(_NO_CUES)
 
 
 @cache
 def _cues() -> BytesAhoCorasick:
-    return BytesAhoCorasick([cue.encode() for cue in _CUES.split("|")])
+    return BytesAhoCorasick(
+        [*map(str.encode, (*_NO_CUES, *_CUES.split("|")))], MatchKind.LeftmostLongest
+    )

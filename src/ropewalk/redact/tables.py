@@ -6,6 +6,7 @@ from ropewalk.redact import names, values
 from ropewalk.redact.rule import NEWLINE, QUOTE, Secret, pattern
 
 _WIDTH = 600
+_MAX_COLUMNS = 60
 _MAX_BLANK_ROWS = 6  # Rulers, and rows with nothing in the column.
 _TAB = r"\t|\\{1,8}+t"
 # The first of these that a line has is what divides it.
@@ -26,7 +27,7 @@ _Cell = tuple[int, int]
 
 def cells_near(text: str, start: int, end: int, kind: str, is_sure: bool) -> Iterator[Secret]:
     """Yield the secrets that the name at `start` stands for, if it is a cell of a table."""
-    may_insert = is_sure and text[end : end + 1] in ',)"`\\]'
+    may_insert = is_sure and ")" in text[end : end + _WIDTH] and text[end : end + 1] in ',)"`\\]'
     if may_insert and (rest := pattern(_COLUMNS).match(text, end)):
         yield from _inserted(text, start, rest.end(), kind)
     if not pattern(_CELL_END).match(text, end):
@@ -35,9 +36,13 @@ def cells_near(text: str, start: int, end: int, kind: str, is_sure: bool) -> Ite
         return
     lead = text[max(0, start - _WIDTH) : start].rpartition("\n")[2].rpartition("\\n")[2]
     lead = pattern(_STRING_START).split(lead)[-1]
+    if lead.count(text[start:end]) > 1:
+        return  # No table has one heading three times, and reading the line for each is slow.
     first, last, below = _line(text, start - len(lead))
     line = text[first:last]
     divider = next((one for one in _DIVIDERS if pattern(one).search(line.strip())), "")
+    if divider and len(pattern(divider).findall(line)) > _MAX_COLUMNS:
+        return
     cells = _cells(text, first, last, divider)
     column = next((n for n, (a, b) in enumerate(cells) if a <= start and end <= b), None)
     if column is None or cells[column][1] - end > 2 or start - cells[column][0] > 30:

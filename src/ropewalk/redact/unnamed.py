@@ -11,7 +11,7 @@ from ahocorasick_rs import BytesAhoCorasick
 from ropewalk.redact import encodings, names, values
 from ropewalk.redact.rule import pattern
 
-MAX_TEXT = 6000
+MIN_TEXT, _MAX_TEXT = 8, 6000
 _CROWD = 4
 _CONTEXT = 300
 _MAX_SIGHTINGS = 30
@@ -40,7 +40,7 @@ _SECRET_URL = r"(?i)hook|token|secret|auth[=/]|key[=/]|reset|invite|private|magi
 
 def secrets(text: str) -> Iterator[tuple[str, str]]:
     """Yield each such value, with its kind."""
-    if not 8 <= len(text) <= MAX_TEXT:
+    if len(text) > _MAX_TEXT:
         return
     if "\x1b" in text:
         text = pattern(encodings.COLOUR).sub("", text)
