@@ -62,10 +62,10 @@ def _shape(data: bytes, start: int) -> int:
 def _parts(path: str, where: str, bindings: Iterable[tuple[Any, ...]]) -> list[tuple[str, bytes]]:
     if not (bindings := list(bindings)) or not os.path.isfile(path):
         return []
-    with closing(apsw.Connection(path, flags=apsw.SQLITE_OPEN_READONLY)) as database:
-        database.set_busy_timeout(100)
-        try:
-            query = f"SELECT id, CAST(data AS BLOB) FROM part WHERE {where}"
+    query = f"SELECT id, CAST(data AS BLOB) FROM part WHERE {where}"
+    try:
+        with closing(apsw.Connection(path, flags=apsw.SQLITE_OPEN_READONLY)) as database:
+            database.set_busy_timeout(100)
             return list(database.executemany(query, bindings))
-        except apsw.Error as error:  # As for any file that cannot be read: try again later.
-            raise OSError(0, str(error)) from None
+    except apsw.Error as error:  # As for any file that cannot be read: try again later.
+        raise OSError(0, str(error)) from None
