@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from unittest.mock import Mock
 
 import apsw
 import places
@@ -18,7 +19,7 @@ from planted import HEX, chars
 
 from ropewalk import Archive, Compressor
 from ropewalk.events import Event, Session
-from ropewalk.ingest.redaction import redact_again
+from ropewalk.ingest.redaction import Redactor, redact_again
 from ropewalk.redact.known import KnownSecrets
 from ropewalk.store.transcripts import Transcript as Stored
 
@@ -167,6 +168,45 @@ def test_a_pointer_into_a_file_that_was_rewritten_removes_nothing(tmp_path):
     agent = Transcript(tmp_path, log.session, agent="1").prompt("harmless2words " * 3)
     Archive().index(agent.path)
     assert Archive().store.events(log.session, "1")[0].text.count("harmless2words") == 3
+
+
+def test_a_piece_whose_pointers_cannot_be_followed_is_read_again(tmp_path, monkeypatch):
+    log = Transcript(tmp_path).call("Bash", CHOSEN, command=ASKED["command"])
+    Archive().index(log.path)
+    log.reply(REPEATED["reply"])
+    with monkeypatch.context() as locked:
+        locked.setattr("ropewalk.ingest.redaction.follow", Mock(side_effect=OSError(0, "locked")))
+        assert Archive().index(log.path).problems
+    Archive().index(log.path)
+    assert "and it worked" in everything(Archive()) and CHOSEN not in everything(Archive())
+
+
+def test_any_mix_of_commands_and_outputs_is_redacted_once_and_for_all():
+    rng = random.Random(6)
+    bits = ["printenv", "DB_PASSWORD", "grep", "echo", "$TOKEN", "cat .env", "login", "secret", "|"]
+    bits += [
+        CHOSEN,
+        RANDOM,
+        HASHLIKE,
+        "'",
+        '"',
+        "=",
+        ": ",
+        "\n",
+        "\\",
+        ",",
+        "\x1b[m",
+        "\ud800",
+        "é",
+    ]
+
+    def text():
+        return rng.choice(["", " "]).join(rng.choices(bits, k=rng.randint(0, 7)))
+
+    for _ in range(1000):
+        events = [Event("call", "1", tool="bash", input={"command": text()}, output=text())]
+        clean = Redactor().redact_events([*events, Event("prompt", "2", text())])
+        assert Redactor().redact_events(clean) == clean
 
 
 def test_recorded_events_are_redacted_across_calls_and_processes():

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ropewalk import actions
 from ropewalk.events import WRITES, Event, apart, strings
-from ropewalk.redact import sources, unnamed
+from ropewalk.redact import outputs, sources, unnamed
 from ropewalk.redact.known import value_of
 from ropewalk.redact.rule import pattern
 from ropewalk.redact.sources import Source
@@ -70,7 +70,8 @@ def _in_call(call: Event, pending: Pending) -> Iterator[Suspect]:
         source = None
         if action.verb == "shell":
             source = sources.of_command(action.command)
-            yield from starmap(Suspect, sources.arguments(action.command))
+            for given, statement in sources.statements_about_secrets(action.command):
+                yield from (Suspect(v, given.kind) for v in outputs.arguments(given, statement))
         elif action.verb == "other":
             source = sources.of_tool(call.tool, strings(call.input))
         elif action.verb in ("read", "search") and not action.via_shell:
@@ -91,7 +92,7 @@ def _in_words(event: Event, pending: Pending) -> Iterator[Suspect]:
         if earlier:
             yield from _in_output(earlier, pattern(r"</?[\w-]+>").sub("\n", event.text[:4000]))
         if event.kind == "prompt":
-            yield from (Suspect(value, "password") for value in sources.logins(event.text))
+            yield from (Suspect(value, "password") for value in outputs.logins(event.text))
         for pasted in sources.pasted_commands(event.text):
             yield from _in_output(*pasted)
         is_typed = event.kind == "command" and event.text.startswith("!")
@@ -101,8 +102,8 @@ def _in_words(event: Event, pending: Pending) -> Iterator[Suspect]:
 
 
 def _in_output(source: Source, text: str) -> Iterator[Suspect]:
-    for value, kind in sources.secrets(source, text):
-        yield Suspect(value, kind, value == text.strip() and source.level > sources.MENTIONS)
+    for value in outputs.secrets(source, text):
+        yield Suspect(value, source.kind, value == text.strip() and source.level > sources.MENTIONS)
 
 
 def _continued(call: Event, pending: Pending) -> Source | None:

@@ -120,7 +120,6 @@ class Intake:
         try:
             mark = mark._replace(format=mark.format or readers.recognise(path), problem="")
             for piece in readers.pieces(mark.format, path, codec.loads(mark.cursor)):
-                mark = mark._replace(cursor=codec.dumps(piece.cursor), torn=piece.torn)
                 addition = None
                 if piece.data and (piece.fresh or piece.part != part):
                     if part is not None and not piece.fresh:
@@ -139,6 +138,8 @@ class Intake:
                     else:
                         self._assign(stream)
                         addition = (stream, frame._replace(text=b""), parsed, note)
+                # Only now, so that a piece that failed is read again.
+                mark = mark._replace(cursor=codec.dumps(piece.cursor), torn=piece.torn)
                 self._queue(_Step(path, before, mark, addition), len(piece.data))
                 before = mark
                 if path in self._overtaken or self.out_of_time:

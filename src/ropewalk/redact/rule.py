@@ -31,3 +31,10 @@ def pattern(source: str) -> re.Pattern[str]:
 def bytes_pattern(source: bytes) -> re.Pattern[bytes]:
     """As `pattern`, for bytes."""
     return re.compile(source)
+
+
+def mask_markers(text: str) -> str:
+    """Hide the kinds in markers, lest a second pass take them for words about secrets."""
+    if "[REDACTED:" not in text:
+        return text
+    return pattern(r"\[REDACTED:[\w-]+\]").sub("[REDACTED]", text)

@@ -1,7 +1,6 @@
 """What a command, a file's path or a question tells about the text that it leads to.
 
-Nothing here lists tools. A source speaks of secrets by its words, and then the values in its
-output need only look like secrets, with no name beside them.
+A source speaks of secrets by its words, whichever tool it runs. `outputs` then finds the values.
 """
 
 from collections.abc import Iterable, Iterator
@@ -10,34 +9,23 @@ from typing import NamedTuple
 
 from ahocorasick_rs import BytesAhoCorasick, MatchKind
 
-from ropewalk.redact import encodings, names, values
-from ropewalk.redact.rule import pattern
+from ropewalk.redact import names
+from ropewalk.redact.rule import mask_markers, pattern
 
 _HEAD = 1500  # Of a command. What follows is a file's text, or a script.
-_MAX_OUTPUT = 200_000
 _CUES = (
     "pass|_pw|pwgen|secret|token|key|cred|vault|env|rand -|urandom|randomb|random_b|secure"
     "|crypt|base64 -|psk|salt|netrc|npmrc|pypirc|tfvars|tfstate|nstring|n-string|n_string|mnemonic"
     "|op://|sops|gpg|sensitive|userlist|diceware|_auth|_pat "
     "|auth-s|recovery|-codes|_codes|otp|unseal| login "
 )
-_NO_CUES = (
-    "_tokens",
-    "tokeniz",
-    "passe",
-    "passi",
-    "bypass",
-    "venv",
-    "envel",
-    "keyw",
-    "keyb",
-    "monkey",
-)
+_NO_CUES = "_tokens tokeniz passe passi bypass venv envel keyw keyb monkey"  # Each hides a cue.
 # Words for a place where secrets are kept, or for making one.
 _KEEPS = (
     r"(?:^|_)(?:secrets?|passwords?|passwd|tokens?|(?:api|access)?keys|credentials?|creds|\w*vault"
     r"|key(?:chain|ring|store)|decrypt\w*|sops|sensitive|(?:pg|ht)pass\w*|netrc|npmrc|pypirc"
-    r"|tfvars|tfstate|connection_?strings?|mnemonic|secure_string|(?:recovery|backup)_codes?|t?otp|auth_string|userlist|secretsmanager)(?:_|$)"
+    r"|tfvars|tfstate|connection_?strings?|mnemonic|secure_string"
+    r"|(?:recovery|backup)_codes?|t?otp|auth_string|userlist|secretsmanager)(?:_|$)"
 )
 _MAKES = (
     r"\b(?:rand(?= +-)|u?random(?:Bytes|_bytes)|urandom|token_(?:hex|urlsafe)|SecureRandom"
@@ -62,7 +50,6 @@ _PRINTS_NO_VALUES = (
 _SEARCH = r"(?:[ef]?grep|rg|ag) "
 _FIELD_ASKED = r"""(?:--query|--jq|jq -r|jsonpath|-field|--format)[ =]["']?([^\s|]+)"""
 _CUTS_OUT = r"\| *(?:cut|awk|sed) |\A\w+ -\w*o"
-_PUBLIC_KEY = r"(?s)-BEGIN [A-Z ]*(?:PUBLIC KEY|CERTIFICATE|SIGNATURE).*?(?:-END |\Z)"
 # A secret that a command is given says nothing about what it prints.
 _GIVEN = (
     r"""(?:-H|--header|-m|--message|--title|--body) +(?:"[^"]*"|'[^']*')|\b[A-Z_]+=\S+"""
@@ -70,36 +57,6 @@ _GIVEN = (
 )
 _STATEMENT = r"""(?:[^"';&|\n]++|"(?:[^"\\]|\\.)*+"|'[^']*+'|(?<!\|)\|(?!\|)|["'])++"""
 _HERE_DOCUMENT = r"""(?s)<<-? *["']?(\w+)["']?.*?(?:\n\s*\1\b|\Z)"""
-# Hex, a pass phrase, a wallet's seed, an app password and a cluster's token.
-_SHAPES = (
-    r"[0-9a-f]{16,}|[0-9A-F]{20,}(?<!\A.{40})|[A-Za-z]{3,}(?:-[A-Za-z]{3,}){3,}-?\d*"
-    r"|[a-z]{3,8}(?: [a-z]{3,8}){11,23}|[a-z]{4}(?: [a-z]{4}){3}|[a-z\d]{6}\.[a-z\d]{16}"
-)
-_CODE = r"(?=.*\d)(?=.*[A-Za-z])(?:\w{4}(?:-\w{4}){1,5}|\w{5}(?:-\w{5}){1,4})"
-_GETTING_IN = (
-    r"\b(?:(?:log|sign|get) ?[io]n|creds?|credentials?|account|ssh|sudo|wi-?fi|unlock)\b|@\w+\."
-)
-_AFTER_USER = (
-    r"""(?: ?/ ?|:|\b(?:with|and|is|use|using|try|pw) )[`"']?"""
-    r"""([^\s`"',/]{7,60}[^\s`"',.?)/])(?![^\s`"',.?)])"""
-)
-_PHRASE = r"""(?:=|: +)["']?([a-z]{3,9}([ -])[a-z]{3,9}(?:\2[a-z]{3,9}){2,})["']?,?\Z"""
-_GRAMMAR = r"\b(?:no|not|is|was|has|the|and|for|with|from|this|that|are|your)[ -]"
-_NAMED = (
-    r"(?i)(?:(?<!idempotency.)key\d?|token|secret|auth\w*|hmac|session|pass\w*|pwd)"
-    r"\W+(?:[A-Z]+ +)?\Z"
-)
-_LINE_NUMBER = r"\A *\d+(?:[\t→]|: )"
-_WORD = r"""[^\s"'`,;:=|│<>(){}\[\]\\]{8,}+(?:={1,2}(?![\w"']))?"""
-_PLAIN = r"(?:[A-Z]?[a-z]{2,}+|[/._-])*+|[A-Z_$]++|[\d./-]++"
-_GOES_ON = r"""["']?(?:: |=|\()"""
-_FIELDS = (
-    r"(?:[a-z\d_.-]{3,}|[A-Z\d_]{3,}|[A-Za-z][a-z]{3,}\w*)(?:=[^=]|[:|,;])|[{\[].*[\"'\]}],?\Z"
-)
-_STATUS = (
-    r"(?i)ok|set|done|success\w*|(?:un|not_?|in)?(?:set|valid|found|defined|configured)|missing"
-    r"|present|exists|error|fail\w*|pass\w{0,4}|\w+ed|\d{1,4}|n/a|opaque|y|n|sure|skip|continue"
-)
 
 
 # How surely a text holds secrets, and so how plain a value in it may be.
@@ -149,13 +106,13 @@ def of_path(path: str) -> Source | None:
 
 def of_tool(name: str, arguments: Iterable[str]) -> Source | None:
     """Return what a tool of any other kind gives, by its name and its short arguments."""
-    words = [text for text in arguments if len(text) < 200 and " " not in text]
+    words = [mask_markers(text) for text in arguments if len(text) < 200 and " " not in text]
     return _of_words([name.rpartition("__")[2], *words])
 
 
 def of_question(reply: str) -> Source | None:
     """Return what the answer will be, if a reply ends by asking for a secret."""
-    last = reply[-300:].rstrip().rpartition("\n")[2]
+    last = mask_markers(reply[-300:]).rstrip().rpartition("\n")[2]
     asks = r"(?i)\b(?:what|paste|provide|send|share|give|enter|need|tell)\b[^.?!]{0,80}?"
     named = r"\b(password|passphrase|token|secret|key|credential|pin)s?\b"
     if _has_cue(last) and (found := pattern(asks + named).search(last)):
@@ -163,70 +120,29 @@ def of_question(reply: str) -> Source | None:
     return None
 
 
-def logins(prompt: str) -> Iterator[str]:
-    """Yield the passwords that a person gives in passing, in a sentence about getting in."""
-    if len(prompt) > _HEAD:
-        return
-    for sentence in pattern(rf"(?i)(?:{_GETTING_IN})[^\n]{{0,150}}").findall(prompt):
-        for value in pattern(_AFTER_USER).findall(sentence):
-            is_hash = pattern(r"[a-f\d]+").fullmatch(value)
-            if values.is_password_like(value) and not is_hash:
-                yield value
-
-
 def pasted_commands(text: str) -> Iterator[tuple[Source, str]]:
     """Yield the outputs in a copy of a terminal, where a command follows the shell's prompt."""
     if "$ " in text or "% " in text or "❯ " in text:
-        _, *rest = pattern(r"(?m)^[^\n$%]{0,60}?[$%❯] (\S.*)\n").split(text[:_MAX_OUTPUT])
+        _, *rest = pattern(r"(?m)^[^\n$%]{0,60}?[$%❯] (\S.*)\n").split(text)
         for command, output in zip(rest[::2], rest[1::2], strict=True):
             if source := of_command(command):
                 yield source, output.partition("```")[0]
 
 
-def arguments(command: str) -> Iterator[tuple[str, str]]:
-    """Yield the secrets that a command about secrets is given, each with its kind."""
+def statements_about_secrets(command: str) -> Iterator[tuple[Source, str]]:
+    """Yield the parts of a command line that may be given a secret."""
     for statement in filter(_has_cue, _statements(command)):
-        if pattern(f"{_PRINTS_NO_VALUES}|{_SEARCH}").match(statement):
-            continue
-        words = pattern(r"[\w./:@-]+").findall(statement)
-        logs_in = Source(MENTIONS, "token") if "login" in words else None
-        if not (source := _of_words(words) or logs_in):
-            continue
-        fed = r"""(?:\A(?:echo|printf)(?: -n| ["']?%s(?:\\n)?["']?)?|<<<|--(?:value|body|data)=?)"""
-        for found in pattern(rf"""{fed} *(?:"([^"$]+)"|'([^']+)'|([^\s$"']+))""").finditer(
-            statement
-        ):
-            value = found[found.lastindex or 0]
-            if _is_whole_secret(value, HOLDS) or (
-                source.level == IS and values.is_distinctive(value)
-            ):
-                yield value, source.kind
-        if values.is_hex(words[-1]) and not names.is_public(words[-2] if words[1:] else ""):
-            yield words[-1], source.kind
-        yield from ((value, source.kind) for value in _in_line(statement, MENTIONS))
-
-
-def secrets(source: Source, text: str) -> Iterator[tuple[str, str]]:
-    """Yield the secrets in a text from this source, each with its kind."""
-    text = pattern(f"{_PUBLIC_KEY}|{encodings.COLOUR}").sub("", text[:_MAX_OUTPUT])
-    lines = [pattern(_LINE_NUMBER).sub("", line).strip() for line in text.split("\n")]
-    lines = [line for line in lines if line]
-    # Many lone words are a list of names.
-    level = min(source.level, IS if len(lines) == 1 else HOLDS if len(lines) <= 5 else MENTIONS)
-    for line in lines:
-        lone = line[1:-1] if pattern(r"""(["'])[^"']*\1""").fullmatch(line) else line
-        is_code = source.level > MENTIONS and pattern(_CODE).fullmatch(lone)  # For recovery.
-        if is_code or _is_whole_secret(lone, level):
-            yield lone, source.kind
-        else:
-            for value in _in_line(line, source.level):
-                if not names.is_public(names.heading_above(text[:4000], text.find(value, 0, 4000))):
-                    yield value, source.kind
+        if not pattern(f"{_PRINTS_NO_VALUES}|{_SEARCH}").match(statement):
+            words = pattern(r"[\w./:@-]+").findall(statement)
+            if source := _of_words(words):
+                yield source, statement
+            elif "login" in words:
+                yield Source(MENTIONS, "token"), statement
 
 
 @lru_cache(4)
 def _statements(command: str) -> list[str]:
-    head = pattern(_HERE_DOCUMENT).sub("", command[:_HEAD]).replace("\\\n", " ")
+    head = pattern(_HERE_DOCUMENT).sub("", mask_markers(command[:_HEAD])).replace("\\\n", " ")
     statements = pattern(_STATEMENT).findall(head)
     return [one for statement in statements if (one := statement.strip(" ({")) and one[0] != "#"]
 
@@ -240,14 +156,9 @@ def _of_statement(statement: str) -> Source | None:
         words = pattern(r"\$\{?(?:env:)?(\w+)").findall(statement)
     elif pattern(_SEARCH).match(statement) and not pattern(_CUTS_OUT).search(statement):
         # A search prints whole lines, with their names, so only the file tells more.
-        file = of_path(
-            pattern(r"""\A(?:[^|"']|"[^"]*"|'[^']*')*""").findall(statement)[0].split()[-1]
-        )
-        return (
-            file._replace(level=min(file.level, HOLDS))
-            if file and statement[-1] not in "\"'"
-            else None
-        )
+        search = pattern(r"""(?:[^|"']|"[^"]*"|'[^']*')*""").findall(statement)[0]
+        file = None if search.rstrip()[-1] in "\"'" else of_path(search.split()[-1])
+        return file._replace(level=min(file.level, HOLDS)) if file else None
     else:
         asked = pattern(_GIVEN).sub(" ", statement)
         words = pattern(r"(?<![$\w{])[\w./:@-]+|(?<=\{)\.[\w.-]+|(?<=\$env:)\w+").findall(asked)
@@ -285,68 +196,12 @@ def _keeps(name: str) -> bool:
     return bool(pattern(_KEEPS).search(names.snake_case(name)))
 
 
-def _is_whole_secret(line: str, level: int) -> bool:
-    if len(line) > _HEAD or pattern(_FIELDS).match(line) or not line.isprintable():
-        return False
-    if values.is_noise(line) or values.is_password_shaped(line):
-        return True
-    if level == MENTIONS or line.startswith("#") or values.is_stand_in(line):
-        return False
-    if level == IS and pattern(r"\S+|[a-z]+(?: [a-z]+){3,}").fullmatch(line):
-        is_message = pattern(_GRAMMAR).search(line)
-        return (
-            len(line) >= 4
-            and not line.isupper()
-            and not is_message
-            and not pattern(_STATUS).fullmatch(line)
-        )
-    if pattern(_SHAPES).fullmatch(line):
-        return not names.hint_of(line.replace(" ", "_"))
-    return values.is_uuid(line) or values.is_jumble(line) or _is_likely(line)
-
-
-def _in_line(line: str, level: int) -> Iterator[str]:
-    """Yield the words of a line that look like secrets, unless a label says what else they are."""
-    for found in pattern(_WORD).finditer(line, 0, 4000):
-        value, before = found[0].rstrip("."), line[max(0, found.start() - 60) : found.start()]
-        if pattern(_PLAIN).fullmatch(value) or pattern(_GOES_ON).match(line, found.end()):
-            continue
-        if _stands_as_secret(value, before, level) and not names.is_public(before):
-            yield value
-    phrase = level > MENTIONS and pattern(_PHRASE).search(line[-200:])
-    if phrase and not pattern(_GRAMMAR).search(phrase[1]) and not names.hint_of(phrase[1]):
-        yield from () if names.is_public(line[: -len(phrase[0])][-60:]) else (phrase[1],)
-    label, colon, last = line.rpartition(": ")
-    if colon and values.is_noise(last) and not names.is_public(label[-60:]):
-        yield last  # It may hold any sign.
-
-
-def _stands_as_secret(value: str, before: str, level: int) -> bool:
-    if pattern(r"(?:://|arn:)\S*\Z").search(before + value[:2]):
-        return False
-    if values.is_hex(value) or values.is_uuid(value):
-        if pattern(_NAMED).search(before):
-            return True
-        if values.is_uuid(value) or pattern(r"""["' ]\w{1,6}:\Z""").search(before):  # A checksum.
-            return False
-    elif values.is_noise(value) or values.is_password_shaped(value):
-        return True
-    is_value = level > MENTIONS and pattern(r"""(?:[=:|│\t"']|  ) *\Z""").search(before)
-    return bool(is_value) and (values.is_hex(value) or _is_likely(value))
-
-
-def _is_likely(word: str) -> bool:
-    is_encoded = len(word) % 4 == 0 and len(word) >= 12 and encodings.decode_base64(word)
-    return bool(is_encoded) or values.is_password_like(word)
-
-
 def _has_cue(text: str) -> bool:
     found = _cues().find_matches_as_indexes(text.encode("utf-8", "replace").lower())
-    return bool(found) and max(found)[0] >= len(_NO_CUES)
+    return bool(found) and min(found)[0] <= _CUES.count("|")
 
 
 @cache
 def _cues() -> BytesAhoCorasick:
-    return BytesAhoCorasick(
-        [*map(str.encode, (*_NO_CUES, *_CUES.split("|")))], MatchKind.LeftmostLongest
-    )
+    words = (*_CUES.split("|"), *_NO_CUES.split())
+    return BytesAhoCorasick([word.encode() for word in words], MatchKind.LeftmostLongest)

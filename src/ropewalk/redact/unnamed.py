@@ -9,7 +9,7 @@ from functools import cache, lru_cache
 from ahocorasick_rs import BytesAhoCorasick
 
 from ropewalk.redact import encodings, names, values
-from ropewalk.redact.rule import pattern
+from ropewalk.redact.rule import mask_markers, pattern
 
 MIN_TEXT, _MAX_TEXT = 8, 6000
 _CROWD = 4
@@ -44,6 +44,7 @@ def secrets(text: str) -> Iterator[tuple[str, str]]:
         return
     if "\x1b" in text:
         text = pattern(encodings.COLOUR).sub("", text)
+    text = mask_markers(text)
     found: dict[str, str] = {}
     for start, word in _odd_words(text):
         if word.startswith("//") and pattern(_SECRET_URL).search(word):
