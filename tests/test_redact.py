@@ -109,6 +109,7 @@ def test_ordinary_text_stays(text):
         ("sk-ant-" + "FAKEKEY1234567890", "[REDACTED:anthropic]"),
         ("ghp_" + "a" * 36, "[REDACTED:github]"),
         ("sk-" + "1234567890abcdef", "[REDACTED:api-key]"),
+        (f"api_token=sl.a{TOKEN}", "api_token=[REDACTED:token]"),
         ("JWT_SECRET=keyboard-cat", "JWT_SECRET=[REDACTED:secret]"),
         (f"/x?token={TOKEN}&page=2", "/x?token=[REDACTED:token]&page=2"),
         (f"Cookie: a=1; sid={TOKEN}; b=2", "Cookie: a=1; sid=[REDACTED:cookie]; b=2"),

@@ -24,7 +24,7 @@ _CELL_END = rb'(?:\\*")?(?: *+[|\xe2]|  |\t|\\+t|[,;][^ \\\n]| *+(?:\\+n|\n) *[-
 # An argument, a word of a sentence, or a name that is given another name.
 _IN_CODE = (
     rb"\)(?:[,;:).]|\\n)|, [a-z(\\]\w*+[ ,:=)]|`[ ,.)]+[a-z(]|[.,;]\\n"
-    rb"|(?:: |=| = )(?:[a-z_]++[,)(.](?:[a-z_ (]|\\n)|None|str\b(?! =| \|))"
+    rb"|(?<=[a-z])(?:: |=| = )(?:[a-z_.]++(?:\(|[,)](?: |\\n))|None|str\b(?! =| \|))"
 )
 _FOLDER = r"~?/[\w./ -]*\Z|[A-Za-z]:(?:[\\/]|\Z)"  # What `pwd` also stands for.
 
@@ -78,7 +78,11 @@ def _assignment(text: str, end: int, name: str, before: str, kind: str) -> Itera
 
 
 def _is_login(text: str, at: int, value: str) -> bool:
-    """Return True if a `pass` is a password: by its value, or by a user's name beside it."""
+    """Return True if a `pass` is a password: by its line, its value, or a user's name beside it."""
+    if pattern(r"(?:\A\W*|\n|\\n) *pass: \Z").search(
+        text[max(0, at - 40) : at + 2]
+    ) and text.startswith(value, at + 2):
+        return True  # A line of YAML.
     if " " in value or value.startswith("#") or not pattern("[A-Za-z]").search(value):
         return False
     near = text[max(0, at - 80) : at + 80]

@@ -84,12 +84,9 @@ def _connection(text: str, start: int, end: int) -> Iterator[Secret]:
 
 
 def _is_password_argument(value: str) -> bool:
-    return (
-        values.is_password_like(value)
-        or values.is_noise(value)
-        or values.is_jumble(value)
-        or (values.looks_chosen(value) and bool(pattern(r"[!@#$%&*^]").search(value)))
-    )
+    """The others are hosts, users and databases."""
+    is_name = pattern(r"[:/]|\.[a-z]{2,}\Z|\A[a-z]+[_-][a-z\d]+\Z").search(value)
+    return values.is_noise(value) or (values.may_be_password(value) and not is_name)
 
 
 def _go_address(text: str, start: int, end: int) -> Iterator[Secret]:
