@@ -236,12 +236,18 @@ def test_the_wire_and_the_transcript_give_the_same_refs(tmp_path):
     assert len(said) == 3
 
 
+def digest_after(talk, session):
+    """The digest that is stored for a talk which goes on to use the password."""
+    talk.run(f"./deploy {CHOSEN}", f"Exit code 1\nError: {CHOSEN} was refused").reply(
+        REPEATED["reply"]
+    )
+    compressor = Compressor(9000, archive=Archive(), session=session)
+    compressor(talk.prompt("Go on.").work(20).request)
+    return compressor.last_report.digest
+
+
 def test_a_stored_digest_has_no_known_value():
-    talk = Talk().prompt("Go.").run(**ASKED).reply("Fine.").prompt(f"Never print {CHOSEN} again.")
-    compressor = Compressor(9000, archive=Archive(), session="s")
-    compressor(talk.work(20).prompt("Go on.").work(2, 20).request)
-    assert compressor.last_report.digest
-    assert "Never print [REDACTED:password]" in everything(Archive())
+    assert "[REDACTED:password]" in digest_after(Talk().prompt("Go.").run(**ASKED), "s")
     assert CHOSEN not in everything(Archive())
 
 
