@@ -53,10 +53,12 @@ def _repairing(words: list[str]) -> int:
     """A command that runs into damage is run again once that is repaired."""
     try:
         return _dispatch(words)
-    except DamageError as error:
+    except DamageError:
+        if not os.access(config.default_home(), os.W_OK):
+            raise
         from ropewalk.cli.opening import repair
 
-        repair(error)
+        repair()
         if "-" in words:  # Its input is used up.
             raise RopewalkError("the store was damaged, and is repaired; run this again") from None
     return _dispatch(words)

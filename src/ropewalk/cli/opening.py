@@ -10,8 +10,7 @@ from ropewalk import ingest
 from ropewalk.archive import Archive
 from ropewalk.cli.terminal import timed, warn
 from ropewalk.display import Progress
-from ropewalk.errors import DamageError
-from ropewalk.store.notes import LOSSES
+from ropewalk.ingest.upkeep import repair_now
 
 _QUIET_SECONDS, _WIDTH = 0.3, 30
 
@@ -27,19 +26,18 @@ def fresh_archive() -> Archive:
     return archive
 
 
-def repair(error: DamageError) -> None:
+def repair() -> None:
     """Repair the damage that a command ran into, or raise."""
     archive = Archive()
-    archive.store.database.damage(error.cause)
-    ingest.repairing(archive.store, lambda: ingest.require_index(archive.store))
+    archive.store.database.flag_damage()
+    repair_now(archive.store)
     name_losses(archive)
 
 
 def name_losses(archive: Archive) -> None:
     """An answer may lack what damage has cost, so say that until `doctor --fix` has listed it."""
-    if losses := archive.store.notes.all(LOSSES):
-        more = f", and {len(losses) - 1} more" * (len(losses) > 1)
-        warn(f"lost to damage: {losses[0].value}{more}; see `ropewalk doctor`")
+    if losses := archive.store.describe_losses():
+        warn(losses)
 
 
 def as_row(archive: Archive, fields: dict[str, Any]) -> Any:

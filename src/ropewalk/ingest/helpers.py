@@ -50,9 +50,16 @@ def sharing(
             raise
 
 
+def start_detached(module: str, home: str) -> None:
+    """Start a helper with no jobs, which outlives this process."""
+    quiet = subprocess.DEVNULL
+    command = [sys.executable, "-P", "-m", module, home]
+    subprocess.Popen(command, stdin=quiet, stdout=quiet, stderr=quiet, start_new_session=True)
+
+
 def given() -> tuple[Store, list[Any]]:
     """In a helper process: the store, and its share of the jobs."""
     gc.disable()
-    jobs = codec.loads(sys.stdin.buffer.read())
+    jobs = codec.loads(sys.stdin.buffer.read() or b"[]")
     codec.speed_up()
     return Store(sys.argv[1]), jobs

@@ -47,12 +47,8 @@ def catch_up(store: Store, deadline: float | None = None, progress: Progress | N
     """Index the frames that a crash or a rebuild left out. Returns whether all now are in."""
     while (lag := store.lag()) and (deadline is None or time.monotonic() < deadline):
         if lag < 0:  # As when a power cut took the archive's last commit and left the index's.
-            # Only an archive that was deleted is empty with no sign of damage.
-            if deadline is None and (store.bookmarks.exist() or store.database.is_flagged()):
-                raise store.database.damage("the archive lacks its last changes")
-            store.database.reset_index()
-        else:
-            _index_batch(store, BATCH_BYTES if deadline is None else 0)
+            raise store.database.damage("the archive lacks its last changes")
+        _index_batch(store, BATCH_BYTES if deadline is None else 0)
         if progress:
             progress(store.indexer.progress() / max(store.transcripts.last_frame(), 1))
     return not lag

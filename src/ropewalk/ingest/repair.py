@@ -1,7 +1,6 @@
 """Repairs a damaged store: keeps all that can be read, and has the rest read again if it can be."""
 
 import os
-import time
 from collections import defaultdict
 from contextlib import closing, suppress
 
@@ -16,7 +15,7 @@ from ropewalk.store.blocks import BlockReader
 from ropewalk.store.bookmarks import Bookmark
 from ropewalk.store.frames import Frame, blobs_in, filled_in
 from ropewalk.store.notes import LOSSES, LOST_STARTS
-from ropewalk.store.salvage import salvage
+from ropewalk.store.salvage import UNKNOWN_NOTES, salvage
 from ropewalk.store.transcripts import Transcript
 
 _GAP = "Part of this session was lost to damage in the store."
@@ -24,16 +23,22 @@ _STAND_IN = "lost/"
 
 
 def repair(store: Store) -> list[str]:
-    """Leave a sound archive and an empty index. Returns the files that are to be read again.
+    """See to flagged damage, and empty the index. Returns the files that are to be read again.
 
     It can be interrupted and run again. The index goes last, since it has its own copy of what was
     said. What is lost is noted under `LOSSES`.
     """
+    with store.database.repairing():
+        if store.database.is_flagged():  # Or another process has just done it.
+            _repair(store)
+    return store.bookmarks.unread()
+
+
+def _repair(store: Store) -> None:
     database, transcripts = store.database, store.transcripts
-    database.flag_damage()
     database.close()
     for loss in salvage(database) if damage.in_archive(database) else ():
-        store.notes.put(LOSSES, f"{time.time()} {loss}", loss)
+        store.notes.put(LOSSES, loss, loss)
     # A damaged page that a transaction has read would fail it, so the index is read beside it.
     old = Store(store.home)
     with closing(old.database):
@@ -46,12 +51,13 @@ def repair(store: Store) -> list[str]:
         with database.writing():
             for transcript, frames in damaged.items():
                 _mend(store, old, transcript, frames)
+            for session in {transcript.session for transcript in damaged}:
+                transcripts.drop_bad_blobs(session)
             store.bookmarks.reset_unarchived()
     database.reset_index()
     transcripts.mark_withheld()
     database.flag_damage(False)
     log.fault(store.home, "repair", "the store was damaged, and has been repaired")
-    return store.bookmarks.unread()
 
 
 def settle(store: Store) -> None:
@@ -73,7 +79,7 @@ def damaged_frames(store: Store) -> dict[Transcript, list[int]]:
     for transcript in store.transcripts.all():
         for frame in store.transcripts.frames_of(transcript):
             piece = _piece(store, transcript, frame)
-            if piece is None or blobs_in(piece):
+            if piece is None or (readers.is_json(transcript.format) and blobs_in(piece)):
                 found[transcript].append(frame)
     return found
 
@@ -81,7 +87,10 @@ def damaged_frames(store: Store) -> dict[Transcript, list[int]]:
 def _piece(store: Store, transcript: Transcript, frame: int) -> bytes | None:
     with suppress(DamageError):
         if transcript.format in readers.formats():
-            return store.transcripts.piece(transcript, frame)
+            # Plain text can hold what looks like a placeholder, so only an error tells there.
+            return store.transcripts.piece(
+                transcript, frame, not readers.is_json(transcript.format)
+            )
     return None
 
 
@@ -92,13 +101,14 @@ def _add_frames_known_to_index(store: Store, old: Store) -> None:
             if not store.transcripts.is_withheld(session):
                 owner = Transcript(None, "", "", "", session, project)
                 store.transcripts.replace(frame, owner, Frame(b"", b"", {}))
+                store.notes.put(LOSSES, UNKNOWN_NOTES, UNKNOWN_NOTES)
 
 
 def _identify(store: Store, transcript: Transcript) -> None:
     """Work out a transcript's lost row from its first frame that can be read."""
     for frame in store.transcripts.frames_of(transcript):
         with suppress(DamageError, InputError):
-            data = store.transcripts.piece(transcript, frame)
+            data = store.transcripts.piece(transcript, frame, strict=False)
             format = readers.recognise_bytes(data, transcript.origin)
             folder = readers.folder_hint(format, transcript.origin)
             parser = readers.Parser(format, transcript.origin, transcript.part, {"cwd": folder})
@@ -114,7 +124,6 @@ def _identify(store: Store, transcript: Transcript) -> None:
 def _mend(store: Store, old: Store, transcript: Transcript, frames: list[int]) -> None:
     """Take the damaged frames out of a transcript."""
     transcripts = store.transcripts
-    transcripts.drop_bad_blobs(transcript.session)
     session = Session(transcript.session or f"damaged-{transcript.id}", "")
     with suppress(DamageError):
         session = (old.archived(session.id) or session)._replace(project="", project_id="")
@@ -122,11 +131,8 @@ def _mend(store: Store, old: Store, transcript: Transcript, frames: list[int]) -
     for one in [transcript] if transcript.origin else transcripts.of_session(session.id):
         if not one.pulled and os.path.isfile(one.origin):
             store.bookmarks.put(one.origin, Bookmark())
-    if is_in_file:  # Read whole again, it keeps its order.
-        transcripts.delete(transcript)
-        return
     first = transcripts.frames_of(transcript)[0]
-    for frame in frames:
+    for frame in () if is_in_file else frames:
         if (piece := _without_lost_blobs(store, transcript, frame)) is not None:
             transcripts.replace(frame, transcript, Frame.of(piece))
             store.notes.put(LOSSES, str(frame), f"an image in session {session.id}", session.id)
@@ -135,7 +141,7 @@ def _mend(store: Store, old: Store, transcript: Transcript, frames: list[int]) -
         if frame == first:  # Most formats say only there whose they are.
             start = {"id": session.id, "cwd": session.cwd, "agent": _agent(old, transcript)}
             store.notes.put(LOST_STARTS, str(transcript.id), start, session.id)
-    if not transcripts.frames_of(transcript):
+    if is_in_file or not transcripts.frames_of(transcript):  # Read whole again, it is in order.
         transcripts.delete(transcript)
 
 
@@ -146,7 +152,8 @@ def _is_all_in_its_file(store: Store, transcript: Transcript) -> bool:
     mark = store.bookmarks.get(transcript.origin)
     with suppress(InputError, OSError, StoreError, ValueError):
         new = next(readers.pieces(mark.format, transcript.origin, codec.loads(mark.cursor)), None)
-        return not (new and new.fresh) and not store.privacy().refusal(transcript.session)
+        is_whole = os.path.getsize(transcript.origin) > 0 and not (new and new.fresh)
+        return is_whole and not store.privacy().refusal(transcript.session)
     return False
 
 

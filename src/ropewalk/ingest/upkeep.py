@@ -9,13 +9,13 @@ from ropewalk.store import DamageError, Store, StoreError
 
 T = TypeVar("T")
 
-_REPAIRED_BYTES_A_SECOND = 15_000_000
+_BYTES_A_SECOND = 15_000_000  # Of the archive, in a repair.
 
 
 def repairing(store: Store, work: Callable[[], T], seconds: float | None = None) -> T:
     """Do the work. Where the store is damaged, repair it first, if `seconds` are enough for that.
 
-    Otherwise the damage is flagged, and the next command that has the time repairs it.
+    Otherwise it raises DamageError, and the repair goes on in the background.
     """
     if store.database.is_flagged():
         with suppress(StoreError, OSError):  # It may be read-only, and still answer.
@@ -29,10 +29,8 @@ def repairing(store: Store, work: Callable[[], T], seconds: float | None = None)
     return work()
 
 
-def _repair(store: Store, seconds: float | None) -> bool:
-    size = os.path.getsize(store.database.archive_path)
-    if store.database.is_writing() or (seconds and size > seconds * _REPAIRED_BYTES_A_SECOND):
-        return False
+def repair_now(store: Store, seconds: float | None = None) -> None:
+    """Repair the damage that was flagged, and read again the files that have what it cost."""
     from ropewalk import ingest
     from ropewalk.ingest import repair
 
@@ -40,4 +38,19 @@ def _repair(store: Store, seconds: float | None) -> bool:
     ingest.archive_files(store, list(filter(os.path.isfile, files)), seconds)
     if not seconds:
         repair.settle(store)
+
+
+def _repair(store: Store, seconds: float | None) -> bool:
+    """A caller that cannot wait leaves a long repair to a process that ends with it."""
+    if store.database.is_writing():
+        return False
+    if seconds and os.path.getsize(store.database.archive_path) > seconds * _BYTES_A_SECOND:
+        from ropewalk.ingest.helpers import start_detached
+
+        with suppress(StoreError):
+            with store.database.waiting(0), store.database.repairing():
+                pass  # Raises if one is under way.
+            start_detached("ropewalk.ingest", store.home)
+        return False
+    repair_now(store, seconds)
     return True

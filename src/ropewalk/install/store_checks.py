@@ -10,6 +10,7 @@ from ropewalk.display import minute
 from ropewalk.errors import RopewalkError
 from ropewalk.ingest import repair
 from ropewalk.ingest.backlog import changed
+from ropewalk.ingest.upkeep import repair_now
 from ropewalk.store import BusyError, Store
 from ropewalk.store.damage import in_archive, in_index
 from ropewalk.store.notes import LOSSES
@@ -51,9 +52,7 @@ def _databases(store: Store, fix: bool) -> Iterator[Check]:
         return
     if damage:
         store.database.flag_damage()
-        ingest.index(store)
-        if store.database.is_flagged():  # `index` goes on without a repair that fails.
-            repair.repair(store)
+        repair_now(store)
     with store.database.writing():  # Raises if hooks could not write either.
         pass
     if (free := shutil.disk_usage(store.home).free) < _LOW_DISK:

@@ -14,7 +14,7 @@ from ropewalk.store.bookmarks import Bookmarks
 from ropewalk.store.database import PATIENCE, Database
 from ropewalk.store.entries import CALLS, SESSION_SHIFT, codes, id_range
 from ropewalk.store.indexer import Indexer
-from ropewalk.store.notes import NEW_REFS, UNSCRUBBED, Cache, Note, Notes
+from ropewalk.store.notes import LOSSES, NEW_REFS, UNSCRUBBED, Cache, Note, Notes
 from ropewalk.store.passages import SESSION_COLUMNS, Passages, Scope, path_condition
 from ropewalk.store.privacy import Privacy
 from ropewalk.store.projects import Project, Projects
@@ -106,6 +106,12 @@ class Store:
     def event_count(self, session_id: str) -> int:
         """How many events were stored for a session. It grows with every change."""
         return self._db.value("SELECT events FROM sessions WHERE id=?", session_id) or 0
+
+    def describe_losses(self) -> str:
+        """One line on what damage has cost, until `doctor --fix` has listed it; or nothing."""
+        losses = [note.value for note in self.notes.all(LOSSES)]
+        more = f", and {len(losses) - 1} more" * (len(losses) > 1)
+        return f"lost to damage: {losses[-1]}{more}; see `ropewalk doctor`" if losses else ""
 
     def lag(self) -> int:
         """How many frames the index is behind the archive. After a power cut it can be ahead."""

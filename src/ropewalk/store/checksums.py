@@ -4,6 +4,8 @@ It is a CRC-32 in four bytes that SQLite reserves at the page's end, so any SQLi
 the file. Unlike SQLite's own `cksumvfs`, it also tells which bit to put back if only one flipped.
 """
 
+import atexit
+from contextlib import suppress
 from functools import cache
 from typing import Any
 from zlib import crc32
@@ -22,18 +24,11 @@ def verified(page: bytes, number: int) -> bytes | None:
     syndrome = crc32(page, number) ^ _INTACT
     if not syndrome:
         return page
-    if page.endswith(_BLANK):  # Another program's SQLite has moved it here from the log.
-        return page if any(page) else None
     if len(page) != PAGE or (bit := _flipped_bits().get(syndrome)) is None:
         return None
     mended = bytearray(page)
     mended[bit // 8] ^= 1 << bit % 8
     return bytes(mended)
-
-
-def has_checksum(page: bytes, number: int) -> bool:
-    """Whether the page ends in its checksum, give or take a bit."""
-    return not page.endswith(_BLANK) and verified(page, number) is not None
 
 
 @cache
@@ -54,30 +49,29 @@ class _File(apsw.VFSFile):
 
     def xRead(self, amount: int, offset: int) -> bytes:
         number, start = divmod(offset, PAGE)
-        if number and not self.protected:
+        if not (number and self.protected) and not self._is_protected():
             return super().xRead(amount, offset)
         page = super().xRead(PAGE, offset - start)
-        if not number:
-            self.protected = len(page) == PAGE and (
-                page[RESERVED_AT] == RESERVED or crc32(_reserving(page)) == _INTACT
-            )
-        if self.protected:
-            if (found := verified(page, number)) is None and self.strict:
-                raise apsw.CorruptError(f"page {number + 1} fails its checksum")
-            page = (found or page)[:-RESERVED] + _BLANK
-        return page[start : start + amount]
+        if (found := verified(page, number)) is None and self.strict:
+            raise apsw.CorruptError(f"page {number + 1} fails its checksum")
+        return ((found or page)[:-RESERVED] + _BLANK)[start : start + amount]
 
     def xWrite(self, data: Any, offset: int) -> None:
         if not offset:
             self.protected = data[RESERVED_AT] == RESERVED
+        elif not self.protected:
+            self._is_protected()
         if self.protected and len(data) == PAGE and data[-RESERVED:] == _BLANK:
             data = bytes(data[:-RESERVED])
             data += crc32(data, offset // PAGE).to_bytes(RESERVED, "little")
         super().xWrite(data, offset)
 
-
-def _reserving(page: bytes) -> bytes:
-    return page[:RESERVED_AT] + bytes([RESERVED]) + page[RESERVED_AT + 1 :]
+    def _is_protected(self) -> bool:
+        """Look again, since another process may have rewritten the file."""
+        first = super().xRead(PAGE, 0)
+        reserving = first[:RESERVED_AT] + bytes([RESERVED]) + first[RESERVED_AT + 1 :]
+        self.protected = len(first) == PAGE and (first == reserving or crc32(reserving) == _INTACT)
+        return self.protected
 
 
 class _Vfs(apsw.VFS):
@@ -94,3 +88,12 @@ class _Vfs(apsw.VFS):
 
 
 _REGISTERED = _Vfs(NAME), _Vfs(LENIENT)
+
+
+@atexit.register
+def _close_all() -> None:
+    """Later on this code may be gone, and the connections would leave their logs behind."""
+    for connection in apsw.connections():
+        with suppress(apsw.Error):
+            if connection.open_vfs == NAME:
+                connection.close()

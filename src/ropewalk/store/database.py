@@ -16,6 +16,7 @@ __all__ = ["PATIENCE", "Database", "StoreError"]
 
 PATIENCE = 30.0  # Seconds to wait for another writer, unless the caller has less.
 _POLL = 0.002
+_LOGGED_PAGES = 1000  # SQLite's own default.
 _SHARED_BYTES = 32_768  # The least that the index of a log takes while it is in use.
 _DAMAGED = (apsw.CorruptError, apsw.NotADBError, UnicodeDecodeError)
 _FAILURES = (apsw.Error, OSError, UnicodeDecodeError)
@@ -70,13 +71,17 @@ class Database(threading.local):
         if connection.in_transaction:
             yield
             return
-        try:
+        with _rolling_back(connection):
             self.rows("BEGIN IMMEDIATE")
             yield
             self.rows("COMMIT")
-        finally:
-            if connection.in_transaction:
-                connection.execute("ROLLBACK")
+
+    @contextmanager
+    def repairing(self) -> Iterator[None]:
+        """Keep other repairs out. An empty database is a lock that every platform has."""
+        with self.explaining(), closing(self.connect(f"{self._flag}.lock")) as lock:
+            lock.execute("PRAGMA journal_mode=OFF; BEGIN EXCLUSIVE").fetchall()
+            yield
 
     @contextmanager
     def explaining(self, flag: bool = True) -> Iterator[None]:
@@ -123,7 +128,7 @@ class Database(threading.local):
         """Empty the index, however damaged it is."""
         self.close()
         with self.explaining():
-            self._open_archive().close()  # Refuses a newer store before anything is touched.
+            self.open_archive(self.archive_path).close()  # Refuses a newer store, untouched.
             self._prepare_index(reset=True)
 
     def scrub(self) -> None:
@@ -153,10 +158,13 @@ class Database(threading.local):
         return self._connection
 
     def _open_writable(self) -> apsw.Connection:
-        with suppress(FileNotFoundError):
-            if not os.path.getsize(self.archive_path) and os.path.getsize(self.index_path):
+        if os.path.exists(self.index_path):
+            if not os.path.exists(self.archive_path):  # It was deleted, so its index goes too.
+                self._prepare_index(reset=True)
+            elif not os.path.getsize(self.archive_path) and os.path.getsize(self.index_path):
                 self.flag_damage()  # It was cut to nothing, and would pass for a new one.
-        connection = self._open_archive()
+        connection = self.open_archive(self.archive_path)
+        connection.set_wal_hook(self._checkpoint)
         # A page that is only free must hold no row, or a salvage could bring that back.
         connection.execute("PRAGMA main.synchronous=NORMAL; PRAGMA main.secure_delete=ON")
         try:
@@ -164,6 +172,15 @@ class Database(threading.local):
         except _DAMAGED:
             self._attach_index(connection, reset=True)
         return connection
+
+    def _checkpoint(self, connection: apsw.Connection, name: str, pages: int) -> int:
+        """After a commit. The log has no checksums of ours, so the archive is not left there."""
+        with suppress(apsw.Error), self.waiting(0):
+            if name == "main" or pages >= _LOGGED_PAGES:
+                connection.wal_checkpoint(name)
+            if name == "main":
+                connection.wal_checkpoint(name, apsw.SQLITE_CHECKPOINT_TRUNCATE)
+        return apsw.SQLITE_OK
 
     def _attach_index(self, connection: apsw.Connection, reset: bool = False) -> None:
         self._prepare_index(reset)
@@ -177,6 +194,8 @@ class Database(threading.local):
             # With no log beside it nobody is writing, and SQLite could not make one here.
             shared = f"{path}-shm"
             idle = not os.path.exists(shared) or os.path.getsize(shared) < _SHARED_BYTES
+            if idle and os.path.exists(f"{path}-wal") and os.path.getsize(f"{path}-wal"):
+                raise StoreError(f"cannot read {path}-wal unless {self.home} can be written")
             return f"{Path(path).as_uri()}?mode=ro&immutable={int(idle)}"
 
         flags = apsw.SQLITE_OPEN_READONLY | apsw.SQLITE_OPEN_URI
@@ -186,10 +205,7 @@ class Database(threading.local):
         connection.execute("ATTACH ? AS derived", (address(self.index_path),))
         return connection
 
-    def _open_archive(self) -> apsw.Connection:
-        return self.new_archive(self.archive_path)
-
-    def new_archive(self, path: str) -> apsw.Connection:
+    def open_archive(self, path: str) -> apsw.Connection:
         """A connection to the archive at a path, which is made or brought up to date."""
         connection = self.connect(path)
         self._migrate(connection, schema.ARCHIVE_MIGRATIONS, first=0)
@@ -248,9 +264,10 @@ class Database(threading.local):
                     raise
                 attempt += 1
         connection.execute("BEGIN IMMEDIATE")
-        for step in steps[max(self._version(connection, newest) - first, 0) :]:
-            connection.execute(step)
-        connection.execute(f"PRAGMA user_version={newest}; COMMIT")
+        with _rolling_back(connection):
+            for step in steps[max(self._version(connection, newest) - first, 0) :]:
+                connection.execute(step)
+            connection.execute(f"PRAGMA user_version={newest}; COMMIT")
 
     def _version(self, connection: apsw.Connection, newest: int) -> int:
         version: int = connection.pragma("user_version")
@@ -274,3 +291,12 @@ class Database(threading.local):
             return StoreError(f"cannot use the store in {self.home}: {error.strerror}")
         advice = "; is the disk full?" * isinstance(error, apsw.IOError)
         return StoreError(f"cannot use the store in {self.home}: {error}{advice}")
+
+
+@contextmanager
+def _rolling_back(connection: apsw.Connection) -> Iterator[None]:
+    try:
+        yield
+    finally:
+        if connection.in_transaction:
+            connection.execute("ROLLBACK")

@@ -6,11 +6,11 @@ The format is https://sqlite.org/fileformat.html.
 import struct
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import apsw
 
-from ropewalk.store.checksums import PAGE, RESERVED, has_checksum, verified
+from ropewalk.store.checksums import PAGE, RESERVED, verified
 
 _MAGIC = b"SQLite format 3\0"
 _ENCODING = struct.pack(">4I", 4, 0, 0, 1)  # Of the schema, and UTF-8.
@@ -20,7 +20,13 @@ _INDEX_PAGES = {2: 12, 10: 8}  # Interior and leaf, with the length of each one'
 _SIZES = (0, 1, 2, 3, 4, 6, 8, 8, 0, 0)  # Of NULL and the numbers, by serial type.
 _UNREADABLE = (ValueError, IndexError, struct.error)
 
-Row = tuple[int | None, list[Any]]  # A table's row with its rowid, or an index's entry with none.
+
+class Row(NamedTuple):
+    """A table's row, or an index's entry, which has no rowid."""
+
+    rowid: int | None
+    values: list[Any]
+    is_doubtful: bool  # It lies on a page that fails its checksum.
 
 
 class Pages:
@@ -30,7 +36,7 @@ class Pages:
         # Closing a file that Python opened would drop the locks of this process's connections.
         mode = apsw.SQLITE_OPEN_READWRITE if writable else apsw.SQLITE_OPEN_READONLY
         self._file = apsw.VFSFile("", path, [mode | apsw.SQLITE_OPEN_MAIN_DB, 0])
-        self._protected = any(has_checksum(self.raw(n), n) for n in range(min(len(self), 64)))
+        self._protected = any(verified(self.raw(n), n) for n in range(min(len(self), 64)))
         self._usable = PAGE - RESERVED * self._protected
         self._layout = _MAGIC + struct.pack(">H6B", PAGE, 2, 2, PAGE - self._usable, 64, 32, 32)
 
@@ -66,16 +72,22 @@ class Pages:
         return int.from_bytes(header[60:64]) if header.startswith(_MAGIC) else 0
 
     def has_header(self) -> bool:
-        """Whether SQLite can open the file, which is also not so if it was cut short."""
+        """Whether SQLite can open the file."""
         header = self._page(0)
-        is_complete = int.from_bytes(header[28:32]) <= len(self)
-        return is_complete and header[:24] + header[44:60] == self._layout + _ENCODING
+        is_known = header[:24] + header[44:60] == self._layout + _ENCODING
+        return is_known and int.from_bytes(header[36:40]) < len(self) and not self.is_cut_short()
+
+    def is_cut_short(self) -> bool:
+        """Whether the file ends before the last page that its header counts."""
+        header = self._page(0)
+        return header.startswith(_MAGIC) and int.from_bytes(header[28:32]) * PAGE > self.size
 
     def mend_header(self) -> None:
         """Write a header that SQLite takes, so that it can lock the file and copy over it."""
         old = self._page(0)
         old = old if old.startswith(_MAGIC) else bytes(_HEADER)
-        counts = old[24:28] + bytes(4) + old[32:44]  # With no page count, the file's size tells.
+        # With no count of pages, SQLite goes by the file's size.
+        counts = old[24:28] + bytes(4) + old[32:36] + bytes(4) + old[40:44]
         new = self._layout + counts + _ENCODING + old[60:64]
         self._file.xWrite(new.ljust(_HEADER, b"\0"), 0)
 
@@ -85,7 +97,7 @@ class Pages:
             page = self._page(number)
             for place in _cells(page) if number else ():
                 with suppress(*_UNREADABLE):
-                    yield self._row(page, place)
+                    yield self._row(page, number, place)
 
     def _page(self, number: int) -> bytes:
         page = self.raw(number)
@@ -104,7 +116,7 @@ class Pages:
             trunk = following
         return [number for number in range(len(self)) if number + 1 not in free]
 
-    def _row(self, page: bytes, at: int) -> Row:
+    def _row(self, page: bytes, number: int, at: int) -> Row:
         size, at = _varint(page, at)
         rowid, at = _varint(page, at) if page[0] == _TABLE_LEAF else (None, at)
         room = self._usable
@@ -115,7 +127,7 @@ class Pages:
         if size > len(self) * PAGE + (1 << 30):
             raise ValueError("no record is that long")
         payload, link = bytearray(page[at : at + local]), page[at + local : at + local + 4]
-        seen = set()
+        seen = {number + 1}
         while len(payload) < size and 0 < (number := int.from_bytes(link)) <= len(self):
             if number in seen:
                 break
@@ -123,7 +135,8 @@ class Pages:
             overflow = self._page(number - 1)
             link = overflow[:4]
             payload += overflow[4:room]
-        return rowid, _values(bytes(payload[:size]))
+        is_doubtful = self._protected and not all(verified(self.raw(n - 1), n - 1) for n in seen)
+        return Row(rowid, _values(bytes(payload[:size])), is_doubtful)
 
 
 def _cells(page: bytes) -> list[int]:

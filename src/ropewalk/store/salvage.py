@@ -11,9 +11,11 @@ import apsw
 from ropewalk import codec
 from ropewalk.errors import BusyError
 from ropewalk.store.database import Database
+from ropewalk.store.notes import UNSCRUBBED
 from ropewalk.store.pages import Pages, Row
 
 DAMAGED_COPY = "archive.db.damaged"
+UNKNOWN_NOTES = "perhaps pins and edits to facts, of which no trace is left"
 _DRAFT = "salvage-"
 _LETTERS = {type(None): "-", int: "n", float: "n", str: "t", bytes: "b"}
 # A page does not say whose it is, and the pages that lead to it may be the damaged ones. But the
@@ -42,6 +44,7 @@ def salvage(database: Database) -> list[str]:
     path = database.archive_path
     with database.explaining(), closing(Pages(path, writable=True)) as pages:
         database.refuse_newer(pages.version())
+        lost = [UNKNOWN_NOTES] * pages.is_cut_short()
         if pages.faults()[1] or not pages.has_header():
             _keep_copy(pages, database.home)
         if not pages.has_header():
@@ -50,7 +53,7 @@ def salvage(database: Database) -> list[str]:
             closing(database.connect(path, strict=False)) as archive,
             closing(database.connect(path, strict=False)) as watcher,
             tempfile.TemporaryDirectory(dir=database.home, prefix=_DRAFT) as folder,
-            closing(database.new_archive(os.path.join(folder, "archive.db"))) as fresh,
+            closing(database.open_archive(os.path.join(folder, "archive.db"))) as fresh,
         ):
             archive.execute("BEGIN IMMEDIATE")
             before = watcher.pragma("data_version")
@@ -58,7 +61,7 @@ def salvage(database: Database) -> list[str]:
             if moved < logged:
                 raise BusyError("a reader keeps the store from being repaired; run this again")
             with fresh:
-                lost = _Copier(fresh).copy(pages)
+                lost += _Copier(fresh).copy(pages)
             archive.execute("ROLLBACK")
             with archive.backup("main", fresh, "main") as copying:
                 copying.step(0)  # Takes the lock again.
@@ -97,6 +100,7 @@ class _Copier:
         self._owners: dict[int, int] = {}  # Each frame's transcript.
         self._transcripts: dict[Any, dict[str, Any]] = defaultdict(dict)
         self._topics: dict[int, str] = {}  # Each note's.
+        self._doubtful: Counter[str] = Counter()  # Notes, by topic.
 
     def copy(self, pages: Pages) -> list[str]:
         self._fresh.execute("DELETE FROM notes")
@@ -112,10 +116,14 @@ class _Copier:
             self._insert("transcripts", id, origin, part, "", known.get("session", ""), "", "", 0)
         kept = {id for (id,) in self._fresh.execute("SELECT rowid FROM notes")}
         lost = Counter(topic for id, topic in self._topics.items() if id not in kept)
-        return [f"{count} of the notes of the kind {topic!r}" for topic, count in lost.items()]
+        doubts = "perhaps some letters in {} of the notes of the kind {!r}"
+        return [
+            *(f"{count} of the notes of the kind {topic!r}" for topic, count in lost.items()),
+            *(doubts.format(n, t) for t, n in self._doubtful.items() if n and t != UNSCRUBBED[0]),
+        ]
 
     def _take(self, row: Row) -> None:
-        rowid, values = row
+        rowid, values, is_doubtful = row
         shape = "".join(_LETTERS[type(value)] for value in values)
         match _TABLES.get((rowid is not None, shape)):
             case "transcripts":
@@ -126,6 +134,7 @@ class _Copier:
                 self._topics[rowid or 0] = values[0]
                 codec.loads(values[-1])
                 self._fresh.execute(_INSERT_NOTE, (rowid, *values))
+                self._doubtful[values[0]] += is_doubtful
             case str(table):
                 self._insert(table, *values)
             case None if rowid is None:

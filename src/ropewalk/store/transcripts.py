@@ -90,10 +90,10 @@ class Transcripts:
         sql = "SELECT id FROM frames WHERE transcript=? ORDER BY id"
         return [id for (id,) in self._db.rows(sql, transcript.id)]
 
-    def piece(self, transcript: Transcript, frame: int) -> bytes:
-        """The bytes of one frame, with a placeholder for each blob that cannot be read."""
+    def piece(self, transcript: Transcript, frame: int, strict: bool) -> bytes:
+        """The bytes of one frame. Unless `strict`, a blob that cannot be read is left out."""
         data = self._db.value("SELECT data FROM frames WHERE id=?", frame)
-        return self.with_blobs(transcript, unpack(data), strict=False)
+        return self.with_blobs(transcript, unpack(data), strict)
 
     def drop_unused_blobs(self, session: str) -> None:
         """Delete the blobs that none of a session's frames leads to any more."""
