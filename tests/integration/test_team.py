@@ -285,6 +285,11 @@ def test_what_0_1_0_sent_of_another_product_leaves_the_project(machine, kit, tmp
 
     machine("one")
     cli("sync", "--project", blog)
+    from ropewalk import team
+
+    store = ropewalk.Archive().store
+    store.team_dues.add("rewritten", "b", store.project(blog).id)
+    team.erase(store)
     assert filed(sql) == {"shop": "later s", "blog": "b"}
     machine("two")
     cli("sync", "--pull")
@@ -309,6 +314,22 @@ def test_a_shared_project_stays_shared_when_its_remote_changes(machine, kit, tmp
     cli("sync", "--project", tmp_path / "new")
     assert filed(sql) == {"shop": "a b c d e"}
     assert "no grant for kit" in cli("sync", "--project", kit, code=1).stderr
+
+
+def test_an_opt_in_does_not_spread_to_what_joins_its_project(machine, kit, tmp_path, cli, sql):
+    (docs := tmp_path / "site" / "docs").mkdir(parents=True)
+    for folder in (kit, docs):
+        Transcript(history := machine("one"), folder.name, cwd=folder).prompt("hello")
+        cli("sync", "--project", folder)
+    product = clone(kit, tmp_path / "product", "acme/product", upstream="maker/kit")
+    for folder in (product, docs.parent):
+        Transcript(history, folder.name, cwd=folder).prompt("Never mention the wombat.")
+    cli("facts", "add", "The wombat launches in May.", "--project", product)
+    assert cli("sync", "--json")["unshared"] == [str(product)]
+    assert "wombat" not in everything(sql)
+    cli("sync", "--project", product)
+    cli("sync", "--project", docs.parent)
+    assert filed(sql) == {"kit": "kit product", "docs": "docs site"}
 
 
 @pytest.mark.parametrize(

@@ -31,6 +31,7 @@ def remember(
     if speaker == PERSON:  # An agent cannot undo a rejection.
         store.notes.delete(NOTES, _key("retired", fact))
     _add(store, fact)
+    store.projects.tie(fact.id, project)
     return fact
 
 

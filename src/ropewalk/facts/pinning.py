@@ -57,10 +57,11 @@ def pin(
     if len(text) > MAX_PIN_CHARS:
         raise InputError(f"a pin holds {MAX_PIN_CHARS:,} characters at most, not {len(text):,}")
     project = project or _project_of(store, session)
-    id = fact_id(f"{session or project} {text}")
+    id = _id_for(store, text, session, project)
     value = {"text": text, "reason": reason.strip(), "ref": ref, "session": session}
     # Filed under the session that it quotes, so that forgetting that one erases it.
     store.notes.put(_TOPIC, id, value, session=quoted or session, project=project)
+    store.projects.tie(id, project)
     for stored in pins(store):
         if stored.id == id:
             return stored
@@ -90,6 +91,18 @@ def unpin(store: "Store", wanted: str, project: str | None = None) -> list[Pin]:
 def is_ref(text: str) -> bool:
     """Whether `pin` takes this for a ref."""
     return ref_number(text) is not None
+
+
+def _id_for(store: "Store", text: str, session: str, project: str) -> str:
+    """A pin keeps its id when it moves to another project, so its words alone do not give it."""
+    every, scope = pins(store), session or project
+    for pin in every:
+        if (pin.session or pin.project) == scope and fact_id(pin.text) == fact_id(text):
+            return pin.id
+    id = fact_id(f"{scope} {text}")
+    while any(pin.id == id and (pin.session or pin.project) != scope for pin in every):
+        id = fact_id(id)
+    return id
 
 
 def _project_of(store: "Store", session: str) -> str:

@@ -64,6 +64,7 @@ def archive_files(
         if files is None:  # A disk that was away may be back.
             backlog = sorted({*backlog, *changed(store, store.bookmarks.gone())})
         left = _work_off(store, backlog, deadline, progress)
+        store.projects.regroup(deadline)
     if deadline is None:
         _finish_slow_jobs(store)
     return _report(store, backlog, files or [], left)
@@ -152,6 +153,7 @@ def _refresh(store: Store, progress: Progress | None) -> int:
             _catch_up(store, None, progress)
             deadline = time.monotonic() + _REFRESH_SECONDS
             left = _work_off(store, changed(store, None), deadline, progress)
+            store.projects.regroup()
             _finish_slow_jobs(store)
             return len(left)
     except DamageError:

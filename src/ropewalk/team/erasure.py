@@ -56,7 +56,7 @@ def count_unfetched(store: Store) -> int:
 def _replace(store: Store, server: Server, id: str) -> bool:
     """Send a session again in place of its copy. False if that would lose or leak anything."""
     sql = "SELECT project, number, ended FROM sessions WHERE author = session_user AND id = %s"
-    session, copies = store.archived(id), server.rows(f"{sql} AND NOT forgotten", id)
+    session, copies = store.archived(id), server.rows(f"{sql} AND events > 0", id)
     if not (session and copies):
         return True
     opted = store.notes.all(OPTED_IN, project=session.project_id)

@@ -43,6 +43,8 @@ def run(args: Namespace) -> None:
         synced = archive.sync(args.project, pull=args.pull, dry_run=args.dry_run, progress=progress)
     if not synced.projects:
         warn("no project is shared yet; `ropewalk sync --project P` opts one in")
+    for folder in synced.unshared:
+        warn(f"{folder} is another repository than the one that is shared, so it stays here")
     if args.json:
         print_json(synced._asdict() | {"sessions": [session.id for session in synced.sessions]})
         return

@@ -1,0 +1,331 @@
+"""A session belongs to the right project, and what is the project's follows when that changes."""
+
+import json
+import shutil
+import subprocess
+from itertools import permutations
+
+import pytest
+from made_up import Transcript
+from project_rig import as_format_1, clone, commit, git, tick, url
+from store_rig import indexed
+
+from ropewalk import Archive, facts, ingest
+from ropewalk.ingest.backlog import changed
+
+SHOP_RULE, BLOG_RULE = "Never edit files under vendor/.", "Always run the spell checker first."
+LINE = "def round_half_even(amount, places=2):"
+
+
+@pytest.fixture
+def kit(repository):
+    folder = repository("kit")
+    for number in range(4):
+        commit(folder, f"src/part{number}.py")
+    git(folder, "remote", "add", "origin", url("maker/kit"))
+    return folder
+
+
+@pytest.fixture
+def ran(history):
+    def run(folder, prompt="hello", name=None, **options):
+        return Transcript(history, name or folder.name, cwd=folder, **options).prompt(prompt)
+
+    return run
+
+
+def grouped():
+    by_project = {}
+    for session in indexed().sessions():
+        by_project.setdefault(session.project_id, []).append(session.id)
+    return sorted(" ".join(sorted(ids)) for ids in by_project.values())
+
+
+def pinned(folder):
+    return [pin.text for pin in Archive().pins(project=folder)]
+
+
+def known(folder):
+    return sorted(fact.text for fact in Archive().facts(folder))
+
+
+@pytest.mark.parametrize("remotes", [{}, {"upstream": "maker/kit"}])
+def test_a_rule_of_one_product_of_a_kit_never_reaches_the_other(kit, ran, tmp_path, remotes):
+    """R54"""
+    shop = clone(kit, tmp_path / "shop", "acme/shop", **remotes)
+    blog = clone(kit, tmp_path / "blog", "acme/blog", **remotes)
+    for folder, rule in ((kit, "hello"), (shop, SHOP_RULE)):
+        ran(folder, rule)
+    indexed().pin("Ship on Mondays.", project=shop)
+    assert SHOP_RULE not in Archive().brief(cwd=blog)
+    ran(blog, BLOG_RULE)
+    assert grouped() == ["blog", "kit", "shop"]
+    assert [known(one) for one in (kit, shop, blog)] == [[], [SHOP_RULE], [BLOG_RULE]]
+    assert [pinned(one) for one in (kit, shop, blog)] == [[], ["Ship on Mondays."], []]
+
+
+def test_forks_are_one_project_with_one_id_whichever_is_indexed_first(kit, tmp_path):
+    """R54"""
+    same_name = clone(kit, tmp_path / "mine", "me/kit")
+    renamed = clone(kit, tmp_path / "better", "you/better-kit", upstream="maker/kit")
+    product = clone(kit, tmp_path / "shop", "acme/shop")
+    files = [
+        Transcript(tmp_path / "logs", folder.name, cwd=folder).prompt("hello").path
+        for folder in (kit, renamed, product, same_name)
+    ]
+    outcomes = set()
+    for number, order in enumerate(permutations(files[:3])):
+        archive = Archive(tmp_path / f"machine{number}")
+        for file in (*order, files[3]):
+            archive.index([file])
+        outcomes.add(frozenset((s.id, s.project_id) for s in archive.sessions()))
+    (ids,) = map(dict, outcomes)
+    assert ids["kit"] == ids["mine"] == ids["better"] != ids["shop"]
+    elsewhere = clone(product, tmp_path / "other" / "storefront", "acme/shop")
+    assert Archive(tmp_path / "new").project_id(elsewhere) == ids["shop"]
+
+
+def test_all_follows_when_clones_of_a_kit_get_their_own_remotes_later(kit, ran, tmp_path):
+    shop, blog = (clone(kit, tmp_path / name, "maker/kit") for name in ("shop", "blog"))
+    ran(shop, SHOP_RULE)
+    ran(blog, BLOG_RULE)
+    ran(blog, "Never use tabs in templates.", "second")
+    archive = indexed()
+    pin = archive.pin("Ship on Mondays.", project=shop)
+    archive.remember("Drafts are kept for a year.", project=blog)
+    ids = {fact.text: fact.id for fact in archive.facts(shop)}
+    facts.correct(archive.store, ids[SHOP_RULE], "Never edit files under third_party/.")
+    facts.reject(archive.store, ids["Never use tabs in templates."])
+
+    git(shop, "remote", "set-url", "origin", url("acme/shop"))
+    assert "Mondays" not in Archive().brief(cwd=blog)
+    git(blog, "remote", "set-url", "origin", url("acme/blog"))
+    for _ in ("moved", "rebuilt"):
+        assert grouped() == ["blog second", "shop"]
+        assert known(shop) == ["Never edit files under third_party/."]
+        assert known(blog) == [BLOG_RULE, "Drafts are kept for a year."]
+        assert [pinned(shop), pinned(blog), pinned(kit)] == [[pin.text], [], []]
+        ingest.rebuild(Archive().store)
+    assert Archive().pin(pin.text, project=shop).id == pin.id
+    assert Archive().pin(pin.text, project=kit).id != pin.id
+    assert pinned(shop) == [pin.text]
+
+
+@pytest.mark.parametrize("new", ["acme/shop", "buyer/draft"])
+def test_a_renamed_or_transferred_remote_is_the_same_project(kit, ran, tmp_path, new):
+    draft, stale = (clone(kit, tmp_path / name, "acme/draft") for name in ("draft", "stale"))
+    ran(draft, SHOP_RULE)
+    ran(stale)
+    old_id = indexed().pin("Ship on Mondays.", project=stale).project
+    git(draft, "remote", "set-url", "origin", url(new))
+    ran(fresh := clone(draft, tmp_path / "fresh", new))
+    assert grouped() == ["draft fresh stale"]
+    assert (known(fresh), pinned(fresh)) == ([SHOP_RULE], ["Ship on Mondays."])
+    assert len(Archive().sessions(old_id)) == 3
+
+
+def test_a_repository_keeps_everything_when_it_gets_its_first_remote(repository, ran):
+    ran(shop := repository("shop"), SHOP_RULE)
+    running = indexed()
+    old_id = running.pin("Ship on Mondays.", project=shop).project
+    git(shop, "remote", "add", "origin", url("acme/storefront"))
+    assert (known(shop), pinned(shop)) == ([SHOP_RULE], ["Ship on Mondays."])
+    facts.pin(running.store, "From a process that had the old id.", project=old_id)
+    indexed()
+    assert len(pinned(shop)) == 2
+
+
+def test_a_format_1_project_of_two_products_is_split(kit, ran, tmp_path, cli):
+    ran(shop := clone(kit, tmp_path / "shop", "acme/shop"), SHOP_RULE)
+    indexed().pin("Before the blog.", project=shop)
+    tick()
+    ran(blog := clone(kit, tmp_path / "blog", "acme/blog"), BLOG_RULE)
+    ran(gone := clone(kit, tmp_path / "wiki", "acme/wiki"), "Never link to drafts.")
+    archive = indexed()
+    archive.pin("In one session.", session="blog")
+    archive.pin(archive.find("blog")[1][0].ref)
+    archive.pin("In either.", project=shop)
+    as_format_1([shop, blog, gone], "blog")
+    shutil.rmtree(gone)
+
+    assert BLOG_RULE not in cli("brief", cwd=shop).stdout
+    assert grouped() == ["blog", "shop", "wiki"]
+    assert [known(shop), known(blog)] == [[SHOP_RULE], [BLOG_RULE]]
+    assert pinned(shop) == ["Before the blog.", "In either."]
+    assert sorted(pinned(blog)) == [BLOG_RULE, "In either."]
+    assert "In one session." in [pin.text for pin in Archive().pins("blog")]
+    (unsure,) = Archive().unpin("In either.", blog)
+    assert unsure.reason == "pinned while blog and shop and wiki were one project"
+    assert "In either." in pinned(shop)
+
+
+def test_a_format_1_project_that_is_right_keeps_its_id(kit, ran, tmp_path):
+    fork = clone(kit, tmp_path / "fork", "me/kit")
+    for folder in (kit, fork):
+        ran(folder)
+    indexed().pin("Ship on Mondays.", project=kit)
+    id, _ = as_format_1([kit, fork], "kit")
+    moved = fork.rename(tmp_path / "moved")
+    ran(moved)
+    assert {session.project_id for session in indexed().sessions()} == {id}
+    assert pinned(moved) == ["Ship on Mondays."]
+
+
+def test_pins_stay_with_their_sessions_if_the_marks_are_lost(kit, ran):
+    ran(kit)
+    indexed().pin("Ship on Mondays.", project=kit)
+    as_format_1([kit], "kit")
+    Archive().store.database.rows("DELETE FROM marks")
+    assert pinned(kit) == ["Ship on Mondays."]
+
+
+@pytest.mark.parametrize(
+    "place",
+    [
+        "code/shop.worktrees/fix/rounding",
+        "code/shop-worktrees/rounding/web",
+        "code/shop__worktrees/rounding",
+        "code/shop/.claude/worktrees/rounding",
+        "code/shop/.gemini/worktrees/rounding",
+        "code/shop/.worktrees/rounding",
+        "code/shop-fix-rounding",
+        "code/shop.fix-rounding",
+        "code/wt/shop/rounding",
+        "code/worktrees/shop/rounding",
+        "home/.codex/worktrees/9a6a/shop",
+        "home/.cursor/worktrees/shop/abc",
+        "home/conductor/workspaces/shop/lisbon",
+        "home/.local/share/opencode/worktree/{root}/brave-otter",
+    ],
+)
+def test_a_worktree_that_was_removed_before_the_first_index(repository, ran, tmp_path, place):
+    """R55"""
+    shop, blog = repository("code/shop"), repository("code/blog")
+    tree = tmp_path / place.format(root=git(shop, "rev-parse", "HEAD"))
+    git(shop, "worktree", "add", "-b", "fix/rounding", tree)
+    ran(tree, SHOP_RULE, "a-tree", branch="fix/rounding")
+    git(shop, "worktree", "remove", tree)
+    ran(shop)
+    ran(blog)
+    ran(tmp_path / "code" / "shop-admin")
+    assert grouped() == ["a-tree shop", "blog", "shop-admin"]
+    assert known(shop) == [SHOP_RULE]
+
+
+def test_a_deleted_worktree_that_git_still_lists(repository, ran, tmp_path):
+    git(shop := repository("code/shop"), "worktree", "add", tree := tmp_path / "anywhere")
+    ran(tree)
+    ran(shop)
+    shutil.rmtree(tree)
+    assert grouped() == ["anywhere shop"]
+
+
+def test_a_worktree_that_may_be_of_two_repositories_is_of_neither(repository, ran, home):
+    ran(repository("shop/api"), name="shop")
+    ran(repository("blog/api"), name="blog")
+    for name in ("one", "two"):
+        ran(home / "conductor" / "workspaces" / "api" / name)
+    assert grouped() == ["blog", "one two", "shop"]
+
+
+@pytest.mark.parametrize("trace", ["commit", "text", "files", "remote"])
+def test_a_repository_that_was_renamed_before_the_first_index(repository, ran, tmp_path, trace):
+    """R55"""
+    draft, blog = repository("draft"), repository("blog")
+    commit(blog, "README.md")
+    session = ran(draft / "src" if trace == "text" else draft, SHOP_RULE, "draft")
+    said = commit(draft, "src/money.py", LINE)
+    if trace == "commit":
+        session.call("Bash", said, command="git commit -m rounding")
+    elif trace == "text":
+        session.call("Write", file_path=f"{draft}/src/money.py", content=LINE)
+    elif trace == "files":
+        session.call("Read", "other text", file_path=f"{draft}/src/money.py")
+    else:
+        git(draft, "remote", "add", "origin", url("acme/draft"))
+    ran(tmp_path / "deleted").call("Read", "text", file_path=f"{tmp_path}/deleted/README.md")
+    tick()
+    shop = draft.rename(tmp_path / "shop")
+    assert [(s.id, s.project) for s in indexed().sessions(shop)] == [("draft", "shop")]
+    assert SHOP_RULE in Archive().brief(cwd=shop)
+    assert Archive().sessions(blog) == []
+
+
+@pytest.mark.parametrize("manifest", ["package.json", ""])
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_subfolder_of_a_project_with_no_git(ran, home, manifest, order):
+    """R55"""
+    (web := home / "shop" / "web").mkdir(parents=True)
+    (web.parent / (manifest or "notes.txt")).touch()
+    for folder in (web, web.parent)[::order]:
+        ran(folder)
+        indexed().pin(f"Pinned in {folder.name}.", project=folder)
+    assert grouped() == ["shop web"]
+    assert {session.project for session in Archive().sessions()} == {"shop"}
+    assert len(pinned(web.parent)) == 2
+
+
+def test_a_folder_of_projects_does_not_make_them_one(ran, home, repository):
+    repository("home/acme/site")
+    names = ["", "code", "code/a", "code/b", "acme", "acme/c", "misc", "misc/d"]
+    for name in names:
+        (home / name).mkdir(exist_ok=True)
+        ran(home / name)
+    for name in ("package.json", "code/CLAUDE.md", "misc/d/go.mod"):
+        (home / name).touch()
+    assert len(grouped()) == len(names)
+
+
+def test_a_subfolder_that_becomes_a_repository_takes_its_sessions(ran, home):
+    (app := home / "ideas" / "app").mkdir(parents=True)
+    for folder in (app.parent, app):
+        ran(folder)
+    assert grouped() == ["app ideas"]
+    git(app, "init")
+    ran(app, name="later")
+    assert grouped() == ["app later", "ideas"]
+
+
+def test_a_submodule_is_told_the_rules_of_the_repository_that_holds_it(repository, ran):
+    """R56"""
+    shop, library = repository("shop"), repository("library")
+    git(shop, "-c", "protocol.file.allow=always", "submodule", "add", library, "libs/my lib")
+    ran(shop, SHOP_RULE)
+    ran(library)
+    ran(repository("shop/nested"))
+    indexed()
+    assert SHOP_RULE in Archive().brief(cwd=shop / "libs" / "my lib")
+    ran(shop / "libs" / "my lib", name="inside")
+    assert grouped() == ["inside shop", "library", "nested"]
+    assert Archive().find("inside")[0].project == "shop"
+
+
+def test_hooks_that_are_short_of_time_finish_a_regrouping_between_them(repository, ran, home):
+    ran(shop := repository("shop"))
+    for name in ("a", "b", "c"):
+        ran(home / ".cursor" / "worktrees" / "shop" / name)
+        ran(home / "gone" / name, name=f"gone-{name}")
+    archive = Archive()
+    ingest.take_in(archive.store, changed(archive.store, None))
+    for _ in range(12):
+        archive.store.projects.regroup(deadline=0)
+    ids = {session.id: session.project_id for session in archive.store.sessions()}
+    assert ids["a"] == ids["c"] == ids[shop.name] != ids["gone-a"]
+
+
+def test_a_known_checkout_costs_a_hook_no_git(kit, ran, cli, tmp_path, monkeypatch):
+    session = ran(kit, SHOP_RULE)
+    indexed()
+    commit(kit, "more.py")
+    git(kit, "config", "branch.main.remote", "origin")
+    (spy := tmp_path / "bin" / "git").parent.mkdir()
+    spy.write_text(f'#!/bin/sh\necho "$@" >> {tmp_path}/asked\nexec {shutil.which("git")} "$@"\n')
+    spy.chmod(0o755)
+    monkeypatch.setenv("PATH", str(spy.parent), prepend=":")
+    subprocess.run(["git", "--version"], check=True)
+    session = ran(kit / "src", name="next")
+    payload = {"session_id": "next", "cwd": str(kit), "transcript_path": str(session.path)}
+    for event in ("UserPromptSubmit", "Stop"):
+        cli("hook", "claude-code", stdin=json.dumps(payload | {"hook_event_name": event}))
+    assert len(Archive().sessions(kit)) == 2
+    assert (tmp_path / "asked").read_text() == "--version\n"
