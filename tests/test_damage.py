@@ -7,6 +7,8 @@ import shutil
 import sqlite3
 import subprocess
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
@@ -16,6 +18,7 @@ from made_up_formats import write_all
 from store_rig import indexed, texts
 
 from ropewalk import Archive, RopewalkError
+from ropewalk.mcp.service import Service
 
 PAGE = 4096
 BACKUP = "import sqlite3, sys; a, b = map(sqlite3.connect, sys.argv[1:]); a.backup(b)"
@@ -256,3 +259,96 @@ def test_a_released_store_gets_checksums(store, cli):
     at = data.index(b"Deploy on weekdays")
     overwrite(store / "archive.db", at, b"E")
     assert [pin["text"] for pin in cli("pins", "--json")] == ["Deploy on weekdays only."]
+
+
+def test_no_command_leaves_the_archive_in_its_log(history, store, cli):
+    Transcript(history).prompt("Look at the newt.")
+    cli("index")
+    assert not list(store.glob("*-wal"))
+    with Archive() as archive:
+        archive.pin("Deploy on weekdays only.")
+        assert (store / "archive.db-wal").stat().st_size == 0
+
+
+def test_a_clients_file_that_is_empty_is_no_copy(history, store, cli):
+    log = Transcript(history, "s").call("Bash", NOISE, command="make").prompt("later")
+    log.call("Bash", NOISE[::-1], command="make")
+    indexed().close()
+    log.path.write_bytes(b"")
+    spoil_frame(store, "s")
+    assert "session s" in doctor(cli, "--fix")
+    assert NOISE[::-1] in texts(Archive(), "s")
+
+
+def test_output_that_looks_like_the_stores_own_marks_is_no_damage(history, cli):
+    log = Transcript(history).prompt("List the commits.")
+    (outputs := history / log.session / "tool-results").mkdir(parents=True)
+    (outputs / "long.txt").write_text(f"{NOISE[:40]}\0" * 9)
+    cli("index", "--rebuild")
+    cli("index", "--rebuild")
+    assert "archive" not in doctor(cli)
+
+
+def test_a_process_that_stays_open_across_the_upgrade_writes_sound_pages(store, history, cli):
+    shutil.copytree(Path(__file__).parent / "stores" / "1", store)
+    with Archive() as running:
+        assert len(running.sessions()) == 7
+        Transcript(history).call("Bash", NOISE, command="make")
+        cli("index")
+        running.pin("Still here.", everywhere=True)
+        running.index(Transcript(history).prompt("Look at the newt.").path)
+    assert "archive" not in doctor(cli) and not (store / "faults.log").exists()
+
+
+def test_repairs_at_once_lose_no_more_than_one(twenty, store, cli):
+    spoil_frame(store, "s19-")
+    with ThreadPoolExecutor(4) as pool:
+        shown = list(pool.map(lambda _: cli("show", "s19-").stdout, range(4)))
+    assert all("zebrafish19" in text for text in shown)
+
+
+@pytest.mark.parametrize("data", [b"Do it ", None])
+def test_a_note_from_a_damaged_page_is_never_passed_off_as_sound(data, twenty, store, cli):
+    at = (store / "archive.db").read_bytes().index(b"Deploy on weekdays")
+    overwrite(store / "archive.db", *((at, data) if data else (at // 512 * 512, bytes(512))))
+    assert "'pin'" in cli("pins").stderr + doctor(cli, "--fix")
+
+
+@pytest.mark.parametrize(("text", "bit"), [(b"claude-code", 128), (b"origin BLOB NOT", 1)])
+def test_fix_also_mends_what_sqlite_overlooks_in_a_released_store(text, bit, store, cli):
+    shutil.copytree(Path(__file__).parent / "stores" / "1", store)
+    data = (store / "archive.db").read_bytes()
+    overwrite(store / "archive.db", data.rindex(text), bytes([text[0] ^ bit]))
+    doctor(cli, "--fix")
+    assert len(cli("sessions", "--json")) == 7
+
+
+def hook(cli, log):
+    fields = {"session_id": log.session, "transcript_path": str(log.path), "cwd": "/shop"}
+    cli("hook", "claude-code", stdin=json.dumps(fields | {"hook_event_name": "Stop"}))
+
+
+@pytest.mark.parametrize("table", [None, "withheld", "files"])
+def test_a_hook_repairs_the_store_and_archives_its_session(table, twenty, store, history, cli):
+    overwrite(store / "archive.db", root_page(store, table) if table else 0, bytes(PAGE))
+    hook(cli, log := Transcript(history, "new").prompt("Look at the newt."))
+    log.path.unlink()
+    assert Archive().search("newt")[0].session == "new"
+
+
+def test_a_hook_leaves_a_long_repair_to_the_background(twenty, store, history, cli):
+    overwrite(store / "archive.db", root_page(store, "files"), bytes(PAGE))
+    os.truncate(store / "archive.db", 10_000 * PAGE)
+    hook(cli, Transcript(history, "new").prompt("Look at the newt."))
+    deadline = time.monotonic() + 60
+    while (store / "damaged").exists() and time.monotonic() < deadline:
+        time.sleep(0.05)
+    assert not (store / "damaged").exists()
+    assert_whole(twenty)
+
+
+def test_an_agent_hears_of_a_loss(twenty, store):
+    spoil_frame(store, "s19-")
+    Archive().rebuild()
+    reply, _ = Service(os.getcwd()).call("search", {"query": "out19"}, None)
+    assert "lost to damage" in reply

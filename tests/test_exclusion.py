@@ -3,14 +3,16 @@
 import json
 import os
 import shutil
+import sqlite3
 import subprocess
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 from made_up import Transcript
 from store_rig import all_bytes, indexed, texts
 
-from ropewalk import Archive, InputError, Session
+from ropewalk import Archive, InputError, Session, readers
 from ropewalk.events import Event
 
 
@@ -53,9 +55,10 @@ def ids():
     return sorted(session.id for session in indexed().sessions())
 
 
-def hook(cli, log, event, cwd):
+def hook(cli, log, event, cwd, **more):
     fields = {"session_id": log.session, "transcript_path": str(log.path), "cwd": str(cwd)}
-    return cli("hook", "claude-code", stdin=json.dumps(fields | {"hook_event_name": event})).stdout
+    fields |= {"hook_event_name": event, **more}
+    return cli("hook", "claude-code", stdin=json.dumps(fields)).stdout
 
 
 @pytest.mark.parametrize(
@@ -103,6 +106,15 @@ WAYS_IN = {
     "cd": lambda log, acme: log.call("Bash", "wombat", command="cd ../clients/acme && make"),
     "git": lambda log, acme: log.call("Bash", "wombat", command=f'git -C "{acme}" log'),
     "a path": lambda log, acme: log.call("Bash", "wombat", command="jq . $HOME/clients/acme/a"),
+    "two steps": lambda log, acme: log.call("Bash", "wombat", command="cd .. && cd clients/acme"),
+    "redirect": lambda log, acme: log.call("Bash", "wombat", command='wc <"$HOME"/clients/acme/a'),
+    "a glob": lambda log, acme: log.call("Glob", "wombat", pattern=f"{acme}/**/*.py"),
+    "many files": lambda log, acme: log.call("read_many_files", "wombat", paths=[f"{acme}/a.py"]),
+    "a mention": lambda log, acme: log.prompt("explain @../clients/acme/wombat.txt please"),
+    "typed": lambda log, acme: log.prompt("<bash-input>cat ~/clients/acme/wombat</bash-input>"),
+    "an attachment": lambda log, acme: log.record(
+        "attachment", attachment={"type": "file", "filename": f"{acme}/a.py", "content": "wombat"}
+    ),
     "workdir": lambda log, acme: log.call("shell", "wombat", command="ls", workdir=str(acme)),
 }
 
@@ -173,7 +185,9 @@ def test_a_name_in_passing_is_no_way_in(store, history, shop):
     log = Transcript(history, "s", cwd=shop).prompt("List ~/clients for me.")
     log.call("Edit", file_path=str(shop / "src/clients/http.py"), old_string="a", new_string="b")
     log.call("Bash", "[]", command="curl localhost/api/clients/1 && echo /api/clients/2")
-    assert len(texts(indexed(), "s")) == 3
+    log.call("Bash", command="cp ~/clients.png static/")
+    log.call("Read", file_path="/usr/lib/python3/dist-packages/kafka/clients/base.py")
+    assert len(texts(indexed(), "s")) == 5
 
 
 def test_a_later_exclusion_knows_where_a_session_has_been(store, history, acme, shop):
@@ -211,6 +225,9 @@ def test_a_projects_own_file_keeps_out_that_project_and_erases_nothing(
 
 def test_a_project_can_keep_out_one_of_its_folders(history, acme):
     configure(acme, "archive.exclude = ['./payroll']")
+    (acme / "payroll").mkdir()
+    for number, command in enumerate(("ls payroll", "git diff payroll/", "jq . ./payroll/a.json")):
+        Transcript(history, f"s{number}", cwd=acme).call("Bash", "wombat", command=command)
     Transcript(history, "open", cwd=acme).prompt("hello")
     Transcript(history, "s", cwd=acme).call("Read", "wombat", file_path="payroll/a.csv")
     assert ids() == ["open"]
@@ -249,3 +266,72 @@ def test_a_recorded_conversation_is_judged_by_its_calls(kept_out, store, shop):
     )
     Archive().record(Session("s", "library", cwd=str(shop)), [call])
     assert ids() == []
+
+
+@pytest.mark.parametrize("words", [("pin", "wombat"), ("facts", "add", "The wombat is ours.")])
+def test_nor_can_it_through_a_command(words, kept_out, history, shop, cli, monkeypatch):
+    assert "nothing is stored" in cli(*words, cwd=kept_out, code=2).stderr
+    WAYS_IN["a read"](Transcript(history, "s", cwd=shop), kept_out)
+    monkeypatch.setenv("CLAUDE_CODE_SESSION_ID", "s")
+    assert "nothing is stored" in cli(*words, cwd=shop, code=2).stderr
+
+
+def test_nor_through_its_tool_before_the_turn_is_archived(kept_out, history, shop, cli):
+    log = WAYS_IN["a read"](Transcript(history, "s", cwd=shop), kept_out)
+    said = hook(cli, log, "PreToolUse", shop, tool_name="mcp__ropewalk__remember")
+    assert json.loads(said)["hookSpecificOutput"]["permissionDecision"] == "deny"
+
+
+def test_a_folder_that_is_gone_is_known_by_its_remote(store, tmp_path):
+    exclude(store, "bank")
+    meta = {"id": "s", "cwd": "/gone/hotfix", "git": {"repository_url": "git@host:us/bank.git"}}
+    records = (
+        {"type": "session_meta", "payload": meta},
+        {"type": "event_msg", "payload": {"type": "user_message", "message": "wombat"}},
+    )
+    (file := tmp_path / "rollout.jsonl").write_text("\n".join(map(json.dumps, records)))
+    Archive().index(file)
+    assert ids() == []
+
+
+def test_an_entry_in_other_words_lets_nothing_in(store, history, acme, home):
+    exclude(store, "~/clients/acme")
+    subprocess.run(["git", "worktree", "add", "-q", home / "tree"], cwd=acme, check=True)
+    Transcript(history, "s", cwd=home / "tree").prompt("wombat")
+    indexed()
+    shutil.rmtree(home / "tree")
+    exclude(store, "$HOME/clients/")
+    assert ids() == []
+
+
+def test_what_a_released_store_kept_out_stays_out(store, history):
+    log = Transcript(history, "s", cwd="/a/worktree/that/is/gone").prompt("wombat")
+    shutil.copytree(Path(__file__).parent / "stores" / "1", store, dirs_exist_ok=True)
+    with closing(sqlite3.connect(store / "archive.db", isolation_level=None)) as archive:
+        row = (bytes(log.path), readers.stamp(log.path), b"null", "~/bank\ndiary")
+        archive.execute("INSERT INTO files VALUES (?, 'claude-code', ?, ?, 0, '', ?)", row)
+    exclude(store, "~/bank", "diary")
+    indexed()
+    Transcript(history, "s", cwd="/elsewhere", agent="1").prompt("wombat")
+    assert "s" not in ids()
+    exclude(store)
+    assert "s" in ids()
+
+
+def test_a_variable_adds_to_the_exclusions(store, history, monkeypatch):
+    exclude(store, "bank")
+    monkeypatch.setenv("ROPEWALK_ARCHIVE_EXCLUDE", "diary")
+    for name in ("bank", "diary", "shop"):
+        Transcript(history, name, cwd=f"/{name}").prompt("hello")
+    assert ids() == ["shop"]
+
+
+def test_a_running_program_stores_nothing_while_the_config_is_invalid(store, history):
+    archive = indexed()
+    exclude(store, "bank", "./other")
+    open_one = Transcript(history, "open").prompt("hello")
+    with pytest.raises(InputError, match="cannot hold"):
+        archive.index(Transcript(history, cwd="/bank").prompt("wombat").path, open_one.path)
+    assert b"wombat" not in all_bytes(store)
+    exclude(store, "bank")
+    assert ids() == ["open"]

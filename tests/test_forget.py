@@ -59,11 +59,13 @@ def test_it_goes_from_the_briefs_of_later_sessions(shop, history, store, cli):
     assert len([json.loads(line) for line in Path(restored).read_text().splitlines()]) == 6
 
 
-@pytest.mark.parametrize("words", [("search", "docs"), ("show", "gone"), ("facts",)])
+@pytest.mark.parametrize(
+    "words", ["search docs", "show gone", "export gone", "facts"]
+)
 def test_it_goes_from_what_an_agent_looked_up(words, shop, history, store, cli):
-    printed, log = cli(*words).stdout, later(history, shop)
+    printed, log = cli(*words.split()).stdout, later(history, shop)
     assert "zebrafish" in printed
-    log.call("Bash", printed, command=f"ropewalk {' '.join(words)}")
+    log.call("Bash", printed, command=f"ropewalk {words}")
     log.record("progress", toolUseResult={"stdout": printed.strip()})
     log.call("Bash", "no session is named other", command="ropewalk show other")
     ref = Archive().find("gone")[1][0].ref
@@ -91,7 +93,7 @@ def test_it_goes_from_corrections_and_pins(shop, store, cli):
     archive.pin("Deploy on weekdays only.")
     archive.remember("Staging is reset every night.")
     archive.close()
-    cli("forget", "gone")
+    assert "held their words: 6" in cli("forget", "gone").stdout
     assert b"zebrafish" not in all_bytes(store)
     assert [pin.text for pin in archive.pins()] == ["Deploy on weekdays only."]
     assert [fact.text for fact in archive.facts()] == ["Staging is reset every night."]
@@ -124,3 +126,23 @@ def test_the_next_command_finishes_what_a_hook_had_no_time_for(shop, history, st
         assert [session.id for session in archive.sessions()] == ["later"]
     cli("sessions")
     assert b"zebrafish" not in all_bytes(store)
+
+
+def test_another_projects_pin_with_the_same_words_stays(shop, repository):
+    archive = Archive()
+    archive.pin(RULE, project=repository("blog"))
+    archive.forget("gone")
+    assert len(archive.pins()) == 1
+
+
+def test_asking_again_erases_the_quotes_that_an_older_release_left(shop, history, store, cli):
+    briefed(later(history, shop), Archive().brief())
+    with indexed() as archive:
+        archive.store.forget(["gone"])
+    cli("forget", "gone")
+    assert b"zebrafish" not in all_bytes(store)
+
+
+def test_a_session_that_only_visited_a_forgotten_project_is_named(shop, history, cli):
+    Transcript(history, "visitor", cwd="/blog").call("Read", file_path=str(shop / "src" / "a.py"))
+    assert "that went there: visitor" in cli("forget", "--project", shop).stdout

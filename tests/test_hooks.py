@@ -6,6 +6,7 @@ import re
 import subprocess
 import sys
 import time
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -262,8 +263,8 @@ def test_a_broken_store_blocks_nothing_and_is_recorded(begin, trouble):
         with open(store.database.archive_path, "r+b") as file:
             file.seek(18)
             file.write(b"\x03")
-            file.seek(4092)
-            file.write(bytes(4))  # No checksum, which would put the bit back.
+            file.seek(0)
+            file.write(zlib.crc32(file.read(4092)).to_bytes(4, "little"))  # Or it is put back.
     events = [hook.event for hook in hooks.EVENTS["claude-code"]]
     with ThreadPoolExecutor(len(events)) as pool:
         said = list(pool.map(lambda event: output(transcript, event, error=ERROR), events))

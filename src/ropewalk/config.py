@@ -96,7 +96,7 @@ def explain(home: str | None = None, cwd: str | None = None) -> dict[str, Value]
         for problem in set(problems) - _named:
             _named.add(problem)
             print(f"ropewalk: {problem}", file=sys.stderr)
-    return values | _in_environment()
+    return _with_variables(values)
 
 
 def project_file(cwd: str | None = None) -> str:
@@ -117,7 +117,7 @@ def project_exclusions(file: str) -> tuple[str, ...]:
 
 def user_exclusions(home: str) -> tuple[str, ...]:
     """The user's own `archive.exclude`, as it is now."""
-    found = (_users(os.path.join(home, "config.toml")) | _in_environment()).get("archive_exclude")
+    found = _with_variables(_users(os.path.join(home, "config.toml"))).get("archive_exclude")
     return found.value if found else ()
 
 
@@ -168,13 +168,16 @@ def _projects(file: str) -> tuple[dict[str, Value], list[str]]:
     return values | private, problems
 
 
-def _in_environment() -> dict[str, Value]:
-    variables = {name: f"ROPEWALK_{name.upper()}" for name in _DEFAULTS}
-    return {
-        name: _checked(name, text, variable)
-        for name, variable in variables.items()
-        if (text := os.environ.get(variable))
-    }
+def _with_variables(values: dict[str, Value]) -> dict[str, Value]:
+    """A variable adds to the exclusions. In their place, one command would archive them all."""
+    values = dict(values)
+    for name in _DEFAULTS:
+        if text := os.environ.get(variable := f"ROPEWALK_{name.upper()}"):
+            new = _checked(name, text, variable)
+            if name == "archive_exclude" and (old := values.get(name)) and old.value:
+                new = Value((*old.value, *new.value), f"{old.origin} and {variable}")
+            values[name] = new
+    return values
 
 
 def _in_file(path: str) -> Iterator[tuple[str, Any]]:

@@ -1,5 +1,6 @@
 """A small made-up history: five sessions of work on a web shop."""
 
+import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -186,6 +187,7 @@ def throwaway_archive() -> Iterator[Archive]:
     """The made-up history, in a store that is deleted afterwards."""
     with TemporaryDirectory(ignore_cleanup_errors=True) as folder, Archive(folder) as archive:
         archive.store.settings = Settings()  # Not the user's, which could exclude all of it.
+        os.environ.pop("ROPEWALK_ARCHIVE_EXCLUDE", None)
         fill(archive)
         yield archive
 

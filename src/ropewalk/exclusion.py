@@ -1,17 +1,21 @@
 """Which places the user's and the projects' own settings keep out."""
 
 import os
+import re
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from functools import cache, cached_property
 from typing import TYPE_CHECKING
 
 from ropewalk import config, git
+from ropewalk.errors import InputError
 from ropewalk.events import Place
 
 if TYPE_CHECKING:
     from ropewalk.patterns import Pattern
 
 _SETTING = "archive.exclude = "
+_DEPENDENCIES = r"/(?:node_modules|(?:site|dist)-packages|pkg/mod|\.cargo|\.m2)/"
 ProjectNames = tuple[str, str]  # Its id and its name.
 
 
@@ -55,12 +59,18 @@ class Exclusions:
         return ""
 
     def stands(self, rule: str) -> bool:
-        """Whether a rule is still in force.
+        """Whether a rule is still in force, perhaps in other words; or all, one a line.
 
         A project's file also goes with its checkout or its branch, so only an edit lifts that one.
         """
+        if "\n" in rule:
+            return all(map(self.stands, rule.split("\n")))
         if rule.startswith(_SETTING):
-            return rule.removeprefix(_SETTING) in self._entries
+            if (entry := rule.removeprefix(_SETTING)) in self._entries:
+                return True
+            with suppress(InputError):
+                old = _parse(entry)
+                return any(one.covers(old.spellings) for one in self._patterns.values())
         is_file = os.path.isabs(rule) and rule.endswith(config.PROJECT_FILE)
         return is_file and (not os.path.isfile(rule) or bool(config.project_exclusions(rule)))
 
@@ -77,11 +87,8 @@ class Exclusions:
         if not (files or self._entries):
             return ""
         root = git.checkout_root(folder) if os.path.isabs(folder) else None
-        named = spellings
-        if place.folder != place.cwd:
-            # To open `src/clients/http.py` is not to enter a project named "clients".
-            elsewhere = folder.startswith(place.cwd) and not os.path.isdir(place.cwd)
-            named = _spellings(root or (place.cwd if elsewhere else "") or folder)
+        # To open `src/clients/http.py` is not to enter a project named "clients".
+        named = spellings if place.folder == place.cwd else _spellings(root or _owner(place))
         rules = [(file, pattern) for file, patterns in files for pattern in patterns]
         rules += [(_SETTING + entry, pattern) for entry, pattern in self._patterns.items()]
         for rule, pattern in rules:
@@ -108,6 +115,16 @@ def _parse(entry: str, project: str = "") -> "Pattern":
     from ropewalk import patterns  # Most hooks have no entry to read.
 
     return patterns.parse(entry, project)
+
+
+def _owner(place: Place) -> str:
+    """As much of a path outside any checkout as can be the name of a project that it is in."""
+    folder = os.path.expanduser(place.folder)
+    if not os.path.isdir(place.cwd):  # It ran elsewhere, so there is no telling.
+        return place.cwd if folder.startswith(place.cwd) and place.cwd else folder
+    if not os.path.isdir(folder[: folder.find("/", 1)]):  # `/api/clients` is an address.
+        return ""
+    return re.split(_DEPENDENCIES, folder)[0]
 
 
 def _spellings(folder: str) -> list[str]:

@@ -98,3 +98,31 @@ def test_stored_secrets_go_from_the_team_archive_too(everything, shop, history, 
     assert cli("search", "--team", "printenv", "--json")[0]["session"] == "s"
     assert cli("sync", "--json")["sessions"] == []
     assert len(cli("facts", "--team", "--json")) == 2 and SECRET.lower() not in everything()
+
+
+def test_another_machine_does_not_put_a_secret_back(everything, shop, history, cli, monkeypatch):
+    log = Transcript(history, "s", cwd=shop).prompt(f"Log in with {SECRET}")
+    archive_unredacted(log.call("Bash", SECRET, command="printenv DB_PASSWORD"))
+    cli("sync", "--project", shop)
+    desktop, laptop = os.environ["ROPEWALK_HOME"], str(shop.parent / "laptop")
+    for home, words in (
+        (laptop, ("sync", "--pull")),
+        (desktop, ("redact", "--apply")),
+        (laptop, ("sync", "--project", shop)),
+        (desktop, ("sync", "--pull")),
+    ):
+        monkeypatch.setenv("ROPEWALK_HOME", home)
+        cli(*words)
+    assert SECRET.lower() not in everything() and "printenv" in everything()
+    assert all(SECRET not in Archive(home).show("s") for home in (desktop, laptop))
+    assert len(Archive().find("s")[1]) == 2
+
+
+def test_a_copy_that_may_not_be_sent_again_is_emptied(everything, shop, history, cli):
+    log = Transcript(history, "s", cwd=shop).call("Bash", SECRET, command="printenv DB_PASSWORD")
+    archive_unredacted(log)
+    cli("sync", "--project", shop)
+    cli("sync", "--project", shop, "--stop")
+    log.prompt("wombat")
+    assert not cli("redact", "--apply").stderr
+    assert SECRET.lower() not in everything() and "wombat" not in everything()

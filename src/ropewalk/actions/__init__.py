@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from ropewalk.actions.purposes import asks_ropewalk as asks_ropewalk
     from ropewalk.actions.purposes import commit_messages as commit_messages
     from ropewalk.actions.visits import places as places
+    from ropewalk.actions.visits import places_of as places_of
 else:
     __getattr__ = lazy.names(
         __name__,
@@ -37,6 +38,6 @@ else:
         "result_in said_in text_of usage_of user_events",
         output="exit_code printed",
         person="answers approved_plan findings objection user_text",
-        visits="places",
+        visits="places places_of",
         purposes="asks_ropewalk commit_messages",
     )

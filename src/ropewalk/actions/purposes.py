@@ -9,7 +9,7 @@ from ropewalk.events import Event, strings
 
 _TRAILER = r"(?m)^(?:[A-Za-z]+(?:-[A-Za-z]+)+: .*|.{0,4}Generated with .*)$"
 _LAUNCHER = r"(?:uvx?|pipx|poetry|pdm|hatch|pixi|conda|py|python[\d.]*)(?:\.exe)? (?:\S+ ){0,6}?"
-_LOOK_UP = r"ropewalk(?:\.exe|@\S+)? (?:search|show|facts|why|brief|pins|sessions)\b"
+_LOOK_UP = r"ropewalk(?:\.exe|@\S+)? (?:search|show|export|facts|why|brief|pins|sessions)\b"
 
 
 def commit_messages(call: Event) -> list[str]:

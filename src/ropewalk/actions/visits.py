@@ -1,52 +1,82 @@
 """Where on the disk an event took a session."""
 
+import os
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import islice
 
 from ropewalk.actions.calls import of
 from ropewalk.actions.paths import resolved
-from ropewalk.events import ON_FILES, Action, Event, Place
+from ropewalk.events import ON_FILES, Action, Event, Place, strings
 
-_FOLDER_ARGUMENTS = ("workdir", "cwd", "dir_path", "directory")
-_QUOTED_OR_BARE = r"""(?:"([^"\n]+)|'([^'\n]+)|((?:\\ |[^\s"'`;&|<>()])+))"""
-_MOVE = rf"(?:^|[\s;&(])(?:cd|pushd|Set-Location|git -C|make -C) +{_QUOTED_OR_BARE}"
-_PATH = rf"""[\s=](?=["']?(?:~/|\$\{{?HOME|\.\./|/\w|[A-Za-z]:[/\\])){_QUOTED_OR_BARE}"""
-_MOST_DEPTH, _MOST_LENGTH = 64, 4096  # Past what any disk has.
+_PATH_ARGUMENT = r"(?i)path|dir|file|include|cwd|glob"
+_MENTION = r"""(?:^|\s)@("[^"\n]+"|(?:\\ |\S)+)"""
+_ATTACHED = r'\ACalled the \w+ tool with the following input: \{"filePath":"([^"]+)'
+# Rougher than `words.pipelines` on purpose: it runs on every command, and a word too many is safe.
+_WORD = r"""(?:"[^"\n]*"|'[^'\n]*'|\\ |[^\s"'`;&|<>()=])+"""
+_MOVES = ("cd", "pushd", "Set-Location", "-C")
+_MOST_WORDS, _MOST_DEPTH, _MOST_LENGTH = 200, 64, 4096
 
 
 def places(event: Event, done: list[Action] | None = None) -> set[Place]:
-    """Its working folder, and the folders that its actions worked in, opened or named."""
+    """Its working folder, and the folders that it worked in, opened or named."""
     cwd = event.cwd
-    found = {Place(cwd, cwd)} if cwd else set()
+    found = set(Place.at(cwd))
     if event.input:
-        given = (event.input.get(name) for name in _FOLDER_ARGUMENTS)
-        folders = [resolved(folder, cwd) for folder in given if isinstance(folder, str)]
-        for action in of(event) if done is None else done:
-            if action.verb == "shell":
-                folders += _named_in(action.command, cwd)
-            else:
-                is_file = action.verb in ON_FILES
-                folders.append(posixpath.dirname(action.path) if is_file else action.path)
-        found.update(Place(_bounded(folder), cwd) for folder in folders if folder)
+        found |= places_of(_in_call(event, of(event) if done is None else done), cwd)
+    elif event.kind == "command" and event.text.startswith("!"):
+        found |= places_of(_in_command(event.text[1:], cwd), cwd)
+    elif event.kind in ("prompt", "command") and "@" in event.text:  # The client attaches these.
+        mentions = re.findall(_MENTION, event.text)[:_MOST_WORDS]
+        found |= places_of((_whole(word, cwd) for word in mentions), cwd)
+    elif event.kind == "notice" and event.text.startswith("Called the"):
+        found |= places_of(re.findall(_ATTACHED, event.text), cwd)
     return found
 
 
-def _named_in(command: str, cwd: str) -> Iterator[str]:
-    """Where a command line moves to, and its paths that lead out of the working folder."""
-    for groups in re.findall(_MOVE, command):
-        yield _whole("".join(groups), cwd)
-    for groups in re.findall(_PATH, command):
-        path = _whole("".join(groups), cwd)
-        # `/api/clients` is an address. A path has a top folder that is known to hold projects.
-        top = path[: path.find("/", 1) + 1]
-        if not top.startswith("/") or cwd.startswith(top) or top in ("/home/", "/Users/"):
-            yield path
+def places_of(paths: Iterable[str], cwd: str) -> set[Place]:
+    """The folders of these files, and these folders themselves."""
+    found = set()
+    for path in filter(None, paths):
+        path = "/".join(path[:_MOST_LENGTH].split("/")[:_MOST_DEPTH])
+        folder, _, name = path.rpartition("/")
+        is_file = "." in name[1:] and not os.path.isdir(path)
+        found.add(Place(folder if is_file else path, cwd))
+    return found
+
+
+def _in_call(call: Event, done: list[Action]) -> Iterator[str]:
+    cwd = call.cwd
+    for name, value in (call.input or {}).items():
+        if re.search(_PATH_ARGUMENT, name) or name == "pattern":
+            for text in islice(strings(value), _MOST_WORDS):
+                if "\n" not in text and (name != "pattern" or text.startswith(("/", "~/"))):
+                    yield _whole(text, call.cwd)
+            cwd = resolved(value, cwd) if name in ("workdir", "cwd") and type(value) is str else cwd
+    for action in done:
+        if action.verb == "shell":
+            yield from _in_command(action.command, cwd)
+        else:
+            yield posixpath.dirname(action.path) if action.verb in ON_FILES else action.path
+
+
+def _in_command(line: str, cwd: str) -> Iterator[str]:
+    """Each word that is, or may be, a path. A bare one must be a folder that is there."""
+    previous = ""
+    for found in islice(re.finditer(_WORD, line), _MOST_WORDS):
+        word = found[0]
+        if previous in _MOVES:
+            yield (folder := _whole(word, cwd))
+            cwd = cwd if previous == "-C" else folder
+        elif "/" in word or word[1:3] == ":\\":
+            yield "" if "://" in word else _whole(word, cwd)
+        elif previous and cwd and word[0].isalnum() and os.path.isdir(f"{cwd}/{word}"):
+            yield f"{cwd}/{word}"
+        previous = word
 
 
 def _whole(word: str, cwd: str) -> str:
-    return resolved(re.sub(r"^\$\{?HOME\}?", "~", word).replace("\\ ", " "), cwd)
-
-
-def _bounded(folder: str) -> str:
-    return "/".join(folder[:_MOST_LENGTH].split("/")[:_MOST_DEPTH])
+    """The path that a word stands for, up to its first wildcard."""
+    word = re.sub(r"^\$\{?HOME\}?", "~", re.sub("[\"']", "", word)).replace("\\ ", " ")
+    return resolved(re.sub(r"[^/]*[*?].*", "", word) if "*" in word else word, cwd)

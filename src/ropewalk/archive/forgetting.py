@@ -5,7 +5,9 @@ from collections.abc import Iterator, Sequence
 
 from ropewalk import config, ingest
 from ropewalk.errors import RopewalkError
+from ropewalk.events import Session
 from ropewalk.facts.erasing import LEAST_QUOTE, erase
+from ropewalk.ingest.quotes import note_quoted
 from ropewalk.store import Scope, Store
 from ropewalk.store.entries import SESSION_SHIFT
 
@@ -13,11 +15,14 @@ _PROMPTS_LOOKED_FOR, _MOST_NAMED = 20, 5
 
 
 class Forgotten(list[str]):
-    """The ids of the sessions that were erased. `remaining` names each copy that is left."""
+    """The ids of the sessions that were erased.
 
-    def __init__(self, ids: Sequence[str], remaining: Sequence[str] = ()) -> None:
+    `notes` counts the pins and edits to facts that went too. `remaining` names the copies left.
+    """
+
+    def __init__(self, ids: Sequence[str], notes: int, remaining: Sequence[str] = ()) -> None:
         super().__init__(ids)
-        self.remaining = list(remaining)
+        self.notes, self.remaining = notes, list(remaining)
 
 
 def forget(
@@ -33,14 +38,19 @@ def forget(
     if project:
         ids += [session.id for session in store.sessions(project)]
     if not thorough:
-        erase(store, ids, project)
-        return Forgotten(ids)
+        return Forgotten(ids, erase(store, ids, project))
+    for id in filter(withheld, ids):  # An older release left its quotes.
+        note_quoted(store, Session(id, ""), ())
+    visitors = set(store.visitors(project) if project else ()).difference(ids)
     files = {one.origin for id in ids for one in store.transcripts.of_session(id)}
     events = (event for id in ids for event in store.events(id, in_full=False))
     prompts = {event.text.strip()[:200] for event in events if event.kind == "prompt"}
-    erase(store, ids, project)
+    notes = erase(store, ids, project)
     ingest.finish_erasing(store)
-    return Forgotten(ids, [*_remaining(store, files, prompts), *tell_team(store)])
+    remaining = [*_remaining(store, files, prompts), *tell_team(store)]
+    if visitors:
+        remaining.append(f"other projects' sessions that went there: {_listed(sorted(visitors))}")
+    return Forgotten(ids, notes, remaining)
 
 
 def tell_team(store: Store, send: bool = True) -> list[str]:

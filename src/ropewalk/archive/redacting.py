@@ -9,8 +9,7 @@ from ropewalk.archive.forgetting import tell_team
 from ropewalk.display import Progress, one_line
 from ropewalk.events import Session
 from ropewalk.facts.model import NOTES
-from ropewalk.ingest.redaction import redact_again
-from ropewalk.ingest.rewriting import rewrite
+from ropewalk.ingest.rewriting import redact_session
 from ropewalk.redact.known import KnownSecrets, value_of
 from ropewalk.store import Store
 from ropewalk.store.notes import UNSCRUBBED
@@ -61,21 +60,9 @@ def redact(store: Store, apply: bool, progress: Progress | None = None) -> Redac
 def _in_session(
     store: Store, session: Session, known: KnownSecrets, apply: bool
 ) -> list[StoredSecret]:
-    stored = [
-        (transcript, [piece for _, piece in store.transcripts.pieces(transcript)])
-        for transcript in store.transcripts.of_session(session.id)
-    ]
-    redacted, its_own = redact_again(stored)
-    changes = {
-        old: new
-        for (_, pieces), clean in zip(stored, redacted, strict=True)
-        for old, new in zip(pieces, clean, strict=True)
-        if new != old
-    }
+    changes, its_own = redact_session(store, session.id, apply)
     for value, kind in its_own.kinds.items():
         known.add(value, kind)
-    if apply and changes:
-        rewrite(store, session.id, lambda transcript, piece: changes.get(piece, piece))
     found: dict[str, StoredSecret] = {}
     for old, new in changes.items():
         for value, secret in _removed(old, new, session.id, session.project):

@@ -1,5 +1,6 @@
 """How commands get at the archive."""
 
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,14 +11,18 @@ from ropewalk import ingest
 from ropewalk.archive import Archive
 from ropewalk.cli.terminal import timed, warn
 from ropewalk.display import Progress
+from ropewalk.errors import InputError
+from ropewalk.events import Place
 from ropewalk.ingest.upkeep import repair_now
 
 _QUIET_SECONDS, _WIDTH = 0.3, 30
+_SESSION_VARIABLES = ("CODEX_THREAD_ID", "CLAUDE_CODE_SESSION_ID")
 
 
 def fresh_archive() -> Archive:
     """The archive, with what is new picked up as far as that is quick."""
     archive = Archive()
+    archive.store.use_settings()  # Names any mistake in them, whether or not there is news.
     with progress_bar() as progress:
         backlog = ingest.refresh(archive.store, progress)
     name_losses(archive)
@@ -65,3 +70,10 @@ def progress_bar(label: str = "indexing") -> Iterator[Progress | None]:
         yield draw
     finally:
         print("\r" + " " * (_WIDTH + 15) + "\r", end="", file=sys.stderr, flush=True)
+
+
+def require_storable(archive: Archive) -> None:
+    """An agent can run a command too, so hold its words to the rules for its session."""
+    privacy, sessions = archive.store.privacy(), map(os.environ.get, _SESSION_VARIABLES)
+    if refusal := privacy.enter_live(next(filter(None, sessions), ""), Place.at(os.getcwd())):
+        raise InputError(f"nothing is stored from here: {refusal}")

@@ -8,6 +8,7 @@ from typing import Any
 
 from ropewalk import config, log, working
 from ropewalk.codec import storable
+from ropewalk.errors import DamageError
 from ropewalk.events import Place, framed, unframed
 from ropewalk.hooks import claude_service, payloads, private
 from ropewalk.hooks.launches import DISABLE
@@ -37,6 +38,18 @@ def answer(client: str, fields: object, home: str, doubt: str = "") -> dict[str,
     if private.is_requested(payload):
         return {"continue": False, "stopReason": _made_private(home, payload)}
     store = Store(home, _LOCK_SECONDS.get(payload.moment, _SHORT_LOCK_SECONDS))
+    reply = _reply(store, payload, doubt)
+    if store.database.is_flagged():
+        with _survived(store, payload):
+            from ropewalk.ingest.upkeep import try_repair
+
+            if try_repair(store, _ARCHIVE_SECONDS.get(payload.moment, _LONG_ARCHIVE_SECONDS)):
+                reply = _reply(store, payload, doubt) or reply
+    store.database.close()
+    return reply
+
+
+def _reply(store: Store, payload: Payload, doubt: str) -> dict[str, Any] | None:
     output: dict[str, Any] = {}
     notice, refusal, started = "", "", time.time()
     with _survived(store, payload):
@@ -44,13 +57,15 @@ def answer(client: str, fields: object, home: str, doubt: str = "") -> dict[str,
         payload = payload._replace(session=_archived_as(store, payload))
         notice = _withheld_unasked(store, payload, doubt)
         refusal = _refusal(store, payload, {given, payload.session})
-        if not refusal and payload.moment != "remember":
+        if not refusal and payload.moment == "remember":
+            _archive(store, payload)  # It may have entered an excluded place in this very turn.
+            refusal = store.privacy().refusal(payload.session)
+        elif not refusal:
             companion = Companion(store, payload.session, payload.cwd)
             output = _output(store, companion, payload)
             companion.save()
             if payload.fields.get("source") == "startup" and claude_service.is_hosting():
                 notice = _IN_BACKGROUND
-    store.database.close()
     if refusal and payload.moment == "remember":
         return _denial(payload, f"nothing is stored: {refusal}")
     if payload.moment == "start" and not (output or refusal or config.switched_on(DISABLE)):
@@ -230,4 +245,6 @@ def _survived(store: Store, payload: Payload) -> Iterator[None]:
     try:
         yield
     except Exception as error:
+        if isinstance(error, DamageError):
+            store.database.damage(error.cause)
         log.fault(store.home, f"hook {payload.client} {payload.event}", error)

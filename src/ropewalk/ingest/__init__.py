@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
+from ropewalk import readers
 from ropewalk.display import Progress
 from ropewalk.events import Event, Session
 from ropewalk.ingest.backlog import Changed, changed, families, files_at
@@ -164,8 +165,12 @@ def _refresh(store: Store, progress: Progress | None) -> int:
 
 def _finish_slow_jobs(store: Store) -> None:
     """Those that a hook has no time for. Each is due once."""
-    if not store.database.has_checksums() or store.notes.get(*UNSCRUBBED):
+    if is_old := not store.database.has_checksums():
         store.transcripts.mark_withheld()
+        for path, rules in store.bookmarks.excluded().items():  # Format 1 noted only the files.
+            if not path.endswith(".db") and os.path.isfile(path):
+                store.privacy().exclude(readers.session_in(path), rules)
+    if is_old or store.notes.get(*UNSCRUBBED):
         with suppress(BusyError):
             finish_erasing(store)
     if store.notes.all(LOSSES):

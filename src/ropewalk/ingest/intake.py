@@ -57,6 +57,7 @@ class Intake:
         self._deadline = deadline
         self._on_read = on_read
         self._privacy = store.privacy()
+        self._has_rules = self._privacy.has_rules()  # Raises now, and not as a fault of a file.
         self._redactors = Redactors(store)
         self._projects: dict[tuple[str, str], Project] = {}
         self._steps: list[_Step] = []
@@ -103,8 +104,8 @@ class Intake:
                     new = Transcript(None, path, piece.part, format)
                     parser = PeekingParser.resume(self._store, known or new)
                 events = self._redactors.survey(parser, piece.data)
-                if places := set().union(*map(actions.places, events)):
-                    self._privacy.enter(parser.session.id, places)
+                places = parser.places().union(*map(actions.places, events))
+                self._privacy.enter(parser.session.id, places)
                 if not whole and self.out_of_time:
                     break
 
@@ -132,9 +133,11 @@ class Intake:
                     parsed = parse(stream.parser, data, frame.text, time.time())
                     if self._too_early(stream, parsed):
                         return
-                    if refusal := self._privacy.enter(parsed.session.id, parsed.places):
+                    remote = stream.parser.remote
+                    if refusal := self._privacy.enter(parsed.session.id, parsed.places, remote):
                         log.debug(f"{path} is kept out: {refusal}")
-                        mark = mark if refusal == PRIVATE else mark._replace(excluded=refusal)
+                        rules = {*mark.excluded.splitlines(), refusal} - {PRIVATE}
+                        mark = mark._replace(excluded="\n".join(sorted(rules)))
                     else:
                         self._assign(stream)
                         addition = (stream, frame._replace(text=b""), parsed, note)
@@ -207,7 +210,7 @@ class Intake:
 
     def _too_early(self, stream: _Stream, parsed: Parsed) -> bool:
         """A transcript's first lines can hold a prompt and not yet say which project it is in."""
-        if parsed.session.cwd or not self._privacy.has_rules():
+        if parsed.session.cwd or not self._has_rules:
             return False
         age = time.time() - os.path.getmtime(stream.transcript.origin)
         return age < _SETTLING_SECONDS and not any(entry.counted_as for entry in parsed.entries)

@@ -40,7 +40,9 @@ def parse(parser: readers.Parser, data: bytes, frame_text: bytes, archived: floa
     events = parser.feed(data, archived)
     session = parser.session
     entries = entries_of(session.id, apart(events), frame_text)
-    return Parsed(session, parser.agent, entries, parser.bad_lines, codec.dumps(parser.state()))
+    places = parser.places().union(*(entry.places for entry in entries))
+    state = codec.dumps(parser.state())
+    return Parsed(session, parser.agent, entries, parser.bad_lines, state, places)
 
 
 def catch_up(store: Store, deadline: float | None = None, progress: Progress | None = None) -> bool:

@@ -5,11 +5,12 @@ Briefs and look-ups lie in the transcripts of the sessions that got them, in eac
 
 import json
 import re
+import time
 from collections.abc import Collection, Iterable
 from functools import partial
 
 from ropewalk import codec, readers
-from ropewalk.events import FRAME_OPEN, strings
+from ropewalk.events import FRAME_OPEN, Session, strings
 from ropewalk.ingest.rewriting import rewrite
 from ropewalk.store import Store
 from ropewalk.store.notes import FORGOT, QUOTED
@@ -23,22 +24,29 @@ _RECORD = rb'(%s(\\+n))(?:(?!%s)[^"\\\n]|\\.)*?(\2%s)' % (_OPEN, _OPEN, _CLOSE)
 _PLAIN_RECORD = rb"(?s)(%s(\n))(?:(?!%s).)*?(\n%s)" % (_OPEN, _OPEN, _CLOSE)
 _STRING = rb'"(?:[^"\\]++|\\.)*+"'
 _TOKEN = r"[\w-]{6,}"
-SHOWN_ID = 8  # How much of a session's id a list prints.
 
 
 def without_old_quotes(store: Store, format: str, data: bytes) -> bytes:
     """A new piece as it may be stored. A client can repeat a brief long after it was given."""
-    return _without_records(format, data) if _NAME in data and store.notes.get(*FORGOT) else data
+    return without_records(format, data) if _NAME in data and store.notes.get(*FORGOT) else data
 
 
-def _without_records(format: str, data: bytes) -> bytes:
+def without_records(format: str, data: bytes) -> bytes:
     """A piece with no text between ropewalk's tags."""
     pattern = _RECORD if readers.is_json(format) else _PLAIN_RECORD
     return re.sub(pattern, lambda record: record[1] + _ERASED + record[3], data)
 
 
+def note_quoted(store: Store, session: Session, marks: Iterable[str]) -> None:
+    """Have a session's quotes erased. They are known by its id, and by these refs and ids."""
+    short = re.findall(r"^[0-9a-f]{8}", session.id)  # As lists print it.
+    quoted = {"marks": [session.id, *short, *marks], "since": session.started}
+    store.notes.put(QUOTED, f"{session.id} {time.time()}", quoted)
+    store.notes.put(*FORGOT, True)
+
+
 def erase_noted(store: Store) -> None:
-    """Erase the quotes of all that `forget` has noted under `QUOTED`."""
+    """Erase the quotes of all that was noted."""
     notes = store.notes.all(QUOTED)
     marks = {mark for note in notes for mark in note.value["marks"]}
     for session in store.sessions() if notes else ():
@@ -72,7 +80,7 @@ def _marked(texts: Iterable[str], marks: set[str]) -> set[str]:
 
 
 def _erased(marks: set[str], kept: set[str] | None, transcript: Transcript, data: bytes) -> bytes:
-    data = _without_records(transcript.format, data) if _NAME in data else data
+    data = without_records(transcript.format, data) if _NAME in data else data
     if kept is None:
         return data
 

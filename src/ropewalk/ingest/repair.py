@@ -88,9 +88,8 @@ def _piece(store: Store, transcript: Transcript, frame: int) -> bytes | None:
     with suppress(DamageError):
         if transcript.format in readers.formats():
             # Plain text can hold what looks like a placeholder, so only an error tells there.
-            return store.transcripts.piece(
-                transcript, frame, not readers.is_json(transcript.format)
-            )
+            is_plain = not readers.is_json(transcript.format)
+            return store.transcripts.piece(transcript, frame, strict=is_plain)
     return None
 
 

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 
 from ropewalk.ingest.parsing import catch_up, reindex
+from ropewalk.ingest.redaction import redact_again
+from ropewalk.redact.known import KnownSecrets
 from ropewalk.store import Store
 from ropewalk.store.frames import Frame
 from ropewalk.store.notes import NEW_REFS, UNSCRUBBED
@@ -38,6 +40,26 @@ def rewrite(store: Store, session: str, change: Callable[[Transcript, bytes], by
         store.notes.put(*UNSCRUBBED, True)
         store.team_dues.add("rewritten", session, changes[0][1].project)
     return True
+
+
+def redact_session(
+    store: Store, session: str, apply: bool
+) -> tuple[dict[bytes, bytes], KnownSecrets]:
+    """Run today's rules over a session. Returns the pieces that change, and its known secrets."""
+    stored = [
+        (transcript, [piece for _, piece in store.transcripts.pieces(transcript)])
+        for transcript in store.transcripts.of_session(session)
+    ]
+    redacted, known = redact_again(stored)
+    changes = {
+        old: new
+        for (_, pieces), clean in zip(stored, redacted, strict=True)
+        for old, new in zip(pieces, clean, strict=True)
+        if new != old
+    }
+    if apply and changes:
+        rewrite(store, session, lambda transcript, piece: changes.get(piece, piece))
+    return changes, known
 
 
 def _refs(store: Store, session: str) -> dict[tuple[str, str, str, int], str]:

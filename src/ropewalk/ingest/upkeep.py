@@ -19,12 +19,12 @@ def repairing(store: Store, work: Callable[[], T], seconds: float | None = None)
     """
     if store.database.is_flagged():
         with suppress(StoreError, OSError):  # It may be read-only, and still answer.
-            _repair(store, seconds)
+            try_repair(store, seconds)
     try:
         return work()
     except DamageError as error:
         store.database.damage(error.cause)
-        if not os.access(store.home, os.W_OK) or not _repair(store, seconds):
+        if not os.access(store.home, os.W_OK) or not try_repair(store, seconds):
             raise
     return work()
 
@@ -40,8 +40,8 @@ def repair_now(store: Store, seconds: float | None = None) -> None:
         repair.settle(store)
 
 
-def _repair(store: Store, seconds: float | None) -> bool:
-    """A caller that cannot wait leaves a long repair to a process that ends with it."""
+def try_repair(store: Store, seconds: float | None) -> bool:
+    """As `repair_now` if that fits in `seconds`. Otherwise start it in the background."""
     if store.database.is_writing():
         return False
     if seconds and os.path.getsize(store.database.archive_path) > seconds * _BYTES_A_SECOND:

@@ -48,8 +48,10 @@ class Service:
             if session:  # Before its transcript is read, which a hook may never have forbidden.
                 self._store.privacy().enter_live(session, ())
             backlog = self._pick_up()
-            note = framed(f"Changed transcripts not read yet: {backlog}.") if backlog else ""
-            return f"{offered[name](**arguments)}\n{note}".strip(), False
+            reply = ingest.repairing(self._store, lambda: offered[name](**arguments))
+            unread = f"Changed transcripts not read yet: {backlog}." * bool(backlog)
+            notes = filter(None, (unread, self._store.describe_losses()))
+            return "\n".join((reply, *map(framed, notes))), False
         except InputError as error:
             return framed(str(error)), True
         except Exception as error:

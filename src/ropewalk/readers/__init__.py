@@ -15,7 +15,7 @@ from typing import IO, Any
 
 from ropewalk import codec
 from ropewalk.errors import InputError
-from ropewalk.events import Event, Session, joined
+from ropewalk.events import Event, Place, Session, joined
 from ropewalk.readers._base import Reader, Rebuilt, Target, as_record
 from ropewalk.readers._files import (
     BLANK,
@@ -113,6 +113,13 @@ class Parser:
     def remote(self) -> str:
         """The git remote, where the client records it."""
         return self._reader.remote
+
+    def places(self) -> set[Place]:
+        """Where the session began, and the files that were attached since this was last asked."""
+        from ropewalk.actions import places_of
+
+        attached, self._reader.attached = self._reader.attached, []
+        return places_of(attached, self._reader.cwd).union(Place.at(self._reader.cwd))
 
     @property
     def bad_lines(self) -> int:

@@ -75,6 +75,7 @@ class Reader:
 
     def __init__(self, origin: str, part: str, state: Record) -> None:
         self.origin, self.part = origin, part
+        self.attached: list[str] = []  # Files whose text the client has added, in no event.
         vars(self).update(state)
         self.memo: Record = codec.loads(codec.dumps(state.get("memo", {})))
 

@@ -216,6 +216,7 @@ class ClaudeCode(Reader):
     def _attachment(self, record: Record) -> list[Event]:
         attachment = record["attachment"]
         if attachment.get("type") != "queued_command":
+            self.attached += filter(None, map(string, map(attachment.get, ("filename", "path"))))
             return []
         found = actions.user_events(attachment.get("prompt"), self._base(record))
         origin = attachment.get("origin") or {}

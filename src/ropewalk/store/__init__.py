@@ -176,6 +176,16 @@ class Store:
         rows = self._db.rows(sql, *id_range(self._number(session_id)))
         return {f"{ref:0{REF_LENGTH}x}" for (ref,) in rows}
 
+    def visitors(self, project: str) -> list[str]:
+        """The sessions that have been in a folder where one of a project's began, or below it."""
+        rows = self._db.rows(
+            "SELECT DISTINCT s.id FROM (SELECT DISTINCT cwd || '/' AS top FROM sessions"
+            " WHERE project=? AND cwd<>'') JOIN places ON instr(folder || '/', top)=1"
+            " JOIN sessions s ON number=session",
+            project,
+        )
+        return [id for (id,) in rows]
+
     def touching(
         self, path: str, verbs: Sequence[str] = ("edit", "create")
     ) -> list[tuple[str, str]]:

@@ -20,7 +20,7 @@ class Bookmark(NamedTuple):
     cursor: bytes = b"null"
     torn: bool = False
     problem: str = ""
-    excluded: str = ""  # The rule that kept any of the file out.
+    excluded: str = ""  # The rules that kept any of the file out, one a line.
 
 
 class Bookmarks:
@@ -73,6 +73,11 @@ class Bookmarks:
             sql = "UPDATE files SET stamp=? WHERE path=?"
             self._db.run_each(sql, ((_GONE, os.fsencode(path)) for path in paths))
             self.drop_unused()
+
+    def excluded(self) -> dict[str, str]:
+        """The rules of each file that any has kept out."""
+        rows = self._db.rows("SELECT path, excluded FROM files WHERE excluded<>''")
+        return {os.fsdecode(path): rules for path, rules in rows}
 
     def reset_unarchived(self) -> None:
         """Have the files of which the archive has nothing read again from their start."""

@@ -31,11 +31,7 @@ class Parsed(NamedTuple):
     entries: list[Entry]
     bad_lines: int
     state: bytes
-
-    @property
-    def places(self) -> set[Place]:
-        """Where the session began, and where it went in this frame."""
-        return set(Place.at(self.session.cwd)).union(*(entry.places for entry in self.entries))
+    places: set[Place]  # Where the session began, and where it went in this frame.
 
 
 class Indexer:

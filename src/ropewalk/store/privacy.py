@@ -2,12 +2,11 @@
 
 import time
 from collections.abc import Iterable
-from contextlib import suppress
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from ropewalk import config
 from ropewalk.codec import storable
-from ropewalk.errors import InputError
 from ropewalk.events import Place
 from ropewalk.exclusion import Exclusions
 from ropewalk.store.projects import Project
@@ -22,20 +21,20 @@ class Privacy:
     """Each answer is why something must be kept out: `PRIVATE`, or the rule that excludes it.
 
     An empty answer lets it in. Whatever cannot be found out raises, so nothing gets in then.
-    It holds the rules as they were when `Store.privacy()` made it, so keep it for one job only.
+    It holds the rules as they were when it first needed them, so keep it for one job only.
     """
 
     def __init__(self, store: "Store") -> None:
         self._store, self._db = store, store.database
-        with suppress(InputError):  # While the file is half edited, what was read before holds.
-            store.settings = store.settings._replace(
-                archive_exclude=config.user_exclusions(store.home)
-            )
-        self._rules = Exclusions(
-            store.settings.archive_exclude,
-            store.home,
-            lambda folder: store.projects.identify(folder).project,
-        )
+
+    @cached_property
+    def _entries(self) -> tuple[str, ...]:
+        return config.user_exclusions(self._store.home)
+
+    @cached_property
+    def _rules(self) -> Exclusions:
+        projects = self._store.projects
+        return Exclusions(self._entries, self._store.home, lambda at: projects.identify(at).project)
 
     def refusal(self, session: str = "", places: Iterable[Place] = ()) -> str:
         """Why a session, with all the places where it has been and these, is kept out."""
@@ -47,16 +46,25 @@ class Privacy:
         if rule := self._rules.rule_for(places):
             return rule
         sql = "SELECT folder, places.cwd FROM places JOIN sessions ON number=session WHERE id=?"
-        return self._rules.rule_for(map(Place._make, self._db.rows(sql, session)))
+        if rule := self._rules.rule_for(map(Place._make, self._db.rows(sql, session))):
+            return rule
+        known = self._entries and self._store.archived(session)
+        return self._rules.rule_for_project((known.project_id, known.project)) if known else ""
 
-    def enter(self, session: str, places: Iterable[Place]) -> str:
-        """As `refusal`, for places where the session is now. One that is excluded stays so."""
+    def enter(self, session: str, places: Iterable[Place], remote: str = "") -> str:
+        """As `refusal`, for where the session is now. One that is excluded stays so."""
         rule = self.refusal(session, places)
-        if session and rule not in ("", PRIVATE):
-            row = (storable(session), storable(rule))
-            if not self._db.rows("SELECT 1 FROM excluded WHERE session=? AND rule=?", *row):
-                self._db.rows("INSERT OR IGNORE INTO excluded VALUES (?, ?, ?)", *row, time.time())
+        if remote and self._entries and not rule:  # It tells the project of a folder that is gone.
+            rule = self._rules.rule_for_project(self._store.projects.identify("", remote).project)
+        if rule not in ("", PRIVATE):
+            self.exclude(session, rule)
         return rule
+
+    def exclude(self, session: str, rule: str) -> None:
+        """Keep a session out for as long as a rule stands."""
+        row = (storable(session), storable(rule))
+        if session and not self._db.rows("SELECT 1 FROM excluded WHERE session=? AND rule=?", *row):
+            self._db.rows("INSERT OR IGNORE INTO excluded VALUES (?, ?, ?)", *row, time.time())
 
     def enter_live(self, session: str, places: Iterable[Place]) -> str:
         """As `enter`, for the session that this process serves, which `disable` makes private."""
@@ -78,7 +86,7 @@ class Privacy:
 
     def has_rules(self) -> bool:
         """Whether anything is known to be excluded."""
-        return bool(self._store.settings.archive_exclude or self.excluded())
+        return bool(self._entries or self.excluded())
 
     def excluded(self) -> dict[str, int]:
         """How many sessions each rule keeps out."""

@@ -34,6 +34,8 @@ ARCHIVE_MIGRATIONS = (
     """
     ALTER TABLE frames ADD COLUMN time REAL;
     INSERT INTO notes VALUES ('store', 'upgraded', '', '', unixepoch('subsec'), CAST('2' AS BLOB));
+    UPDATE files SET excluded=substr(replace(char(10) || excluded, char(10),
+        char(10) || 'archive.exclude = '), 2) WHERE excluded<>'';
     CREATE TABLE excluded (
         session TEXT, rule TEXT, time REAL NOT NULL, PRIMARY KEY (session, rule)
     ) WITHOUT ROWID;

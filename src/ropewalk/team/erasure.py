@@ -1,16 +1,23 @@
 """Carries what was erased to the team archive, and back to the author's other machines."""
 
+import time
+
 from ropewalk import facts, ingest
 from ropewalk.facts.erasing import erase
+from ropewalk.ingest.quotes import without_records
+from ropewalk.ingest.rewriting import redact_session, rewrite
 from ropewalk.store import Store
-from ropewalk.store.entries import id_range
 from ropewalk.store.team_dues import OPTED_IN
-from ropewalk.team.push import send_session
+from ropewalk.team.push import REWRITES, empty, send_session
 from ropewalk.team.server import Server
 
 _DROP_OTHER_FACTS = """
     DELETE FROM facts
     WHERE project = %s AND author = session_user AND session = %s AND id <> ALL (%s)
+"""
+_UNLIST = """
+    UPDATE sessions SET (events, title, changed, touched, version) = (0, '', '{}', '{}', %s)
+    WHERE project = %s AND number = %s
 """
 _DISOWN = """
     DELETE FROM facts WHERE project = %s AND author = session_user AND (session = %s OR NOT EXISTS (
@@ -29,6 +36,7 @@ def send(store: Store, server: Server, dry_run: bool = False) -> int:
         dues.settle("forgotten", sessions, name)
         server.rows("DELETE FROM facts WHERE author = session_user AND id = ANY (%s)", ids)
         dues.settle("fact", ids, name)
+        _follow_rewrites(store, server)
         for id in dues.due("rewritten", name):
             if _replace(store, server, id):
                 dues.settle("rewritten", [id], name)
@@ -42,6 +50,8 @@ def fetch(store: Store, server: Server) -> int:
     if gone:
         erase(store, gone)
         ingest.finish_erasing(store)
+    _follow_rewrites(store, server)
+    if gone:
         send(store, server)
     return len(gone)
 
@@ -53,32 +63,49 @@ def count_unfetched(store: Store) -> int:
     return sum(ended > here.get(id, -1) for id, ended in Server().rows(sql))
 
 
+def _follow_rewrites(store: Store, server: Server) -> None:
+    """Clean here what another machine has cleaned there, or the next sync would put it back."""
+    sql = "SELECT id, version FROM sessions WHERE author = session_user AND version ~ '#'"
+    changed = False
+    for id, version in server.rows(sql):
+        if _rewrites(version) > (store.notes.get(REWRITES, id) or 0):
+            changed |= bool(redact_session(store, id, apply=True)[0])
+            changed |= rewrite(store, id, lambda one, piece: without_records(one.format, piece))
+            store.notes.put(REWRITES, id, _rewrites(version), id)
+    if changed:
+        ingest.finish_erasing(store)
+
+
+def _rewrites(version: str) -> int:
+    return int(version.partition("#")[2] or 0)
+
+
 def _replace(store: Store, server: Server, id: str) -> bool:
-    """Send a session again in place of its copy. False if that would lose or leak anything."""
-    sql = "SELECT project, number, ended FROM sessions WHERE author = session_user AND id = %s"
-    session, copies = store.archived(id), server.rows(f"{sql} AND events > 0", id)
+    """Send a session again in place of its copy. False if the copy has what this store lacks.
+
+    Where it may no longer be sent as it is now, its copy is only emptied.
+    """
+    sql = "SELECT project, number, ended, version FROM sessions WHERE author = session_user"
+    session, copies = store.archived(id), server.rows(f"{sql} AND id = %s AND events > 0", id)
     if not (session and copies):
         return True
     opted = store.notes.all(OPTED_IN, project=session.project_id)
     may_grow = server.name in (note.value for note in opted) and not store.privacy().refusal(id)
     held = [fact.id for fact in facts.facts(store, session=id)]
-    for project, number, ended in copies:
-        is_granted = server.value("SELECT %s = ANY (granted())", project)
-        if not is_granted or ended > session.ended or (ended < session.ended and not may_grow):
+    for project, number, ended, version in copies:
+        if session.ended < ended < time.time():
+            store.team_dues.note_shared(session.project_id, server.name)
+            store.team_dues.add("rewritten", id, session.project_id)
             return False
+        store.notes.put(REWRITES, id, _rewrites(version) + 1, id)
         with server.writing():
-            sql = "UPDATE sessions SET events = 0 WHERE project = %s AND number = %s"
-            server.rows(sql, project, number)
-            _empty(server, project, number)
+            empty(server, project, number)
             server.rows(_DROP_OTHER_FACTS, project, id, held)
-            send_session(store, server, session, project)
+            if server.value("SELECT %s = ANY (granted())", project):
+                server.rows(_UNLIST, f"#{_rewrites(version) + 1}", project, number)
+                if may_grow or ended == session.ended:
+                    send_session(store, server, session, project)
     return True
-
-
-def _empty(server: Server, project: str, number: int) -> None:
-    sql = "DELETE FROM passages WHERE project = %s AND id BETWEEN %s AND %s"
-    server.rows(sql, project, *id_range(number))
-    server.rows("DELETE FROM frames WHERE project = %s AND session = %s", project, number)
 
 
 def _forgotten(store: Store, server: Server) -> list[tuple[str, int, str]]:
@@ -101,5 +128,5 @@ def _erase(server: Server, gone: list[tuple[str, int, str]]) -> None:
                 " WHERE project = %s AND number = %s",
                 *(project, number),
             )
-            _empty(server, project, number)
+            empty(server, project, number)
             server.rows(_DISOWN, project, id)

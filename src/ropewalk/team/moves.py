@@ -4,10 +4,10 @@ from ropewalk.events import Session
 from ropewalk.facts.model import NOTES
 from ropewalk.store import Project, Store
 from ropewalk.store.checkouts import holder
-from ropewalk.store.entries import id_range
 from ropewalk.store.marks import UNDECIDED
 from ropewalk.store.moving import INHERITED_OPT_IN
 from ropewalk.store.team_dues import OPTED_IN
+from ropewalk.team.push import empty
 from ropewalk.team.server import Server
 from ropewalk.team.twins import TeamProject, Twins
 
@@ -65,9 +65,7 @@ def withdraw(
                 " WHERE project = %s AND number = %s",
                 *(_MOVED, project, number),
             )
-            sql = "DELETE FROM passages WHERE project = %s AND id BETWEEN %s AND %s"
-            server.rows(sql, project, *id_range(number))
-            server.rows("DELETE FROM frames WHERE project = %s AND session = %s", project, number)
+            empty(server, project, number)
             sql = "DELETE FROM facts WHERE project = %s AND author = session_user AND session = %s"
             server.rows(sql, project, session.id)
     for id in {session.project_id for session, *_ in gone if not twins.twin(session.project_id)}:

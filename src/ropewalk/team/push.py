@@ -17,6 +17,7 @@ from ropewalk.team import stems
 from ropewalk.team.frames import links
 from ropewalk.team.server import Server, storable
 
+REWRITES = "team-rewrites"  # By session, how often its copy was replaced. Its version ends so.
 _ROWS_AT_ONCE = 1000
 _MAX_SKEW = 86_400
 _SENDERS = 2  # So that the server works on one session while the next is prepared.
@@ -70,8 +71,7 @@ def send_session(store: Store, server: Server, session: Session, project: str) -
         if forgotten:
             return
         if ended > time.time() + _MAX_SKEW:  # It was sent with times that cannot be true.
-            sql = "DELETE FROM passages WHERE project = %s AND id BETWEEN %s AND %s"
-            server.rows(sql, project, *id_range(number))
+            empty(server, project, number)
             count = ended = 0
         _send_frames(store, server, session, project, number)
         sql = "SELECT ref, digest FROM passages WHERE project = %s AND id BETWEEN %s AND %s"
@@ -93,8 +93,17 @@ def send_session(store: Store, server: Server, session: Session, project: str) -
         )
 
 
+def empty(server: Server, project: str, number: int) -> None:
+    """Delete a session's passages and frames."""
+    sql = "DELETE FROM passages WHERE project = %s AND id BETWEEN %s AND %s"
+    server.rows(sql, project, *id_range(number))
+    server.rows("DELETE FROM frames WHERE project = %s AND session = %s", project, number)
+
+
 def _version(store: Store, session: Session) -> str:
-    return f"{store.event_count(session.id)} {session.ended} {store.transcripts.size(session.id)}"
+    size, rewrites = store.transcripts.size(session.id), store.notes.get(REWRITES, session.id)
+    ending = f" #{rewrites}" if rewrites else ""
+    return f"{store.event_count(session.id)} {session.ended} {size}{ending}"
 
 
 def _send_frames(store: Store, server: Server, session: Session, project: str, number: int) -> None:

@@ -12,7 +12,7 @@ from argparse import ArgumentParser, Namespace
 
 from ropewalk import facts
 from ropewalk.cli.arguments import add_listing, add_project, add_team
-from ropewalk.cli.opening import as_row, fresh_archive
+from ropewalk.cli.opening import as_row, fresh_archive, require_storable
 from ropewalk.cli.terminal import print_json, styled, warn
 from ropewalk.display import minute
 from ropewalk.errors import InputError
@@ -56,6 +56,8 @@ def run(args: Namespace) -> None:
     typed = ",".join(args.kind or ()).lower().replace("-", "_")
     kinds = [kind.strip() for kind in typed.split(",") if kind]
     if args.change:
+        if args.change[0] != "reject":
+            require_storable(archive)
         if args.session:
             project = store.session(args.session).project_id
         fact = _change(store, project, args.change, "".join(kinds[-1:]), args.importance or "")

@@ -26,6 +26,7 @@ def run(args: Namespace) -> None:
     archive = Archive()
     archive.index()  # All of it: a session that is not known yet could not be kept out.
     erased = archive.forget(*args.sessions, project=args.project)
-    print(f"Sessions erased: {len(erased)}.")
+    notes = f" Pins and edits to facts that held their words: {erased.notes}." * bool(erased.notes)
+    print(f"Sessions erased: {len(erased)}.{notes}")
     for copy in erased.remaining:
         print(inert(f"Not reached: {copy}"))

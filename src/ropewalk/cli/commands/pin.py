@@ -8,7 +8,7 @@ example:
 from argparse import ArgumentParser, Namespace
 
 from ropewalk.cli.arguments import add_json, add_project
-from ropewalk.cli.opening import as_row, fresh_archive
+from ropewalk.cli.opening import as_row, fresh_archive, require_storable
 from ropewalk.cli.terminal import print_json
 
 
@@ -23,6 +23,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> None:
     archive = fresh_archive()
+    require_storable(archive)
     session = archive.store.session(args.session).id if args.session else ""
     text = " ".join(args.text)
     pin = archive.pin(text, args.reason, session, args.project, everywhere=args.everywhere)
