@@ -66,14 +66,19 @@ def _client(client: Client) -> Iterator[Check]:
     else:
         yield Check(name, "fail", "its plugin cannot find `ropewalk` on PATH", again)
         return
-    for problem, fix in client.hindrances():
+    hindrances = list(client.hindrances())
+    for problem, fix, _ in hindrances:
         yield Check(f"{name} settings", "fail", problem, fix)
     yield from background_checks(name)
     for part, attempt in tries.items():
         try:
-            yield Check(f"{name} {part}", "ok", attempt())
+            detail = attempt()
         except RopewalkError as error:
             yield Check(f"{name} {part}", "fail", str(error), again)
+            continue
+        # The probe runs our command itself, so it passes even where the client never would.
+        if not any(hindrance.part == part for hindrance in hindrances):
+            yield Check(f"{name} {part}", "ok", detail)
 
 
 def _difference(plan: installer.Plan, python: str) -> str:

@@ -35,6 +35,7 @@ class Hindrance(NamedTuple):
 
     problem: str
     fix: str
+    part: str = "hooks"  # What it stops: "hooks" or "mcp".
 
 
 class Client(Protocol):

@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from ropewalk import readers
+from ropewalk.client_settings import Layer, find_layer
+from ropewalk.client_settings import codex as client_settings
 from ropewalk.install import entries, files, prompts, toml_table
 from ropewalk.install.clients import Hindrance, Options, Wiring, hook_entries
 from ropewalk.install.launch import Launcher
@@ -23,7 +25,7 @@ _PASSED_ON = [
 
 
 def folder() -> Path:
-    return Path(readers.home("CODEX_HOME", "~/.codex"))
+    return client_settings.folder()
 
 
 def wiring(launcher: Launcher, options: Options) -> Wiring:
@@ -52,10 +54,10 @@ def settings() -> dict[str, Any]:
 
 def hindrances() -> Iterator[Hindrance]:
     path, values = folder() / "config.toml", settings()
-    if files.within(values, "features", "hooks") is False:
-        yield Hindrance("all hooks are switched off", f"remove features.hooks from {path}")
+    policy = client_settings.read_policy()
+    yield from _hook_switches([*client_settings.read_files(), *policy])
     if files.within(values, "mcp_servers", "ropewalk", "enabled") is False:
-        yield Hindrance("the MCP server is switched off", f"set it to enabled in {path}")
+        yield Hindrance("the MCP server is switched off", f"set it to enabled in {path}", "mcp")
     states = files.within(values, "hooks", "state")
     hooks = list(_our_hooks())
     untrusted = [
@@ -70,6 +72,21 @@ def hindrances() -> Iterator[Hindrance]:
         )
         problem = f"it skips {which} until you trust them"
         yield Hindrance(problem, "start `codex` and accept when it asks, or type /hooks there")
+
+
+def _hook_switches(layers: list[Layer]) -> Iterator[Hindrance]:
+    for name in ("hooks", "codex_hooks"):  # The second is an older name, which still works.
+        if layer := find_layer(layers, "features", name):
+            if layer.get("features", name) is False:
+                who = "ask your administrator to " * (layer.scope != "user")
+                fix = f"{who}remove features.{name} from {layer.origin}"
+                yield Hindrance("all hooks are switched off", fix)
+            break
+    key = "allow_managed_hooks_only"
+    layer = find_layer((one for one in layers if one.scope == "requirements"), key)
+    if layer and layer.get(key):
+        fix = "ask your administrator to add ropewalk's hooks to the requirements"
+        yield Hindrance(f"{key} in {layer.origin} blocks the hooks", fix)
 
 
 def _our_hooks() -> Iterator[tuple[str, str, str]]:

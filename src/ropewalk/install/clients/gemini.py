@@ -57,4 +57,6 @@ def hindrances() -> Iterator[Hindrance]:
         yield Hindrance("the hooks are switched off", f"see hooksConfig in {path}")
     allowed, excluded = (files.setting(path, "mcp", key) for key in ("allowed", "excluded"))
     if "ropewalk" in (excluded or ()) or (allowed and "ropewalk" not in allowed):
-        yield Hindrance("the MCP server is not allowed", f"see mcp.allowed and excluded in {path}")
+        yield Hindrance(
+            "the MCP server is not allowed", f"see mcp.allowed and excluded in {path}", "mcp"
+        )
