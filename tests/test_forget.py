@@ -59,9 +59,7 @@ def test_it_goes_from_the_briefs_of_later_sessions(shop, history, store, cli):
     assert len([json.loads(line) for line in Path(restored).read_text().splitlines()]) == 6
 
 
-@pytest.mark.parametrize(
-    "words", ["search docs", "show gone", "export gone", "facts"]
-)
+@pytest.mark.parametrize("words", ["search docs", "show gone", "export gone", "facts"])
 def test_it_goes_from_what_an_agent_looked_up(words, shop, history, store, cli):
     printed, log = cli(*words.split()).stdout, later(history, shop)
     assert "zebrafish" in printed

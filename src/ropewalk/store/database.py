@@ -121,7 +121,8 @@ class Database(threading.local):
     def close(self) -> None:
         """Close this thread's connection. The next use opens another."""
         if self._connection:
-            self._connection.close()
+            with suppress(apsw.Error):  # Its last checkpoint may fail, which loses nothing.
+                self._connection.close()
             self._connection = None
 
     def reset_index(self) -> None:
@@ -207,8 +208,15 @@ class Database(threading.local):
 
     def open_archive(self, path: str) -> apsw.Connection:
         """A connection to the archive at a path, which is made or brought up to date."""
-        connection = self.connect(path)
-        self._migrate(connection, schema.ARCHIVE_MIGRATIONS, first=0)
+        try:
+            connection = self.connect(path)
+            self._migrate(connection, schema.ARCHIVE_MIGRATIONS, first=0)
+        except _DAMAGED:  # A newer format may check its pages in another way.
+            from ropewalk.store.pages import Pages
+
+            with closing(Pages(path)) as pages:
+                self.refuse_newer(pages.version())
+            raise
         return connection
 
     def _prepare_index(self, reset: bool = False) -> None:
