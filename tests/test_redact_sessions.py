@@ -109,6 +109,20 @@ def test_a_run_for_each_line_stores_what_one_run_does(write, tmp_path):
     assert CHOSEN not in everything(Archive()) and PLAIN not in everything(Archive())
 
 
+def test_a_bookmark_does_not_depend_on_a_password(tmp_path):
+    log = Transcript(tmp_path).prompt("DB_PASSWORD=hunter2")
+    first, cursors = log.path.read_bytes(), set()
+    later = log.prompt("Go on.").path.read_bytes()
+    for password in (b"hunter2", b"hunter3"):
+        archive = Archive(tmp_path / password.decode())
+        for data in (first, later):
+            log.path.write_bytes(data.replace(b"hunter2", password))
+            archive.index(log.path)
+        assert len(archive.store.transcripts.of_session(log.session)) == 1
+        cursors.add(archive.store.bookmarks.get(str(log.path)).cursor)
+    assert len(cursors) == 1
+
+
 def test_every_format_loses_a_repeated_value(tmp_path):
     archive = Archive()
     write_all(tmp_path, f"DB_PASSWORD={CHOSEN}", f"we sent {CHOSEN} twice")
@@ -248,6 +262,13 @@ def digest_after(talk, session):
 
 def test_a_stored_digest_has_no_known_value():
     assert "[REDACTED:password]" in digest_after(Talk().prompt("Go.").run(**ASKED), "s")
+    assert CHOSEN not in everything(Archive())
+
+
+def test_a_digest_loses_a_value_that_only_the_transcript_shows_to_be_secret(tmp_path):
+    log = Transcript(tmp_path).call("Bash", CHOSEN, command=ASKED["command"])
+    Archive().index(log.path)
+    assert "[REDACTED:password]" in digest_after(Talk().prompt("Go."), log.session)
     assert CHOSEN not in everything(Archive())
 
 

@@ -15,6 +15,7 @@ from ropewalk.events import Place, Session
 from ropewalk.redact import redact
 
 if TYPE_CHECKING:
+    from ropewalk.ingest.redaction import Redactor
     from ropewalk.store import Store
 
 _STATE = "compressor"  # As `store.notes.COMPRESSOR_STATES`, whose import would load the store.
@@ -37,6 +38,12 @@ class Keeper:
         self._key = f"{session.id}/{agent}/{thread}"
         self._last_report = ""
         self._prompts: dict[str, bool] = {}
+
+    def redactor(self) -> "Redactor":
+        """Return one that also knows the secrets which the request no longer shows to be such."""
+        from ropewalk.ingest.redaction import live_redactor
+
+        return live_redactor(self.store, self.session.id)
 
     def record(self, record: Record) -> bool:
         """Archive the events. False if the session is private or its project excluded."""

@@ -41,7 +41,8 @@ class Planner:
         agent: str = "",
     ) -> None:
         self._history = history
-        self._record = Record(history, tools, keeper.session.id if keeper else "", agent)
+        session, redactor = (keeper.session.id, keeper.redactor()) if keeper else ("", None)
+        self._record = Record(history, tools, session, agent, redactor)
         if keeper and not keeper.record(self._record):
             self._record = Record(history, tools, "", agent)
         self._wishes = wishes

@@ -120,7 +120,9 @@ class Intake:
         part, stream = None, None
         try:
             mark = mark._replace(format=mark.format or readers.recognise(path), problem="")
-            for piece in readers.pieces(mark.format, path, codec.loads(mark.cursor)):
+            cursor = codec.loads(mark.cursor)
+            has_secrets = bool(cursor) and "mark" not in cursor
+            for piece in readers.pieces(mark.format, path, cursor):
                 addition = None
                 if piece.data and (piece.fresh or piece.part != part):
                     if part is not None and not piece.fresh:
@@ -128,6 +130,7 @@ class Intake:
                     part, stream = piece.part, self._open(path, mark.format, piece)
                 if piece.data and stream:
                     data, note = self._redactors.redact(stream.parser, piece)
+                    has_secrets |= data is not piece.data
                     data = without_old_quotes(self._store, mark.format, data)
                     frame = Frame.of(data, stream.rewritten)
                     parsed = parse(stream.parser, data, frame.text, time.time())
@@ -141,8 +144,10 @@ class Intake:
                     else:
                         self._assign(stream)
                         addition = (stream, frame._replace(text=b""), parsed, note)
+                # Beside the archive, the file's checksum would confirm a guessed password.
+                cursor = {k: v for k, v in piece.cursor.items() if k != "mark" or not has_secrets}
                 # Only now, so that a piece that failed is read again.
-                mark = mark._replace(cursor=codec.dumps(piece.cursor), torn=piece.torn)
+                mark = mark._replace(cursor=codec.dumps(cursor), torn=piece.torn)
                 self._queue(_Step(path, before, mark, addition), len(piece.data))
                 before = mark
                 if path in self._overtaken or self.out_of_time:

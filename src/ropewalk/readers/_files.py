@@ -16,6 +16,7 @@ MAX_LINE = 64 << 20
 MAX_DOCUMENT = 256 << 20
 BLANK = b"\xef\xbb\xbf \t\r\n"  # With a byte order mark.
 _FINGERPRINT = 4096
+_LAYOUT = bytes(byte if byte in b'"\n ' else 0 for byte in range(256))
 _SAMPLED_LINES = 200
 
 Cursor = dict[str, Any]
@@ -42,7 +43,8 @@ class Place:
         self._head = file.read(size)
         file.seek(self.at - size)
         self._tail = file.read(size)
-        if self.cursor()["mark"] != cursor.get("mark"):
+        check = "mark" if "mark" in cursor else "shape"
+        if self.cursor()[check] != cursor.get(check):
             self.at, self._head, self._tail = 0, b"", b""
             file.seek(0)
 
@@ -53,7 +55,9 @@ class Place:
         self._tail = (self._tail + data[-_FINGERPRINT:])[-_FINGERPRINT:]
 
     def cursor(self) -> Cursor:
-        return {"at": self.at, "mark": crc32(self._head + self._tail)}
+        """Without its "mark", a cursor goes by the layout alone, which tells nothing of words."""
+        seen = self._head + self._tail
+        return {"at": self.at, "mark": crc32(seen), "shape": crc32(seen.translate(_LAYOUT))}
 
 
 @contextmanager
