@@ -9,6 +9,7 @@ from real_clients import MOCK_URL
 from terminal import terminals, wait_until
 
 from ropewalk.events import strings
+from ropewalk.install.clients import codex
 
 _CODEX_CONFIG = """
 [model_providers.mock]
@@ -24,7 +25,7 @@ daemon_updates = false
 """
 _READY = {
     "claude": r"\? for shortcuts",
-    "codex": r"GPT\S+ default · |Trust all and continue",
+    "codex": r"GPT\S+ default · ",
     "gemini": "Type your message",
     "opencode": r"ctrl\+p",
 }
@@ -55,6 +56,14 @@ def prepare(client):
         (client.home / name).write_text(text)
 
 
+def trust_codex(client):
+    """After `install`, answer in advance: Codex drops keys that come soon after its question."""
+    with (client.home / ".codex" / "config.toml").open("a") as config:
+        for _, key, digest in codex.hook_hashes():
+            config.write(f'\n[hooks.state.{json.dumps(key)}]\ntrusted_hash = "{digest}"\n')
+        config.write('\n[mcp_servers.ropewalk.tools.remember]\napproval_mode = "approve"\n')
+
+
 @contextmanager
 def chats(client, rules=()):
     """Yield a function that opens a `Chat`. `rules` are the mock's."""
@@ -72,18 +81,22 @@ class Chat:
         self.client, self.terminal = client, terminal
 
     def launch(self, command):
-        """Start the client, and trust the hooks if it asks."""
+        """Start the client, and wait until it takes a prompt."""
         self.terminal.start(command)
-        if "Trust" in self.terminal.wait_for(_READY[self.client.name])[0]:
-            self.terminal.press("Down")
-            self.terminal.wait_for(r"› 2\. Trust")
-            self.terminal.press("Enter")
-            self.terminal.wait_for(r"GPT\S+ default · ")
+        self.terminal.wait_for(_READY[self.client.name])
         return self
+
+    def send(self, prompt):
+        """Submit a prompt."""
+        self.terminal.enter(prompt)
+        if self.client.name == "gemini":  # It takes an early Enter for a part of the paste.
+            wait_until(
+                lambda: "Type your" in self.terminal.screen() or self.terminal.press("Enter")
+            )
 
     def ask(self, prompt):
         """Send a new prompt and wait for the turn's end. Returns the text of its last request."""
-        self.terminal.enter(prompt)
+        self.send(prompt)
         self.terminal.wait_for(rf"(?s){re.escape(prompt)}(?=.*Done\.).*{_ENDED[self.client.name]}")
         return wait_until(lambda: sent(self.client, prompt))
 

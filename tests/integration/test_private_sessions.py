@@ -8,7 +8,7 @@ from pathlib import Path
 
 import delegation
 import pytest
-from interactive import chats, prepare, sent
+from interactive import chats, prepare, sent, trust_codex
 from real_clients import RealClient
 from store_rig import all_bytes
 from terminal import wait_until
@@ -31,6 +31,8 @@ def installed(shared, clients, tmp_path, monkeypatch, cli):
         monkeypatch.setenv("HOME", str(client.home))
         prepare(client)
         cli("install", name)
+        if name == "codex":
+            trust_codex(client)
         cli("pin", PIN, "--global")
         return client
 
@@ -67,15 +69,9 @@ def codex_command(chat, command, done):
     chat.terminal.wait_for(done)
 
 
-def allow_remember(client):
-    with (client.home / ".codex" / "config.toml").open("a") as config:
-        config.write('\n[mcp_servers.ropewalk.tools.remember]\napproval_mode = "approve"\n')
-
-
 def test_a_private_codex_beside_an_ordinary_one_that_started_the_server(installed, stored):
     """F03"""
     client = installed("codex")
-    allow_remember(client)
     rules = [remembers("codex", "Note A", "Feed quokka2."), remembers("codex", "Note B", "wombat2")]
     with chats(client, rules) as chat:
         ordinary = chat().launch("codex")
@@ -108,7 +104,6 @@ def test_a_private_codex_beside_an_ordinary_one_that_started_the_server(installe
 def test_an_ordinary_codex_after_a_private_one_that_started_the_server(installed, stored):
     """F03"""
     client = installed("codex")
-    allow_remember(client)
     with chats(client, [remembers("codex", "Note A", "Feed quokka2.")]) as chat:
         only = chat().launch(f"{PRIVATE} ROPEWALK_BRIEF_BUDGET=0 codex")
         assert PIN not in only.ask("About wombat1")
@@ -156,15 +151,13 @@ def test_a_private_claude_code_stays_so_when_cleared_resumed_or_sent_away(instal
 @pytest.mark.parametrize("name", ["claude", "codex", "gemini", "opencode"])
 def test_the_person_makes_a_running_session_private(name, installed, stored):
     client = installed(name)
-    if name == "codex":
-        allow_remember(client)
     rules = [remembers(name, "Note A", "Feed wombat2."), remembers(name, "Note B", "Wash wombat3.")]
     with chats(client, rules) as chat:
         session = chat().launch("gemini --yolo" if name == "gemini" else name)
         assert "Saved for this project" in session.ask("Note A about wombat1")
         assert stored() == {"wombat1", "wombat2"}
 
-        session.terminal.enter("ropewalk private")
+        session.send("ropewalk private")
         session.terminal.wait_for(CONFIRMED)
         assert not Archive().sessions() and not sent(client, "ropewalk private")
         Archive().pin("A later pin.")
@@ -177,8 +170,7 @@ def test_the_person_makes_a_running_session_private(name, installed, stored):
 def test_an_agent_cannot_do_that_through_a_sub_agent(name, installed, stored):
     client = installed(name)
     script = delegation.script(name, "start", "ropewalk private")
-    trust = ["--dangerously-bypass-hook-trust"] * (name == "codex")
-    client.run(*trust, "About quokka1", script=script)
+    client.run("About quokka1", script=script)
     assert len(client.requests()) > 2 and stored() == {"quokka1"}
 
 

@@ -59,7 +59,7 @@ def hindrances() -> Iterator[Hindrance]:
     if files.within(values, "mcp_servers", "ropewalk", "enabled") is False:
         yield Hindrance("the MCP server is switched off", f"set it to enabled in {path}", "mcp")
     states = files.within(values, "hooks", "state")
-    hooks = list(_our_hooks())
+    hooks = list(hook_hashes())
     untrusted = [
         event
         for event, key, digest in hooks
@@ -89,7 +89,7 @@ def _hook_switches(layers: list[Layer]) -> Iterator[Hindrance]:
         yield Hindrance(f"{key} in {layer.origin} blocks the hooks", fix)
 
 
-def _our_hooks() -> Iterator[tuple[str, str, str]]:
+def hook_hashes() -> Iterator[tuple[str, str, str]]:
     """Each hook's event, and the key and hash under which Codex records that it is trusted."""
     path = folder() / "hooks.json"
     hooks = files.setting(path, "hooks")
