@@ -66,7 +66,7 @@ def overwritten_pages(quick):
 class _Sample:
     """Twenty sessions whose files are gone, with a pin, an exclusion and a forgotten session.
 
-    One more session is only in the write-ahead logs, as a killed writer leaves it.
+    One more session is still in the index's write-ahead log, as a killed writer leaves it.
     """
 
     def __init__(self):

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from ropewalk.errors import InputError
@@ -121,9 +121,10 @@ def user_exclusions(home: str) -> tuple[str, ...]:
     return found.value if found else ()
 
 
-def switched_on(variable: str) -> bool:
+def switched_on(variable: str, environment: Mapping[str, str] | None = None) -> bool:
     """Whether a variable is set to anything but "off". No broken config file can change that."""
-    return _BOOLEANS.get(os.environ.get(variable, "").strip().lower() or "off", True)
+    text = (os.environ if environment is None else environment).get(variable, "")
+    return _BOOLEANS.get(text.strip().lower() or "off", True)
 
 
 def team_url() -> str:

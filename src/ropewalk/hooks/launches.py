@@ -15,7 +15,6 @@ from ropewalk.hooks.processes import Process
 
 DISABLE = "ROPEWALK_DISABLE"
 _HOME = "ROPEWALK_HOME"
-_OFF = ("", "0", "false", "no", "off")
 # A session's start and its prompts come from a launch. All else belongs to the last of those.
 Stage = Literal["start", "prompt", "later"]
 
@@ -40,7 +39,7 @@ def variables_in(environment: Mapping[str, str]) -> dict[str, str]:
 
 def is_private(process: Process) -> bool:
     """Return True if the process was launched with `ROPEWALK_DISABLE`."""
-    return process.environment.get(DISABLE, "").strip().lower() not in _OFF
+    return config.switched_on(DISABLE, process.environment)
 
 
 def of_hook(payload: Payload) -> Launch:

@@ -26,7 +26,7 @@ def named(prefix: str, also: int = 0) -> tuple[list[Process], Process | None]:
 
     The process with the id `also` is among them whatever its name.
     """
-    import psutil  # type: ignore[import-not-found, import-untyped, unused-ignore]
+    import psutil
 
     me = psutil.Process()
     found = {}
