@@ -329,3 +329,156 @@ def test_a_known_checkout_costs_a_hook_no_git(kit, ran, cli, tmp_path, monkeypat
         cli("hook", "claude-code", stdin=json.dumps(payload | {"hook_event_name": event}))
     assert len(Archive().sessions(kit)) == 2
     assert (tmp_path / "asked").read_text() == "--version\n"
+
+
+def told(cli, folder):
+    """What a new session is told before any of it is archived."""
+    payload = {"session_id": "new", "cwd": str(folder), "hook_event_name": "SessionStart"}
+    return cli("hook", "claude-code", stdin=json.dumps(payload | {"source": "startup"})).stdout
+
+
+@pytest.fixture
+def dotfiles(home):
+    git(home, "init")
+    commit(home, ".config/editor/init.lua")
+    git(home, "remote", "add", "origin", url("me/dotfiles"))
+    for name in ("notes", "blog"):
+        (home / name).mkdir()
+    return home
+
+
+def test_a_repository_of_dotfiles_has_only_the_folders_that_it_tracks(dotfiles, repository, ran):
+    for name in ("", ".config/editor", "notes", "blog", "code/gone", "code/shop.worktrees/fix"):
+        ran(dotfiles / name)
+    ran(repository("home/code/shop"))
+    assert grouped() == ["blog", "editor home", "fix shop", "gone", "notes"]
+
+
+def test_folders_that_format_1_gave_to_dotfiles_leave_with_their_pins(dotfiles, ran):
+    for name, rule in (("", "hello"), ("notes", SHOP_RULE), ("blog", BLOG_RULE)):
+        ran(dotfiles / name, rule)
+    indexed().pin("Ship on Mondays.", project=dotfiles / "notes")
+    as_format_1([dotfiles], "home")
+    assert grouped() == ["blog", "home", "notes"]
+    assert known(dotfiles / "notes") == [SHOP_RULE]
+    assert pinned(dotfiles / "notes") == ["Ship on Mondays."]
+
+
+def test_plain_folders_of_format_1_are_regrouped_with_no_new_session(ran, home):
+    (web := home / "shop" / "web").mkdir(parents=True)
+    ran(web, SHOP_RULE)
+    database = indexed().store.database
+    (web.parent / "package.json").touch()
+    database.rows("DELETE FROM marks WHERE project=''")
+    assert [session.project for session in indexed().sessions()] == ["shop"]
+
+
+@pytest.mark.parametrize("change", ["manifest", "git"])
+def test_a_folder_keeps_its_rules_and_pins_when_its_project_grows(ran, home, cli, change):
+    (web := home / "shop" / "web").mkdir(parents=True)
+    ran(used := web if change == "manifest" else web.parent, SHOP_RULE)
+    indexed().pin("Ship on Mondays.", project=used)
+    if change == "manifest":
+        (web.parent / "package.json").touch()
+    else:
+        git(web.parent, "init")
+    said = told(cli, web)
+    assert SHOP_RULE in said
+    assert "Mondays" in said
+
+
+def test_the_fork_of_a_product_is_one_project_with_it(kit, ran, tmp_path):
+    """R54"""
+    shop = clone(kit, tmp_path / "shop", "acme/shop", upstream="maker/kit")
+    blog = clone(kit, tmp_path / "blog", "acme/blog", upstream="maker/kit")
+    fork = clone(shop, tmp_path / "fork", "me/better", upstream="acme/shop")
+    for folder in (kit, shop, blog, fork):
+        ran(folder)
+    assert grouped() == ["blog", "fork shop", "kit"]
+    assert len(Archive().sessions("shop")) == len(Archive().sessions("fork")) == 2
+
+
+@pytest.mark.parametrize("kit_remote", ["origin", "upstream"])
+def test_a_product_may_call_its_own_remote_anything(kit, ran, tmp_path, kit_remote):
+    """R54"""
+    for name in ("shop", "blog"):
+        git(tmp_path, "clone", "--origin", kit_remote, kit, name)
+        git(tmp_path / name, "remote", "add", "github", url(f"acme/{name}"))
+        ran(tmp_path / name)
+    assert grouped() == ["blog", "shop"]
+
+
+def test_products_in_folders_that_kept_the_name_of_the_kit_are_apart(kit, ran, tmp_path):
+    for name in ("shop", "blog"):
+        ran(clone(kit, tmp_path / name / "kit", f"acme/{name}", template="maker/kit"), name=name)
+    assert grouped() == ["blog", "shop"]
+
+
+def test_products_that_were_moved_as_they_left_the_kit_are_told_apart(kit, ran, tmp_path, cli):
+    """R54"""
+    for name, rule in (("shop", SHOP_RULE), ("blog", BLOG_RULE)):
+        ran(clone(kit, tmp_path / f"new-{name}", "maker/kit"), rule)
+    indexed()
+    for name in ("shop", "blog"):
+        folder = (tmp_path / f"new-{name}").rename(tmp_path / name)
+        git(folder, "remote", "set-url", "origin", url(f"acme/{name}"))
+    said = told(cli, tmp_path / "blog")
+    assert (BLOG_RULE in said, SHOP_RULE in said) == (True, False)
+
+
+def test_a_pin_that_was_made_in_both_products_stays_in_both(kit, ran, tmp_path):
+    folders = [clone(kit, tmp_path / name, "maker/kit") for name in ("shop", "blog", "wiki")]
+    for folder in folders[:2]:
+        ran(folder)
+        indexed().pin("Ship on Mondays.", project=folder)
+    ran(folders[2])
+    indexed()
+    for folder in folders:
+        git(folder, "remote", "set-url", "origin", url(f"acme/{folder.name}"))
+    assert list(map(pinned, folders)) == [["Ship on Mondays."], ["Ship on Mondays."], []]
+
+
+def test_forgetting_one_product_does_not_join_the_other_to_the_kit(kit, ran, tmp_path):
+    ran(kit)
+    for name in ("shop", "blog"):
+        ran(clone(kit, tmp_path / name, f"acme/{name}", upstream="maker/kit"))
+    indexed().forget(project=tmp_path / "blog")
+    ran(clone(kit, tmp_path / "again", "maker/kit"))
+    assert grouped() == ["again kit", "shop"]
+
+
+def test_a_deleted_folder_is_no_earlier_name_of_one_that_was_already_in_use(repository, ran):
+    commit(blog := repository("code/blog"), "src/money.py", LINE)
+    ran(blog, start=1.78e9)
+    shop = blog.parent / "shop"
+    ran(shop, SHOP_RULE).call("Write", file_path=f"{shop}/src/money.py", content=LINE)
+    assert grouped() == ["blog", "shop"]
+
+
+def test_a_renamed_repository_is_known_by_a_file_at_its_top(repository, ran, tmp_path):
+    """R55"""
+    commit(draft := repository("draft"), "money.py")
+    ran(draft).call("Read", "text", file_path=f"{draft}/money.py")
+    tick()
+    shop = draft.rename(tmp_path / "shop")
+    assert len(indexed().sessions(shop)) == 1
+
+
+def test_a_repository_with_no_template_can_be_renamed(ran, tmp_path):
+    """R28"""
+    git(tmp_path, "init", "--template=", "draft")
+    commit(draft := tmp_path / "draft", "money.py")
+    ran(draft, SHOP_RULE)
+    indexed()
+    assert known(draft.rename(tmp_path / "shop")) == [SHOP_RULE]
+
+
+@pytest.mark.parametrize("right", ['"folders"', "{", "\t", '"key"'])
+def test_a_mark_that_a_repair_kept_with_a_wrong_letter_costs_nothing(kit, ran, right):
+    ran(kit, SHOP_RULE)
+    archive = indexed()
+    archive.pin("Ship on Mondays.", project=kit)
+    archive.store.database.rows("UPDATE marks SET mark=replace(mark, ?, 'x')", right)
+    ran(kit, name="later")
+    assert grouped() == ["kit later"]
+    assert (known(kit), pinned(kit)) == ([SHOP_RULE], ["Ship on Mondays."])

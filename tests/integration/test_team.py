@@ -332,6 +332,41 @@ def test_an_opt_in_does_not_spread_to_what_joins_its_project(machine, kit, tmp_p
     assert filed(sql) == {"kit": "kit product", "docs": "docs site"}
 
 
+def test_a_shared_folder_stays_shared_when_it_becomes_a_repository(machine, tmp_path, cli, sql):
+    (site := tmp_path / "site").mkdir()
+    Transcript(history := machine("one"), "a", cwd=site).prompt("hello")
+    cli("sync", "--project", site)
+    git(site, "init")
+    Transcript(history, "b", cwd=site).prompt("hello")
+    cli("sync")
+    assert filed(sql) == {"site": "a b"}
+
+
+def test_what_0_1_0_sent_as_part_of_dotfiles_leaves_them(machine, tmp_path, cli, sql):
+    history, home = machine("one"), tmp_path / "one"
+    git(tmp_path, "init", home)
+    commit(home, "diary/may.txt")
+    git(home, "remote", "add", "origin", url("me/dotfiles"))
+    for folder in (home, home / "diary"):
+        Transcript(history, folder.name, cwd=folder).prompt("hello")
+    cli("sync", "--project", home)
+    git(home, "rm", "--cached", "diary/may.txt")
+    as_format_1([home], "one")
+    assert cli("sync", "--json")["unshared"] == [str(home / "diary")]
+    assert filed(sql) == {"one": "one"}
+
+
+def test_a_folders_opt_in_does_not_pass_to_the_one_above(machine, tmp_path, cli, sql):
+    (docs := tmp_path / "site" / "docs").mkdir(parents=True)
+    Transcript(history := machine("one"), "a", cwd=docs).prompt("hello")
+    cli("sync", "--project", docs)
+    (docs.parent / "package.json").touch()
+    cli("pins", "--project", docs)
+    Transcript(history, "b", cwd=docs.parent).prompt("wombat")
+    cli("sync")
+    assert filed(sql) == {"docs": "a"}
+
+
 @pytest.mark.parametrize(
     ("password", "code", "said"),
     [("wr0ng-Secret", 1, "password authentication failed"), ("wr0ng%Secret", 2, "not a valid")],

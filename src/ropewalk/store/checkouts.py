@@ -8,9 +8,10 @@ from zlib import crc32
 
 from ropewalk import git
 from ropewalk.codec import storable
-from ropewalk.store.folders import last_name, normal_path, parents
+from ropewalk.store.folders import is_home, last_name, normal_path, parents
 
 _YOUNG = 3  # Commits. A script can make so short a history twice.
+_REMOTE_RANKS = {"remote.origin.url": 0, "remote.upstream.url": 2}
 
 
 class Checkout(NamedTuple):
@@ -29,6 +30,7 @@ class Checkout(NamedTuple):
     folders: tuple[str, ...] = ()  # Every worktree's top that was seen, as a normal path.
     git_folder: str = ""
     stamp: str = ""
+    is_kit: bool = False  # It had several products, of which some may have been forgotten.
 
     @property
     def name(self) -> str:
@@ -86,7 +88,9 @@ def address(url: str) -> str:
 def holder(checkouts: Iterable[Checkout], folder: str) -> Checkout | None:
     """The checkout that has, or had, the innermost worktree around a folder."""
     tops = {top: checkout for checkout in checkouts for top in checkout.folders}
-    return next((tops[path] for path in parents(normal_path(folder)) if path in tops), None)
+    own, *above = parents(normal_path(folder))
+    around = (tops[path] for path in above if path in tops and not is_home(path))
+    return tops.get(own) or next(around, None)
 
 
 def inspect(git_folder: str, top: str, old: Checkout | None) -> tuple[Checkout, str | None]:
@@ -99,7 +103,7 @@ def inspect(git_folder: str, top: str, old: Checkout | None) -> tuple[Checkout, 
         return new._replace(stamp=_stamp(git_folder, old.root)), outer
     new = new.with_folders(main)
     try:
-        urls = _remote_urls(git_folder, main)
+        urls = _own_first(_remote_urls(git_folder, main), new)
         if not old.root or old.young:  # A young one's first commit may have been amended.
             new = _with_history(new, bool(urls))
     except OSError:  # No git, or too slow a one: what was known holds.
@@ -135,9 +139,9 @@ def _stamp(git_folder: str, root: str) -> str:
 
 
 def _remote_urls(git_folder: str, main: str) -> list[str]:
-    """The origin's comes first. A folder's is made absolute."""
+    """`origin` comes first and `upstream` last. A folder's is made absolute."""
     lines = _git(git_folder, "config", "--local", "--get-regexp", r"^remote\..*\.url$")
-    lines.sort(key=lambda line: not line.startswith("remote.origin.url "))
+    lines.sort(key=lambda line: _REMOTE_RANKS.get(line.partition(" ")[0], 1))
     urls = (line.partition(" ")[2].removeprefix("file://") for line in lines)
     return [
         os.path.realpath(os.path.join(main, url)).removesuffix(f"{os.sep}.git")
@@ -146,6 +150,23 @@ def _remote_urls(git_folder: str, main: str) -> list[str]:
         for url in urls
         if url
     ]
+
+
+def _own_first(urls: list[str], checkout: Checkout) -> list[str]:
+    """A product may keep the kit as its `origin`, and push to a remote with its folder's name."""
+    own = next((url for url in urls if last_name(address(url)) == checkout.label.lower()), "")
+    if not own or own == urls[0]:
+        return urls
+    cloned_from = _first_move(checkout.git_folder).removeprefix("clone: from ")
+    is_known = address(own) == checkout.origin and address(urls[0]) in checkout.remotes
+    if is_known or address(cloned_from) == address(urls[0]):
+        return list(_distinct(own, *urls))
+    return urls
+
+
+def _first_move(git_folder: str) -> str:
+    """What the reflog says of how the checkout began, until git expires that."""
+    return git.read_file(git_folder, "logs/HEAD", 1000).partition("\n")[0].partition("\t")[2]
 
 
 def _with_history(checkout: Checkout, has_remote: bool) -> Checkout:
@@ -158,7 +179,7 @@ def _with_history(checkout: Checkout, has_remote: bool) -> Checkout:
     young = len(_git(folder, "rev-list", f"-{_YOUNG + 1}", "HEAD", "--")) <= _YOUNG
     if checkout.root:
         return checkout._replace(root=roots[0]) if young else checkout
-    began = git.read_file(folder, "logs/HEAD", 1000).partition("\n")[0].partition("\t")[2]
+    began = _first_move(folder)
     born = began.startswith("commit (initial)") or not (has_remote or began.startswith("clone"))
     return checkout._replace(root=roots[0], born=born, young=young)
 

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable
+from contextlib import suppress
 
 from ropewalk import git
 from ropewalk.codec import storable
@@ -61,6 +62,20 @@ def parents(path: str) -> list[str]:
     return [above for end in range(len(parts), 0, -1) if (above := "/".join(parts[:end]))] or [path]
 
 
+def checkout_top(folder: str) -> str | None:
+    """The top of the git worktree that a folder is part of.
+
+    A home folder that is a repository of dotfiles has only the subfolders that it tracks.
+    """
+    top = git.checkout_root(folder)
+    if top and top != folder and is_home(top):
+        with suppress(OSError, ValueError):
+            words = ("--literal-pathspecs", "ls-files", "--", os.path.relpath(folder, top))
+            return top if git.ask(top, *words, seconds=2) else None
+        return None
+    return top
+
+
 def main_checkout(folder: str) -> str | None:
     """The checkout that a removed worktree lay in or beside, if its path tells."""
     path = folder.replace("\\", "/") if is_windows(folder) else folder
@@ -69,7 +84,7 @@ def main_checkout(folder: str) -> str | None:
     for layout in _NEAR_MAIN:
         if found := re.match(layout, path):
             main = found[1]
-            if os.path.isdir(main) and git.checkout_root(main) == main and not _is_home(main):
+            if os.path.isdir(main) and git.checkout_root(main) == main and not is_home(main):
                 return main
             if not (os.path.isdir(main) or _is_collection(main) or "/." in main):
                 return main
@@ -91,7 +106,8 @@ def project_top(folder: str, is_known: Callable[[str], bool]) -> str:
 
     That is the outermost folder with a manifest, or else the outermost where someone worked.
     """
-    if os.path.isabs(folder) and (root := git.checkout_root(folder, _OTHER_ROOTS)):
+    root = os.path.isabs(folder) and git.checkout_root(folder, _OTHER_ROOTS)
+    if root and not is_home(root):
         return root
     own, *above = parents(normal_path(folder))
     top, has_manifest = folder, _has_manifest(own)
@@ -115,18 +131,23 @@ def repositories_in(folder: str) -> list[str]:
     return [path for path in inside if os.path.exists(os.path.join(path, ".git"))]
 
 
-def _is_home(path: str) -> bool:
+def is_common(file: str) -> bool:
+    """Whether a great many projects have a file at this relative path."""
+    return file in _MANIFESTS or file.upper().startswith(("README", "LICENSE", "CHANGELOG", "."))
+
+
+def is_home(path: str) -> bool:
     """Also for a folder above the home, and for the top of a disk."""
     home = normal_path(os.path.expanduser("~"))
     return f"{home}/".startswith(f"{normal_path(path)}/") or bool(re.fullmatch(_DISK_OR_HOME, path))
 
 
 def _is_collection(path: str) -> bool:
-    return _is_home(path) or last_name(path).lower() in _COLLECTIONS or bool(repositories_in(path))
+    return is_home(path) or last_name(path).lower() in _COLLECTIONS or bool(repositories_in(path))
 
 
 def _has_manifest(path: str) -> bool:
-    return not _is_home(path) and not _MANIFESTS.isdisjoint(_names_in(path))
+    return not is_home(path) and not _MANIFESTS.isdisjoint(_names_in(path))
 
 
 def _names_in(folder: str) -> list[str]:

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from ropewalk.store.checkouts import Checkout, address
 
 Link = tuple[object, ...]
+Pairs = set[tuple[int, int]]
 
 
 def id_of(mark: str) -> str:
@@ -32,8 +33,9 @@ def links(checkout: Checkout) -> set[Link]:
         found.add(("origin", origin))
     if root and checkout.name:
         found.add(("name", root, checkout.name))
-    if root and checkout.made:
-        found.add(("copy", root, checkout.made, origin and checkout.name, checkout.source))
+    if root and key.startswith("clone:"):
+        made = checkout.made or key.split(":")[1]  # With no time, a move keeps only the inode.
+        found.add(("copy", root, made, origin and checkout.name, checkout.source))
     if root and checkout.born and not origin:
         found.add(("root", root))
     return found
@@ -42,13 +44,31 @@ def links(checkout: Checkout) -> set[Link]:
 def groups(checkouts: Iterable[Checkout]) -> list[list[Checkout]]:
     """The projects, whatever the order. Each one's first checkout gives its `natural_id`."""
     found = _same_repositories(sorted(checkouts, key=_precedence))
-    pairs = _forks_and_renames(found)
-    # What has two such relatives is a starter kit, and they are its products.
-    relatives = Counter(number for pair in {frozenset(pair) for pair in pairs} for number in pair)
-    for first, second in sorted(pairs):
-        if relatives[first] == relatives[second] == 1 and found[first]:
+    forks, renames = _forks_and_renames(found)
+    apart = _kits(found, forks | renames)
+    pairs = set(filter(apart.isdisjoint, forks | renames))
+    parents = Counter(child for _, child in pairs)
+    places = list(range(len(found)))
+    for pair in sorted(pair for pair in pairs if parents[pair[1]] == 1):
+        # An origin gives the id, and so does a new name.
+        first, second = (places[number] for number in (pair if pair in forks else pair[::-1]))
+        if first != second:
             found[first], found[second] = found[first] + found[second], []
+            places = [first if place == second else place for place in places]
     return list(filter(None, found))
+
+
+def kits(checkouts: Iterable[Checkout]) -> list[Checkout]:
+    """Those that are of a starter kit."""
+    found = _same_repositories(sorted(checkouts, key=_precedence))
+    forks, renames = _forks_and_renames(found)
+    return [one for number in _kits(found, forks | renames) for one in found[number]]
+
+
+def _kits(found: list[list[Checkout]], pairs: Pairs) -> set[int]:
+    """What two come from is a starter kit, and they are its products."""
+    children = Counter(parent for parent, _ in pairs)
+    return {n for n, count in children.items() if count > 1 or any(c.is_kit for c in found[n])}
 
 
 def _precedence(checkout: Checkout) -> tuple[bool, bool, bool, bool, str, str]:
@@ -76,8 +96,8 @@ def _same_repositories(checkouts: list[Checkout]) -> list[list[Checkout]]:
     return found
 
 
-def _forks_and_renames(found: list[list[Checkout]]) -> set[tuple[int, int]]:
-    """Pairs of places in `found`: an origin and its fork, or a new name and the old one."""
+def _forks_and_renames(found: list[list[Checkout]]) -> tuple[Pairs, Pairs]:
+    """Places in `found`: each origin with its fork, and each old name with the new one."""
     at = {
         place: number
         for number, group in enumerate(found)
@@ -85,13 +105,13 @@ def _forks_and_renames(found: list[list[Checkout]]) -> set[tuple[int, int]]:
         for place in (one.origin, address(one.git_folder))
         if place
     }
-    pairs = set()
+    forks, renames = set(), set()
     for number, group in enumerate(found):
         for one in group:
-            pairs |= {(number, at[old]) for old in one.aliases if old in at}
-            pairs |= {
+            renames |= {(at[old], number) for old in one.aliases if at.get(old, number) != number}
+            forks |= {
                 (at[remote], number)
                 for remote in one.remotes
-                if remote in at and found[at[remote]][0].root in ("", one.root)
+                if at.get(remote, number) != number and found[at[remote]][0].root in ("", one.root)
             }
-    return {(first, second) for first, second in pairs if first != second}
+    return forks, renames

@@ -13,6 +13,7 @@ WAS = "was:"  # An id that the project had, or had a part of; and the project.
 TIE = "tie:"  # The id of a pin or an added fact, and the key of the checkout where it was made.
 KEPT = "kept:"  # An id from store format 1, which lasts until its project is split.
 PENDING = "pending:"  # A regrouping is due, after the step that is named.
+GROUPED = "grouped:"  # A regrouping has been finished. Format 1 has had none.
 FORMAT_1 = ("clone:", "root:", "remote:")
 UNDECIDED = "?"  # Starts the value of a tie that a split could not tell.
 
@@ -47,15 +48,14 @@ class Marks:
     def checkouts(self, project: str | None = None, key: str = "") -> dict[Checkout, str]:
         """All checkouts, or a project's, or the one with a key; each with its project."""
         rows = self.starting(f"{CHECKOUT}{key}\t" if key else CHECKOUT, project)
-        return {_load(rest.rpartition("\t")[2]): id for rest, id in rows}
+        return _checkouts(rows)
 
     def holding(self, path: str) -> dict[Checkout, str]:
         """The checkouts that may have had a worktree at this normal path or above it."""
         spelt = [codec.dumps(above).decode() for above in parents(path)]
         holds = " OR ".join(["instr(mark, ?)"] * len(spelt[:_MAX_DEPTH]))
         sql = f"SELECT mark, project FROM marks WHERE {_RANGE} AND ({holds})"
-        rows = self._db.rows(sql, CHECKOUT, *spelt[-_MAX_DEPTH:])
-        return {_load(mark.rpartition("\t")[2]): id for mark, id in rows}
+        return _checkouts(self._db.rows(sql, CHECKOUT, *spelt[-_MAX_DEPTH:]))
 
     def put_checkout(self, checkout: Checkout, project: str) -> None:
         """Store a checkout in place of what was known of it."""
@@ -66,20 +66,38 @@ class Marks:
             if self.owner(PATH + folder) != project:
                 self.put(PATH + folder, project)
 
-    def ties(self, project: str) -> dict[str, str]:
-        """For each of a project's pins and added facts that has one, its checkout's key."""
-        return dict(rest.split("\t", 1) for rest, _ in self.starting(TIE, project))
+    def former_ids(self, project: str) -> set[str]:
+        """A project's id, and those of the projects that it came from."""
+        return {project, *(rest.partition("\t")[0] for rest, _ in self.starting(WAS, project))}
+
+    def ties(self, project: str) -> dict[str, set[str]]:
+        """For a project's pins and added facts, the keys of the checkouts that each was made in."""
+        found: dict[str, set[str]] = {}
+        for rest, _ in self.starting(TIE, project):
+            note, _, checkout = rest.partition("\t")
+            found.setdefault(note, set()).add(checkout)
+        return found
 
     def tie(self, note: str, checkout: str, project: str) -> None:
-        """Say where a pin or an added fact was made."""
-        self.drop(f"{TIE}{note}\t", project)
+        """Add a place where a pin or an added fact was made."""
+        self.drop(f"{TIE}{note}\t{UNDECIDED}", project)
         self.put(f"{TIE}{note}\t{checkout}", project)
+
+    def untie(self, note: str, project: str) -> None:
+        """Forget where a pin or an added fact was made."""
+        self.drop(f"{TIE}{note}\t", project)
+
+
+def _checkouts(rows: list[tuple[str, str]]) -> dict[Checkout, str]:
+    return {one: id for mark, id in rows if (one := _load(mark.rpartition("\t")[2]))}
 
 
 @lru_cache(4096)
-def _load(text: str) -> Checkout:
-    fields = codec.loads(text.encode())
-    return Checkout._make(
-        tuple(value) if isinstance(value := fields[name], list) else value
-        for name in Checkout._fields
-    )
+def _load(text: str) -> Checkout | None:
+    """A repair can keep a row with a wrong letter. Git tells of that checkout again."""
+    try:
+        fields = Checkout._field_defaults | codec.loads(text.encode())
+        values = [fields[name] for name in Checkout._fields]
+    except (ValueError, KeyError, TypeError):
+        return None
+    return Checkout._make(tuple(value) if isinstance(value, list) else value for value in values)

@@ -41,12 +41,13 @@ class Mover:
                 self._move(topic, note, new)
         self._drop_cached(old, *sessions.values())
 
-    def merge(self, old: str, new: str, checkout: str, is_plain: bool = False) -> None:
-        """Move all of a project. `checkout` is the key of one that it was known by, if any."""
+    def merge(self, old: str, new: str, checkout: str, widens: bool = False) -> None:
+        """Move all of a project. `checkout` is the key of one that it was known by, if any.
+
+        To share a folder is not to share all that it turns out to be part of, as `widens` says.
+        """
         self._note_servers(old)
         ties = self._marks.ties(old)
-        # To share a folder is not to share all that it turns out to be part of.
-        widens = is_plain and self._db.rows("SELECT 1 FROM sessions WHERE project=? LIMIT 1", new)
         for topic, note in self._notes(old):
             if widens and topic in (OPTED_IN, INHERITED_OPT_IN, _TEAM_FACTS):
                 self._db.rows("DELETE FROM notes WHERE topic=? AND key=?", topic, note.key)
@@ -78,10 +79,14 @@ class Mover:
         self._marks.drop(TIE, old)
         for topic, note in notes if sides else ():
             if note.session not in sessions and topic != _TEAM_FACTS:
-                tie = ties.get(_id(note), "")
-                told = by_key.get(tie) or corrections.get(_id(note))
-                heirs = [told] if told else _possible_heirs(topic, note, sides)
-                self._share(topic, note, heirs, tie)
+                tied = ties.get(_id(note), set())
+                heirs = {key: by_key[key] for key in tied if key in by_key}
+                if not heirs:
+                    told = corrections.get(_id(note))
+                    ids = [told] if told else _possible_heirs(topic, note, sides)
+                    is_sure = len(ids) == 1 and not any(k.startswith(UNDECIDED) for k in tied)
+                    heirs = {("" if is_sure else UNDECIDED + id): id for id in ids}
+                self._share(topic, note, heirs)
             elif topic == _FACT and note.value.get("status") == "rejected":
                 # The other side's sessions may have said it too.
                 for id in set(sides.values()) - {sessions[note.session], old}:
@@ -102,25 +107,27 @@ class Mover:
         for note in notes.all(OPTED_IN, project=project):
             TeamDues(notes).note_shared(project, note.value)
 
-    def _share(self, topic: str, note: Note, heirs: list[str], tie: str) -> None:
-        undecided = len(heirs) > 1 or tie.startswith(UNDECIDED)
-        if topic == _PIN and len(heirs) > 1:
+    def _share(self, topic: str, note: Note, heirs: dict[str, str]) -> None:
+        """`heirs` has each project that gets the note, under the tie that it has there."""
+        ids = sorted(set(heirs.values()))
+        if topic == _PIN and len(ids) > 1 and UNDECIDED + ids[0] in heirs:
             sql = "SELECT name FROM projects WHERE id=?"
-            names = " and ".join(sorted(self._db.value(sql, id) for id in heirs))
+            names = " and ".join(sorted(self._db.value(sql, id) for id in ids))
             reasons = (note.value["reason"], _SHARED_REASON.format(names))
             note = note._replace(value=note.value | {"reason": "; ".join(filter(None, reasons))})
-        for number, id in enumerate(heirs):
+        for number, id in enumerate(ids):
             if topic == _PIN and number:
                 note = note._replace(key=id_of(note.key + id)[: len(note.key)])
             (self._copy if number else self._move)(topic, note, id)
-            if topic in (_PIN, _FACT) and (undecided or tie):
-                self._marks.tie(_id(note), UNDECIDED + id if undecided else tie, id)
+            for tie in heirs if topic in (_PIN, _FACT) else ():
+                if tie and heirs[tie] == id:
+                    self._marks.tie(_id(note), tie, id)
 
     def _bequeath(self, old: str, heirs: set[str]) -> None:
-        earlier = [rest.partition("\t")[0] for rest, _ in self._marks.starting(WAS, old)]
+        earlier = self._marks.former_ids(old)
         self._marks.drop(WAS, old)
         for heir in heirs:
-            for id in {old, *earlier} - {heir}:
+            for id in earlier - {heir}:
                 self._marks.put(f"{WAS}{id}\t{heir}", heir)
 
     def _notes(self, project: str) -> list[tuple[str, Note]]:

@@ -12,8 +12,8 @@ from ropewalk.store import folders
 from ropewalk.store.checkouts import Checkout, address, holder, inspect, key_of
 from ropewalk.store.database import Database
 from ropewalk.store.folders import last_name, normal_path
-from ropewalk.store.kinship import groups, id_of, natural_id
-from ropewalk.store.marks import FORMAT_1, PATH, PENDING, TIE, WAS, Marks
+from ropewalk.store.kinship import groups, id_of, kits, natural_id
+from ropewalk.store.marks import FORMAT_1, GROUPED, PATH, PENDING, TIE, WAS, Marks
 
 __all__ = ["NO_PROJECT", "Identity", "Project", "Projects", "normal_path"]
 
@@ -53,17 +53,16 @@ class Projects:
         """
         identity = self.locate(folder, remote)
         id = identity.project.id
-        # The pins of a plain folder are under its path's id even if no session ever ran there.
-        own = PATH + normal_path(folder)
-        stray = id_of(own) != id and not self.name(id_of(own)) and self._has_notes(id_of(own))
-        if stray or self._is_outdated(id):
+        stray = self._stray_folder(folder, identity)
+        if stray or self._is_outdated(id) or any(map(self._has_moved, identity.checkouts)):
             from ropewalk.store.regrouping import Regrouping
 
             with suppress(StoreError), self._db.waiting(0):
                 self.remember(identity)
                 if stray:
-                    self.remember(Identity(Project(id_of(own), last_name(folder)), (own,)))
-                Regrouping(self, self._db).run_for(id_of(own) if stray else id)
+                    id = id_of(PATH + stray)
+                    self.remember(Identity(Project(id, last_name(stray)), (PATH + stray,)))
+                Regrouping(self, self._db).run_for(id)
                 return self.locate(folder, remote)
         return identity
 
@@ -109,6 +108,7 @@ class Projects:
         done at the next call.
         """
         is_due = any(self.marks.starting(kind) for kind in (PENDING, *FORMAT_1))
+        is_due = is_due or not self.marks.starting(GROUPED)
         if deadline is not None:  # A hook. Its own project was looked at by `identify`.
             deadline = min(deadline, time.monotonic() + _HURRIED_SECONDS)
         if is_due or (deadline is None and (self._is_outdated(None) or self._has_latecomers())):
@@ -151,12 +151,16 @@ class Projects:
 
     def tie(self, note: str, project: str) -> None:
         """Let a pin or an added fact go, in a split, with the checkout that `find` was given."""
-        self.marks.drop(f"{TIE}{note}\t", project)
         if checkout := self._found_in.get(project):
             self.marks.tie(note, checkout, project)
+        else:
+            self.marks.untie(note, project)
 
     def drop_unused(self) -> None:
         """Delete the names and paths of projects that nothing belongs to."""
+        known = self.marks.checkouts()
+        for kit in kits(known):  # Or its last product would be taken for a fork.
+            self.marks.put_checkout(kit._replace(is_kit=True), known[kit])
         used = "SELECT project FROM transcripts UNION SELECT project FROM notes"
         self._db.rows(f"DELETE FROM marks WHERE project<>'' AND project NOT IN ({used})")
         self._db.rows(f"DELETE FROM projects WHERE id NOT IN ({used})")
@@ -179,8 +183,8 @@ class Projects:
             git_folder, top = outer, source
 
     def _on_disk(self, folder: str) -> Identity | None:
-        top, git_folder = git.checkout_root(folder), git.shared_folder(folder)
-        if not (top and git_folder):
+        top = folders.checkout_top(folder)
+        if not (top and (git_folder := git.shared_folder(top))):
             return None
         found = self.read_checkouts(git_folder, top)
         id = self._owner(found)
@@ -238,10 +242,16 @@ class Projects:
         sql = "SELECT id, name FROM projects WHERE id=?1 OR name=?1 COLLATE NOCASE"
         found = [Project(*row) for row in self._db.rows(sql, storable(wanted))]
         heirs = self.marks.starting(f"{WAS}{storable(wanted)}\t")
-        found = found or [Project(id, self.name(id)) for _, id in heirs]
+        ids = [id for _, id in heirs]
+        if not (found or ids):  # It has the name of the clone that was used last.
+            known = self.marks.checkouts().items()
+            ids = [
+                id for one, id in known if one.label.lower() == wanted.lower() and not one.source
+            ]
+        found = found or [Project(id, self.name(id)) for id in sorted(set(ids))]
         if len(found) > 1:
-            ids = ", ".join(map(self._described, found))
-            raise InputError(f"several projects are named {wanted}; give a path or an id: {ids}")
+            each = ", ".join(map(self._described, found))
+            raise InputError(f"several projects are named {wanted}; give a path or an id: {each}")
         for project in found:
             named = [one for one in self.marks.checkouts(project.id) if one.was_named(wanted)]
             self._found_in[project.id] = named[0].key if len(named) == 1 else ""
@@ -269,6 +279,24 @@ class Projects:
         if any(self.marks.starting(kind, id) for kind in FORMAT_1):
             return True
         return any(checkout.is_stale for checkout in self.marks.checkouts(id))
+
+    def _stray_folder(self, folder: str, identity: Identity) -> str:
+        """The folder, or its checkout's top, if that is still a project by its path too.
+
+        Pins are under a path's id even if no session ever ran there.
+        """
+        own, *above = folders.parents(normal_path(folder))
+        tops = [top for one in identity.checkouts[:1] for top in one.folders if top in above]
+        for path in (own, *tops):
+            id = id_of(PATH + path)
+            if id != identity.project.id and (self.name(id) or self._has_notes(id)):
+                return path
+        return ""
+
+    def _has_moved(self, checkout: Checkout) -> bool:
+        """Such a one is not found to be stale, as it is not where the store would look."""
+        stored = self._stored(checkout.key)[0]
+        return stored is not None and stored.git_folder != checkout.git_folder
 
     def _has_latecomers(self) -> bool:
         """Whether a process that was already running has since used an id that is no more."""

@@ -9,7 +9,7 @@ from ropewalk.store import folders, old_marks
 from ropewalk.store.checkouts import Checkout, holder
 from ropewalk.store.database import Database
 from ropewalk.store.kinship import groups, id_of, natural_id
-from ropewalk.store.marks import FORMAT_1, KEPT, PATH, PENDING, WAS
+from ropewalk.store.marks import FORMAT_1, GROUPED, KEPT, PATH, PENDING, WAS
 from ropewalk.store.moving import Mover
 from ropewalk.store.projects import Identity, Project, Projects
 
@@ -61,6 +61,9 @@ class Regrouping:
             self._look_again(id)
             yield (done := "")
         self._regroup_repositories()
+        for checkout, id in self._marks.checkouts().items():
+            if any(map(folders.is_home, checkout.folders)):
+                self._split_home(id)
         for id, tops in self._plain_projects().items():
             if f"1 {id}" > done:
                 self._relocate(id, tops)
@@ -76,6 +79,7 @@ class Regrouping:
         with self._db.writing():
             self._regroup_repositories()
             self._marks.drop(PENDING)
+            self._marks.put(GROUPED, "")
 
     def _old_projects(self) -> set[str]:
         return {id for kind in FORMAT_1 for _, id in self._marks.starting(kind)}
@@ -138,6 +142,17 @@ class Regrouping:
             sessions[session] = ids[home] if home else self._place(cwd, remote or "")
         self._mover.split(old, ids, sessions)
 
+    def _split_home(self, id: str) -> None:
+        """Format 1 gave a repository of dotfiles every folder below it that was in no other."""
+        if not self._marks.owner(KEPT + id):
+            return
+        listed = self._db.rows(_OWN_SESSIONS, id)
+        places = {cwd: self._place(cwd) for cwd in sorted({cwd for _, cwd, _ in listed}) if cwd}
+        if others := {Checkout(PATH + cwd): new for cwd, new in places.items() if new != id}:
+            sessions = {session: places.get(cwd, id) for session, cwd, _ in listed}
+            with self._db.writing():
+                self._mover.split(id, self._marks.checkouts(id) | others, sessions)
+
     def _plain_projects(self) -> dict[str, list[str]]:
         """Those with no checkout: plain folders, each with its top, and ids that are no more."""
         sql = "SELECT id FROM projects UNION SELECT project FROM sessions"
@@ -160,10 +175,17 @@ class Regrouping:
             with self._db.writing():
                 self._mover.move_sessions(old, moved)
                 if heir != old:
-                    checkout = holder(self._marks.checkouts(heir), "".join(tops))
-                    self._mover.merge(old, heir, checkout.key if checkout else "", is_plain=True)
+                    self._merge_folder(old, "".join(tops), heir)
         if heir == old and self._mover.is_used(old):
             self._projects.add(Project(old, old))  # What is left has no heir that can be told.
+
+    def _merge_folder(self, old: str, top: str, heir: str) -> None:
+        """Move the project of a folder that had no checkout."""
+        checkout = holder(self._marks.checkouts(heir), top)
+        used = self._db.rows("SELECT DISTINCT cwd FROM sessions WHERE project=?", heir)
+        is_top = checkout and top in checkout.folders
+        is_all = is_top and all(top in folders.parents(folders.normal_path(c)) for (c,) in used)
+        self._mover.merge(old, heir, checkout.key if checkout else "", widens=not is_all)
 
     def _place(self, folder: str, remote: str = "") -> str:
         identity = self._projects.locate(folder, remote)
@@ -192,6 +214,6 @@ class Regrouping:
             if checkout:
                 self._marks.put_checkout(checkout.with_folders(folder), heir)
             if not (remotes := self._marks.checkouts(old)):
-                self._mover.merge(old, heir, key, is_plain=True)
+                self._merge_folder(old, folder, heir)
             for remote in remotes:
                 self._marks.put_checkout(remote._replace(source=key), old)

@@ -3,7 +3,7 @@
 import os
 import re
 from contextlib import suppress
-from functools import cache
+from functools import cache, cached_property
 from hashlib import sha1
 from typing import NamedTuple
 from zlib import crc32
@@ -76,14 +76,23 @@ class Tracer:
         if not tops or kept["tried"] == tried:
             return []
         traces = Traces(*kept["traces"])
+        first = self._db.value("SELECT min(started) FROM sessions WHERE project=?", project) or 0
+        older = {top for top in siblings if self._first_used.get(normal_path(top), first) < first}
         scores = {
-            top: _score(traces, folder, repository, top in siblings)
+            top: _score(traces, folder, repository, top in siblings, top in older)
             for top in tops
             if (repository := self._repository(top))
         }
         if not (best := max(scores.values(), default=0)):
             self._cache.put(_TOPIC, key, kept | {"tried": tried})
         return [top for top, score in scores.items() if score == best > 0]
+
+    @cached_property
+    def _first_used(self) -> dict[str, float]:
+        """For each folder, when the first session in or below it began."""
+        sql = "SELECT cwd, min(started) FROM sessions WHERE started GROUP BY cwd ORDER BY 2 DESC"
+        rows = self._db.rows(sql)
+        return {path: time for cwd, time in rows for path in folders.parents(normal_path(cwd))}
 
     def _namesakes(self, project: str, folder: str) -> list[Identity]:
         """The projects that have the name which a worktree's path gives to its repository."""
@@ -135,7 +144,9 @@ def _traces(database: Database, sessions: list[tuple[int, int, str]], folder: st
     return found
 
 
-def _score(traces: Traces, folder: str, repository: _Repository, is_sibling: bool) -> int:
+def _score(
+    traces: Traces, folder: str, repository: _Repository, is_sibling: bool, is_older: bool
+) -> int:
     """2 for proof that the folder was this repository, 1 for a strong sign, or else 0."""
     top, name = repository.top, folder.rpartition("/")[2]
     if folder in repository.worktrees:
@@ -147,6 +158,8 @@ def _score(traces: Traces, folder: str, repository: _Repository, is_sibling: boo
         return 0
     if any(_is_worktree_name(name, repository.label, one) for one in traces.branches):
         return 2
+    if is_older:  # So it is no later name of the folder, however alike their files are.
+        return 0
     # A clone is named after its remote until someone renames it.
     has_its_name = repository.remote_names == {name.lower()}
     if 2 * len(present) <= len(traces.files):
@@ -155,10 +168,10 @@ def _score(traces: Traces, folder: str, repository: _Repository, is_sibling: boo
     kept = [file for file in lines if lines[file] in git.read_file(top, file, _MAX_BYTES)]
     if 2 * len(kept) > len(lines):
         return 2
-    # Every repository has a README. A rename changes a folder's status but not its content.
+    # A rename changes a folder's status but not its content.
     status = os.stat(top)
     is_renamed = status.st_ctime_ns > status.st_mtime_ns
-    has_its_files = len(present) == len(traces.files) and "/" in "".join(present)
+    has_its_files = len(present) == len(traces.files) and not all(map(folders.is_common, present))
     return int(has_its_name or (is_renamed and has_its_files))
 
 

@@ -1,5 +1,7 @@
 """Keeps the team archive, and the opt-ins, in step with projects that were split or merged."""
 
+from os.path import isdir
+
 from ropewalk.events import Session
 from ropewalk.facts.model import NOTES
 from ropewalk.store import Project, Store
@@ -23,10 +25,11 @@ def opted_in(store: Store, server: Server, twins: Twins) -> list[Project]:
     """
     sql = "SELECT project FROM sessions WHERE author = session_user"
     used = {id for (id,) in server.rows(f"{sql} UNION {sql.replace('sessions', 'facts')}")}
+    former_ids = store.projects.marks.former_ids
     notes = store.notes.all(OPTED_IN) + [
         note
         for note in store.notes.all(INHERITED_OPT_IN)
-        if any(t.id in used | twins.former_ids(note.project) for t in twins.matches(note.project))
+        if any(t.id in used | former_ids(note.project) for t in twins.matches(note.project))
     ]
     ids = dict.fromkeys(note.project for note in notes if note.value == server.name)
     return [Project(id, store.projects.name(id)) for id in ids]
@@ -48,7 +51,10 @@ def misfiled(
         for id, project, number in server.rows(sql)
         if (session := local.get(id)) and (theirs := twins.projects.get(project))
         if theirs.remotes is not None and theirs not in right[session.project_id]
-        if twins.is_repository(session.project_id) or right[session.project_id]
+        # A folder that is gone and cannot be traced may still be that project's.
+        if twins.is_repository(session.project_id)
+        or right[session.project_id]
+        or isdir(session.cwd)
         if not is_pulled(store, id)
     ]
 
@@ -107,7 +113,7 @@ def moved_away(store: Store, server: Server, theirs: TeamProject) -> set[str]:
 def local_facts(store: Store, local: str, kept: set[str]) -> set[str]:
     """The ids of the added facts that may be another product's, and so are not sent."""
     ties = store.projects.marks.ties(local).items()
-    return {id for id, tie in ties if tie.startswith(UNDECIDED) or tie in kept}
+    return {id for id, keys in ties if all(k.startswith(UNDECIDED) or k in kept for k in keys)}
 
 
 def is_pulled(store: Store, session: str) -> bool:

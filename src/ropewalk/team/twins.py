@@ -64,11 +64,6 @@ class Twins:
         id = min(ranks)[1] if ranks else self._adopted_id(theirs)
         return projects.add(Project(id, theirs.name))
 
-    def former_ids(self, local: str) -> set[str]:
-        """A local project's id, and those of the projects that it came from."""
-        marks = self._store.projects.marks.starting(WAS, local)
-        return {local, *(rest.partition("\t")[0] for rest, _ in marks)}
-
     def is_repository(self, local: str) -> bool:
         """Whether a local project has a checkout to be told by."""
         return local in self._checkouts
@@ -132,7 +127,7 @@ class Twins:
             return min((rank for rank in ranks if rank is not None), default=None)
         if theirs.marks:
             return _SAME_HISTORY if local == self._adopted_id(theirs) else None
-        return _RENAMED if theirs.id in self.former_ids(local) else None
+        return _RENAMED if theirs.id in self._store.projects.marks.former_ids(local) else None
 
     def _match(self, checkout: Checkout, theirs: TeamProject) -> int | None:
         if theirs.remotes is None:
