@@ -23,6 +23,8 @@ ORDINARY = [
     'getenv("TOKEN_FILE", "/run/token2"); getenv("DB_PASSWORD", ""); x = password or None',
     "pwd: /Users/Dev/Shop2\npwd: C:\\Users\\dev\npwd: print the folder",
     "pwd = os.getcwd(); pwd && ls",
+    "swap the password **into** it; pass `#3fb950`; a token for Meta-Llama-3-8B-Q4_K_M",
+    '{"de": {"password": "Kennwort"}, "pl": {"password": "Hasło"}}',
     "the machine needs login and password again; machine db login ci password $TOKEN",
     "get_api(token=token).create()\ndef read(name, pwd=None):\n  Keys(access_key=pair[0])",
     "arn:aws:secretsmanager:*:*:secret:shop-db-1/* and the item identified by `key`",

@@ -54,6 +54,12 @@ SECRET_PLACES = {
     "repeated in base64": ([ASKED, run("./show", f"got {ENCODED}")], ENCODED),
     "repeated in colour": ([ASKED, run("./show", "lantern\x1b[31m4\x1b[mquarry")], CHOSEN),
     "URL-encoded": ([{"prompt": "password: 'Fox&Elm/77'"}, run("x Fox%26Elm%2F77")], "Fox%26Elm"),
+    "like a path": ([run("tool list-keys", f"/{RANDOM}/x9Q+w=")], RANDOM),
+    "first cell": ([run("sql 'table api_token'", f"key | user\n{HASHLIKE} | 4")], HASHLIKE),
+    "cookie jar": ([run("cat jar", f"shop\tFALSE\t/\tTRUE\t0\tsid\t{HASHLIKE}")], HASHLIKE),
+    "gem source": ([run("bundle config set gems.example.org ab12cd34:ef56ab78")], "ef56ab78"),
+    "for a thing": ([{"prompt": f"Use this for the cluster: {RANDOM}"}], RANDOM),
+    "found and shown": ([run("find . -name conf -exec cat {} +", RANDOM)], RANDOM),
     "fetched later": (
         [
             run("tool auth token", "Command running in background with ID: b71"),
@@ -69,6 +75,18 @@ ORDINARY_PLACES = {
     "verdict": ([run("tool check-password", "missing\n")], "missing"),
     "code": ([{"read": "/shop/token.py", "output": "sha256sum"}], "sha256sum"),
     "id": ([run("tool ls", f"voice_id: {RANDOM}"), run(f"tool play {RANDOM}")], RANDOM),
+    "container": ([run("docker run -d --env-file .env app", HASHLIKE)], HASHLIKE),
+    "start point": ([run(f"git checkout -t {HASHLIKE}")], HASHLIKE),
+    "fix": ([{"reply": f"I fixed the token bug: {HASHLIKE}"}], HASHLIKE),
+    "short commit": ([{"reply": "Fixed the password reset: 6b494e0"}], "6b494e0"),
+    "job": ([run("./enqueue", f"Created job {RANDOM}"), {"prompt": f"{RANDOM} hangs"}], RANDOM),
+    "searched for": ([run(f'grep -r "{HASHLIKE[:32]}" logs')], HASHLIKE[:32]),
+    "file's name": ([run("ls uploads", RANDOM), run(f"mkdir {RANDOM}")], RANDOM),
+    "id's cell": ([run("sql 'table api_token'", f"id | user\n{HASHLIKE} | 4")], HASHLIKE),
+    "issue": ([{"reply": "What is the issue key?"}, {"prompt": "Shop-2024"}], "Shop-2024"),
+    "address": ([{"prompt": f"send it --to 0x{HASHLIKE}"}], HASHLIKE),
+    "object": ([{"prompt": "the user is Account@1a2b3c4d"}], "Account@1a2b3c4d"),
+    "characters": ([run("tool key --match 'a-zA-Z0-9._%+-'")], "a-zA-Z0-9._%+-"),
     "common word": ([run("printenv DB_PASSWORD", "postgres"), run("up postgres")], "up postgres"),
 }
 
@@ -182,6 +200,24 @@ def test_a_pointer_into_a_file_that_was_rewritten_removes_nothing(tmp_path):
     agent = Transcript(tmp_path, log.session, agent="1").prompt("harmless2words " * 3)
     Archive().index(agent.path)
     assert Archive().store.events(log.session, "1")[0].text.count("harmless2words") == 3
+
+
+@pytest.mark.parametrize("change", ["cut", "deleted", "rewritten", "masked"])
+@pytest.mark.parametrize("secret", [HASHLIKE, RANDOM, f"{RANDOM}/a+b="])
+def test_a_long_random_value_is_known_after_its_file_has_lost_it(secret, change, tmp_path):
+    log = Transcript(tmp_path).prompt("Go.")
+    start = log.path.read_bytes()
+    log.call("Bash", secret, command="tool auth token")
+    Archive().index(log.path)
+    masked = log.path.read_bytes().replace(secret.encode(), b"x" * len(secret))
+    log.path.write_bytes({"rewritten": start, "masked": masked}.get(change, b""))
+    if change == "deleted":
+        log.path.unlink()
+        log = Transcript(tmp_path, log.session, agent="1")
+    for text in ("Next.", f"id:\n{secret}.", f"id={secret}"):
+        log.reply(text)
+        Archive().index(log.path)
+    assert "id=[REDACTED:" in everything(Archive()) and secret not in everything(Archive())
 
 
 def test_a_piece_whose_pointers_cannot_be_followed_is_read_again(tmp_path, monkeypatch):

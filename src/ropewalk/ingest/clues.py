@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import starmap
 from typing import NamedTuple
 
 from ropewalk import actions
@@ -17,6 +16,7 @@ _LAST_SAID = "?"  # In place of a call's id, for a question or a command that th
 # An output that comes later, or lies in a file, is asked for by the name that the first one gives.
 _HANDLE = r"(?:running with session ID |background with ID: |tool-results[/\\])([\w-]+)"
 _EARLY_OUTPUT = r'(?:[oO]utput|stdout)" ?: ?"((?:[^"\\]++|\\.)*+)'
+_FILE_NAMES = Source(sources.NAMES, "")
 
 Pending = dict[str, Source]  # The sources of outputs still to come, by call id or "@" and handle.
 
@@ -27,6 +27,11 @@ class Suspect(NamedTuple):
     value: str
     kind: str
     was_asked_for: bool = False
+    is_guess: bool = False  # It only looks random.
+
+    def is_cleared_by(self, data: bytes) -> bool:
+        """Return True if a transcript shows the value to be no secret."""
+        return not self.was_asked_for and unnamed.is_labelled(self.value, data, self.is_guess)
 
 
 def in_events(
@@ -35,9 +40,18 @@ def in_events(
     """Yield the suspects in one transcript's next events, and keep its `pending` up to date."""
     for event in apart(events):
         texts = list(strings(event.input)) if event.input else [event.text]
+        while len(pending) > _MAX_PENDING:
+            del pending[next(iter(pending))]
+        if event.kind == "call" and _lists_files(event):
+            pending[event.id] = _FILE_NAMES
+            continue
+        if event.kind == "result" and pending.get(event.id) == _FILE_NAMES:
+            del pending[event.id]
+            continue
         for text in texts if event.kind != "thinking" else ():  # It only repeats the others.
             if len(text) >= unnamed.MIN_TEXT:
-                yield from starmap(Suspect, unnamed.secrets(text))
+                for value, kind in unnamed.secrets(text):
+                    yield Suspect(value, kind, is_guess=kind == "secret")
         if event.kind == "call":
             pending.pop(event.id, None)
             if sources.is_worth_reading([event.tool, *texts]):
@@ -52,17 +66,22 @@ def in_events(
                 yield from _in_output(source, actions.printed(event.text))
         elif event.kind in ("reply", "prompt", "command", "notice") and event.text:
             yield from _in_words(event, pending)
-        while len(pending) > _MAX_PENDING:
-            del pending[next(iter(pending))]
 
 
 def in_early_outputs(data: bytes, pending: Pending) -> Iterator[Suspect]:
     """Clients log a call's output in a record of their own, before the one with its result."""
     for id, source in pending.items():
-        if (at := data.rfind(b'"%s"' % id.partition("~")[0].encode("utf-8", "replace"))) >= 0:
+        quoted = b'"%s"' % id.partition("~")[0].encode("utf-8", "replace")
+        if source != _FILE_NAMES and (at := data.rfind(quoted)) >= 0:
             line = data[data.rfind(b"\n", 0, at) + 1 : data.find(b"\n", at) % (len(data) + 1)]
             for spelled in pattern(_EARLY_OUTPUT).findall(line.decode("utf-8", "replace")):
                 yield from _in_output(source, value_of(spelled.encode(), True))
+
+
+def _lists_files(call: Event) -> bool:
+    arguments = call.input if isinstance(call.input, dict) else {}
+    command = arguments.get("command") or arguments.get("cmd")
+    return isinstance(command, str) and sources.lists_files(command)
 
 
 def _in_call(call: Event, pending: Pending) -> Iterator[Suspect]:

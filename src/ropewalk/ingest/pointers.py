@@ -23,19 +23,20 @@ class Pointer(NamedTuple):
     start: int
     size: int
     shape: int  # Of the punctuation before it. A hash of text would help to guess a password.
-    kind: str
+    hash: str = ""  # Only of a value that no one could guess. It outlasts the file.
+    kind: str = ""
 
 
-def point_at(path: str, piece: Piece, start: int, end: int, kind: str) -> Pointer | None:
+def point_at(path: str, piece: Piece, start: int, end: int) -> Pointer | None:
     """Return a pointer to a stretch of a piece; None if the file does not have it as it is."""
     if "inode" not in piece.cursor:
         offset = piece.cursor.get("at", len(piece.data)) - len(piece.data)
-        return Pointer("", offset + start, end - start, _shape(piece.data, start), kind)
+        return Pointer("", offset + start, end - start, _shape(piece.data, start))
     spelled = piece.data[start:end]
     where = "session_id=? AND instr(CAST(data AS BLOB), ?) LIMIT 1"
     for row, data in _parts(path, where, [(piece.part, spelled)]):
         start = data.find(spelled)
-        return Pointer(row, start, len(spelled), _shape(data, start), kind)
+        return Pointer(row, start, len(spelled), _shape(data, start))
     return None
 
 

@@ -1,13 +1,13 @@
 """Redacts a session as a whole: by what its calls asked for, and by the secrets already seen in it.
 
 Between runs the store keeps a note for each transcript. It holds what the unanswered calls asked
-for, and pointers to the secrets in the client's own file.
+for, pointers to the secrets in the client's own file, and hashes of the long random ones.
 """
 
 import os
 import time
 from collections import ChainMap
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import lru_cache, partial
 from math import inf
@@ -20,15 +20,21 @@ from ropewalk.ingest.clues import Pending
 from ropewalk.ingest.parsing import parser_of
 from ropewalk.ingest.pointers import Pointer, follow, point_at
 from ropewalk.redact import scan, values
+from ropewalk.redact.encodings import COLOUR
 from ropewalk.redact.known import MAX_VALUES, KnownSecrets, find_secrets, value_of
 from ropewalk.redact.rule import Secret, pattern
 from ropewalk.redact.sources import Source
-from ropewalk.redact.unnamed import is_labelled
 from ropewalk.store import Store
 from ropewalk.store.transcripts import Transcript
 
 TOPIC = "redaction"
-_TOKEN = r"[\w+/~-]{20,1000}+(?:\.[\w-]++)*+={0,2}"
+# What ends a value depends on its alphabet, which its hash does not tell.
+_TOKENS = (
+    r"[A-Za-z\d]{24,}+",
+    r"[\w-]{24,}+",
+    r"(?<![\w+/~-])[\w+/~-]++(?:\.[\w-]++)*+={0,2}",
+    r"""[^\s"'`\\]{24,}+""",
+)
 _LIVE = ("", "")  # The path and part of events that have no transcript.
 
 
@@ -86,6 +92,10 @@ class _Memory:
         self.hashes: dict[str, str] = {}  # Kinds, by the hashes of values that are in no file.
         self.saved = self.as_json()
 
+    def give_up(self, pointers: Iterable[Pointer]) -> None:
+        """Keep what is left of pointers into a file that has changed."""
+        self.hashes |= {pointer.hash: pointer.kind for pointer in pointers if pointer.hash}
+
     def as_json(self) -> dict[str, Any]:
         return {
             "pending": list(self.pending.items()),
@@ -111,19 +121,20 @@ class Redactor:
             if pointers := [Pointer(*pointer) for pointer in note.value["pointers"]]:
                 for pointer, spelled in follow(path, pointers):
                     value = value_of(spelled, note.value["is_json"])
-                    self.known.add(value, pointer.kind)
-                    memory.pointers[value] = pointer
+                    if not pointer.hash or pointer.hash == _hash(self._session, value):
+                        self.known.add(value, pointer.kind)
+                        memory.pointers[value] = pointer
             memory.saved = memory.as_json()
+            held = set(memory.pointers.values())
+            memory.give_up(pointer for pointer in pointers if pointer not in held)
             self._memories[path, part] = memory
 
     def learn(
         self, parser: PeekingParser, data: bytes, found: list[Secret], events: list[Event]
     ) -> None:
         """Learn from a piece, given what the rules found in it, and its events."""
-        self.known.trim()
-        self.known.learn(data, found, parser.is_json)
         memory = self._memory(parser.transcript.origin, parser.transcript.part)
-        self._suspect(events, memory.pending, data)
+        self._learn(memory, data, parser.is_json, found, events)
 
     def redact_piece(
         self, parser: PeekingParser, piece: readers.Piece, found: list[Secret]
@@ -132,36 +143,29 @@ class Redactor:
         path, part = parser.transcript.origin, parser.transcript.part
         memory = self._memory(path, part)
         if piece.fresh:
+            memory.give_up(memory.pointers.values())
             memory.pointers = {}
         repeats = list(self.known.find(piece.data, parser.is_json))
         first: dict[str, Secret] = {}
         for (start, end, kind), value in repeats:
-            is_new = value not in memory.pointers and value not in first
-            if is_new and value_of(piece.data[start:end], parser.is_json) in (
-                value,
-                *_nested(value),
-            ):
-                first[value] = start, end, kind
-        for value, secret in list(first.items())[-MAX_VALUES:]:
-            if pointer := point_at(path, piece, *secret):
-                memory.pointers[value] = pointer
+            if value not in memory.pointers and value not in first:
+                nested = codec.dumps(value).decode()[1:-1]  # As JSON inside a string spells it.
+                if value_of(piece.data[start:end], parser.is_json) in (value, nested):
+                    first[value] = start, end, kind
+        for value, (start, end, kind) in list(first.items())[-MAX_VALUES:]:
+            if pointer := point_at(path, piece, start, end):
+                hash = self._hash(value_of(piece.data[start:end], parser.is_json))
+                memory.pointers[value] = pointer._replace(hash=hash, kind=kind)
+                memory.hashes.pop(hash, None)
         secrets = scan.merged(found + [secret for secret, _ in repeats])
         return scan.replace_bytes(piece.data, secrets), self._note(path, part, parser.is_json)
 
     def redact_events(self, events: Sequence[Event]) -> list[Event]:
         """Return events that have no transcript without their secrets."""
-        memory = self._memory(*_LIVE)
         lines = [codec.dumps(event._replace(usage=None)._asdict()) for event in events]
         data = b"\n".join(lines)
         found = find_secrets(data, True)
-        self.known.trim()
-        self.known.learn(data, found, True)
-        self._suspect(events, memory.pending, data)
-        if memory.hashes.keys() - self._hashes().keys():
-            texts = "\n".join(event.content for event in events)
-            for token in set(pattern(_TOKEN).findall(texts)):
-                if kind := memory.hashes.get(_hash(self._session, token)):
-                    self.known.add(token, kind)
+        self._learn(self._memory(*_LIVE), data, True, found, events)
         clean = self.known.remove(data, found, True).split(b"\n") if events else []
         return [
             event if new == old else Event(**codec.loads(new))._replace(usage=event.usage)
@@ -174,9 +178,12 @@ class Redactor:
         return self._note(*_LIVE, True)
 
     def _hashes(self) -> dict[str, str]:
-        """Only of long random values, which no one can guess from a hash."""
         known = self.known.kinds.items()
-        return {_hash(self._session, v): kind for v, kind in known if values.is_unguessable(v)}
+        return {hash: kind for value, kind in known if (hash := self._hash(value))}
+
+    def _hash(self, value: str) -> str:
+        """Empty for a value that could be guessed from its hash."""
+        return _hash(self._session, value) if values.is_unguessable(value) else ""
 
     def _memory(self, path: str, part: str) -> _Memory:
         return self._memories.setdefault((path, part), _Memory())
@@ -190,14 +197,34 @@ class Redactor:
         value = state | {"path": name, "part": part, "is_json": is_json}
         return Note(self._session, f"{self._session}/{part}/{name}", value)
 
-    def _suspect(self, events: Iterable[Event], pending: Pending, data: bytes) -> None:
-        """Learn the values that only the events around them show to be secret."""
-        of_session = ChainMap(*(memory.pending for memory in self._memories.values()))
-        suspects = [*clues.in_events(events, pending, of_session)]
-        suspects += clues.in_early_outputs(data, pending)
-        for value, kind, was_asked_for in list(dict.fromkeys(suspects))[-MAX_VALUES:]:
-            if value not in self.known.kinds and (was_asked_for or not is_labelled(value, data)):
-                self.known.add(value, kind)
+    def _learn(
+        self,
+        memory: _Memory,
+        data: bytes,
+        is_json: bool,
+        found: list[Secret],
+        events: Iterable[Event],
+    ) -> None:
+        self.known.trim()
+        self.known.learn(data, found, is_json)
+        of_session = ChainMap(*(other.pending for other in self._memories.values()))
+        suspects = [*clues.in_events(events, memory.pending, of_session)]
+        suspects += clues.in_early_outputs(data, memory.pending)
+        for suspect in list(dict.fromkeys(suspects))[-MAX_VALUES:]:
+            if suspect.value not in self.known.kinds and not suspect.is_cleared_by(data):
+                self.known.add(suspect.value, suspect.kind)
+        self._recognise(data)
+
+    def _recognise(self, data: bytes) -> None:
+        """Learn the values of which only a hash is left. This is slow, and seldom needed."""
+        hashes = ChainMap(*(memory.hashes for memory in self._memories.values()))
+        if hashes and hashes.keys() - self._hashes().keys():
+            text = data.decode("latin-1").replace("\\/", "/")
+            text = pattern(rf"{COLOUR}|\\++(?:[nrt]|u\w{{4}})").sub(" ", text)
+            for word in set(pattern(r"[!-~]{24,}+").findall(text)):
+                for token in {token for form in _TOKENS for token in pattern(form).findall(word)}:
+                    if kind := hashes.get(_hash(self._session, token)):
+                        self.known.add(token, kind)
 
 
 class Redactors:
@@ -268,11 +295,6 @@ def _live_redactor(home: str, session: str) -> Redactor:
 
 def _parser_at(transcript: Transcript, state: dict[str, Any]) -> Callable[[], readers.Parser]:
     return partial(readers.Parser, transcript.format, transcript.origin, transcript.part, state)
-
-
-def _nested(value: str) -> Iterator[str]:
-    """A value as JSON inside a JSON string spells it."""
-    yield codec.dumps(value).decode()[1:-1]
 
 
 def _hash(session: str, value: str) -> str:

@@ -15,6 +15,8 @@ _USER = r"""[^\s/:"'\\?#\[]{0,100}+"""
 _USER_INFO = rf"""{_USER}:(?!\d{{1,5}}[/?#])((?:[^\s/"'`\\]|/(?!/)){{1,300}})@(?=[\w\[${{/])"""
 _LONGEST_USER_INFO = 410
 _COOKIE = r"""(?:; ?)?([\w.-]{1,80}+)=([^\s;"'`\\]{0,4000}+)"""
+_TAB = r"(?:\t|\\{1,8}+t)"
+_IN_COOKIE_JAR = rf"(?:\\*+t)?\d{{1,12}}+{_TAB}[\w.-]{{1,80}}+{_TAB}([^\s\"\\]{{1,4000}}+)"
 _USER_AND_PASSWORD = (
     r"s?(?: (?:are|is|with|as|->):?|[:=*]{1,3}) [*`]{0,2}[\w.@-]{2,60}[*`]{0,2} ?[:/] ?[*`]{0,2}"
     r"""([^\s"'`\\]{5,99}[^\s"'`\\.,)*])"""
@@ -117,6 +119,11 @@ RULES: list[Rule] = [
     (("://", r":\/\/"), _url, _has_user),
     (("@tcp(",), _go_address, None),
     (("ookie",), partial(_cookies, rf"{_TO_VALUE}| "), _has_equals_sign),
+    (
+        ("TRUE\t", "TRUE\\", "ALSE\t", "ALSE\\"),
+        partial(_following, "cookie", values.is_generated, _IN_COOKIE_JAR),
+        None,
+    ),
     ((" -b ",), partial(_cookies, QUOTE), None),
     (
         ("ogin", "redential", "creds", "log in"),

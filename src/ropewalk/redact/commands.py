@@ -32,6 +32,7 @@ _PROGRAMS = (
     ("curl|http -", f"(?:(?<=-)a|{_OPTION}(?:-u|--user|--proxy-user)){_THEN}?{_USER}:({_WORD}+)"),
     ("smbclient|rpcclient", f"{_OPTION}-U{_THEN}?{_USER}%({_WORD}+)"),
     ("sqlplus |oracle:thin:", rf"(?:-\w+ )?\w{{1,60}}/({_WORD}{{1,200}}?)(?:@|{BLANK}|\Z)"),
+    ("bundle config ", rf"(?:set )?(?:--\w+ )?[\w:/-]+\.[\w./-]+ ([\w%.-]+:(?!/){_WORD}+)"),
     ("ssh-keygen", f"{_OPTION}-[NP]{_THEN}{_ARGUMENT}"),
     ("add_user |net user ", rf"{_WORD}{{1,60}}+ (?!/|[a-z]+\b){_ARGUMENT}"),
     ("htpasswd -", rf"\w{{0,6}}b\w{{0,6}} (?:{_WORD}{{1,200}}+ ){{1,2}}{_ARGUMENT}"),

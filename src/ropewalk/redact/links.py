@@ -11,7 +11,8 @@ _LINK = r"(?:,? (?:is|was|be|to|as|now|it's|est|ist|es)| ?[:=→-]|[^\0-\x7f]{1,
 _OPENING = rf"(?:[ *]|{_NEXT_LINE}|{QUOTE})*+"
 _OTHER_SUBJECT = (
     r"(?i)\b(?:commit|hash|sha\d*|id|digest|checksum|fingerprint|public|address|version|line"
-    r"|field|form|input|page|policy|validation)\b|\w (?:to|as) \Z(?<!set to )(?<!changed to )"
+    r"|field|form|input|page|policy|validation|bug|fix|change(?= is))\b"
+    r"|\w (?:to|as) \Z(?<!set to )(?<!changed to )"
 )
 
 # In code: marks, and names that only wrap a value, as in `: SecretStr = SecretStr("`.

@@ -111,6 +111,8 @@ def _fits(kind: str, gap: str, value: str) -> bool:
         return values.is_hex(value)
     if pattern(r"[a-z]+(?:[A-Z][a-z]+)+|[a-z]+|[A-Z_]+|[A-Z]+#\d+").fullmatch(value):
         return False
+    if pattern("[a-z]").search(gap) and pattern(r"[\da-f]{7}").fullmatch(value):
+        return False  # A commit, after its subject.
     return values.looks_chosen(value) and not (gap.endswith("= ") and values.is_name(value))
 
 

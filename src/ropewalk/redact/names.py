@@ -27,19 +27,28 @@ _HINTS = {
 # These name a position or a public value.
 _HARMLESS = (
     r"(?:page|next|continuation|cancel|cancellation|sync|[be]os|pad|unk|stop|design)_?token"
-    r"|(?:pub|public|publishable|cache|storage|primary|foreign|sort|partition|idempotency|resource|project|gpg|site)_?key"
+    r"|(?:pub|public|publishable|cache|storage|primary|foreign|sort|partition|idempotency|resource|project|issue|gpg|site)_?key"
     r"|existing_secret|secret_(?:key_)?ref|(?:_|^)(?:hash|hashed|digest|sha\d*|fingerprint|address|file|path|url|name|mint|encoding|mgr|manager)(?:_|$)"
     r"(?!.*(?:pass|secret|token|key))|(?<!session)(?<!secret)_id$"
 )
 _ID = (
     r"(?<![a-z])(?:ids?|arn|sha\d*|uid|oid|ref|rev|kid)|(?-i:Ids?|IDs?)|uuid|hash|digest|commit|etag"
     r"|fingerprint|thumbprint|checksum|integrity|serial|accessor|h1|md5|blake\w*|cursor|nonce"
+    r"|-id-\d|(?-i:\AW)"  # Headers of S3, and weak ETags.
 )
 _PUBLIC = (
     r"(?<![a-z])(?:tag|pub|ray|sig|tx|db|crt|port)|name|user|host|version|address|account|tenant"
     r"|project\w*|region|bucket|public\w*|publishable\w*|site_?key|created\w*|updated\w*|type|image"
     r"|database|email|url|path|file|model|request|namespace|invocation|thread|trace|span|signature"
     r"|slug|label|wallet|mint|owner|author|cert\w*"
+)
+# What people and programs refer to by an id, with no word for that: "job 4fXq... hangs".
+_THINGS = (
+    r"(?i)(?<![a-z])(?:job|run|task|build|deployment|release|revision|container|pod|instance"
+    r"|node|peer|cluster|volume|snapshot|stack|role|pool|zone|function|queue|topic|event|message"
+    r"|conversation|channel|call|order|invoice|payment|transaction|customer|product|item|record|row"
+    r"|doc(?:ument)?|(?:spread)?sheet|folder|page|board|card|ticket|issue|branch|tree|parent|object"
+    r"|asset|video|track|playlist|voice|workflow|workspace|experiment)s?[ :=#\"'`*]{1,5}\Z"
 )
 
 
@@ -53,6 +62,12 @@ def is_public(label: str) -> bool:
     return _ends_in(f"{_ID}|{_PUBLIC}", _last_name(label))
 
 
+def is_thing(label: str) -> bool:
+    """Return True if a text ends in a word for something that has an id, and names no secret."""
+    is_for_it = r"(?i)pass|secret|token|key|cred|auth|licen[cs]e|\bfor .{0,30}\Z"
+    return bool(pattern(_THINGS).search(label[-20:]) and not pattern(is_for_it).search(label))
+
+
 def _last_name(label: str) -> str:
     found = pattern(r"\W*+([\w-]*)").match(label[::-1])
     return found[1][::-1] if found else ""
@@ -64,8 +79,11 @@ def _ends_in(endings: str, name: str) -> bool:
 
 
 def heading_above(text: str, at: int) -> str:
-    """Return the heading in capitals that starts in the same column, a few lines further up."""
+    """Return the heading of a value's column: between bars, or in capitals that start as far in."""
     *above, own = text[max(0, at - 2000) : at].split("\n")
+    if above and " | " in own + text[at : at + 200].partition("\n")[0]:
+        cells = next((line for line in above if " | " in line), "").split("|")
+        return "".join(cells[own.count("|") :][:1]).strip()
     for line in reversed(above):
         if line.isupper() and "  " in line and line[len(own) - 1 : len(own)] in ("", " "):
             return line[len(own) :].partition("  ")[0]

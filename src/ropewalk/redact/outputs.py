@@ -111,7 +111,10 @@ def _in_line(line: str, level: int) -> Iterator[str]:
         value, before = found[0].rstrip("."), line[max(0, found.start() - 60) : found.start()]
         if pattern(_PLAIN).fullmatch(value) or pattern(_GOES_ON).match(line, found.end()):
             continue
-        if _stands_as_secret(value, before, level) and not names.is_public(before):
+        if not before and line.startswith(" | ", found.end()):
+            before = "|"  # The first cell of a row.
+        is_named = names.is_public(before) or (values.is_hex(value) and names.is_thing(before))
+        if _stands_as_secret(value, before, level) and not is_named:
             yield value
     phrase = level > MENTIONS and pattern(_PHRASE).search(line[-200:])
     if phrase and not pattern(_GRAMMAR).search(phrase[1]) and not names.hint_of(phrase[1]):
@@ -137,4 +140,5 @@ def _stands_as_secret(value: str, before: str, level: int) -> bool:
 
 def _is_likely(word: str) -> bool:
     is_encoded = len(word) % 4 == 0 and len(word) >= 12 and encodings.decode_base64(word)
-    return bool(is_encoded) or values.is_password_like(word)
+    is_random = word.isalnum() and values.is_random(word)
+    return bool(is_encoded) or is_random or values.is_password_like(word)

@@ -28,8 +28,15 @@ def _encoded(text: str, start: int, end: int) -> Iterator[Secret]:
         yield *run, found[0][2]
 
 
+def _is_first_in_run(data: bytes, end: int) -> bool:
+    """One look decodes the whole run, so a cue that it repeats needs no other."""
+    before = data[max(0, end - 80) : end]
+    again = before.rfind(before[-5:], 0, -1)
+    return again < 0 or not before[again:].isalnum()
+
+
 _RULES = [rule for module in _MODULES for rule in module.RULES]
-_RULES.append((encodings.BASE64_CUES, _encoded, None))
+_RULES.append((encodings.BASE64_CUES, _encoded, _is_first_in_run))
 LITERALS = [word for words, _, _ in _RULES for word in words]
 # JSON may spell any character as an escape, and so hide a literal in raw bytes.
 _DISGUISES = [f"\\u00{digit}" for digit in "234567"] + [

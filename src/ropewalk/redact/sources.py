@@ -43,10 +43,15 @@ _CODE_FILE = (
 # These print names, history or verdicts, whatever their arguments speak of.
 _PRINTS_NO_VALUES = (
     r"(?:cd|ls|ll|find|fd|tree|wc|du|stat|file|test|\[|mkdir|touch|rm|mv|cp|ln|chmod|chown|which"
-    r"|for|export|source|unset|\w*sum|man|git(?! (?:config|cred))|gh (?:pr|issue|run|search)"
+    r"|for|export|source|unset|\w*sum|man|git(?! (?:config|cred))|jj|gh (?:pr|issue|run|search)"
     r"|pytest|cargo|go (?:test|vet|build)"
     r"|(?:npm|pnpm|yarn|bun|pip) (?:test|i|install|add|view))(?: |$)"
 )
+# These may be given a secret, but print only the id of what they made.
+_PRINTS_ID = (
+    r"(?:sudo )?(?:docker|podman) (?:run .*?(?<= )(?:-[it]*d[it]*|--detach) |(?:\w+ )?create )"
+)
+_LISTS_FILES = ("ls", "find", "fd", "tree", "du", "mkdir", "mktemp", "cd")
 _SEARCH = r"(?:[ef]?grep|rg|ag) "
 _FIELD_ASKED = r"""(?:--query|--jq|jq -r|jsonpath|-field|--format)[ =]["']?([^\s|]+)"""
 _CUTS_OUT = r"\| *(?:cut|awk|sed) |\A\w+ -\w*o"
@@ -56,11 +61,11 @@ _GIVEN = (
     r"|--(?!show|with|print|reveal|decrypt)[\w-]*(?:token|password|key|secret)[ =](?!-)\S+|>>? *\S+"
 )
 _STATEMENT = r"""(?:[^"';&|\n]++|"(?:[^"\\]|\\.)*+"|'[^']*+'|(?<!\|)\|(?!\|)|["'])++"""
-_HERE_DOCUMENT = r"""(?s)<<-? *["']?(\w+)["']?.*?(?:\n\s*\1\b|\Z)"""
+_HERE_DOCUMENT = r"""(?s)<<-? *["']?(\w+)["']?.*?(?:\n\s*\1\b|\Z)|@["']\r?\n.*?(?:\n["']@|\Z)"""
 
 
 # How surely a text holds secrets, and so how plain a value in it may be.
-MENTIONS, HOLDS, IS = range(3)
+NAMES, MENTIONS, HOLDS, IS = range(-1, 3)
 
 
 class Source(NamedTuple):
@@ -76,6 +81,12 @@ def is_worth_reading(texts: Iterable[str]) -> bool:
     if not _has_cue(" ".join(heads)):
         return False
     return not any(" " not in head and pattern(_CODE_FILE).search(head[-12:]) for head in heads)
+
+
+def lists_files(command: str) -> bool:
+    """Return True if a command takes and prints only files' names, however random they look."""
+    runs_more = (*";&|`$(\n", " -exec", " -x", " -X")
+    return command.partition(" ")[0] in _LISTS_FILES and not any(x in command for x in runs_more)
 
 
 def of_command(command: str) -> Source | None:
@@ -114,7 +125,7 @@ def of_question(reply: str) -> Source | None:
     """Return what the answer will be, if a reply ends by asking for a secret."""
     last = mask_markers(reply[-300:]).rstrip().rpartition("\n")[2]
     asks = r"(?i)\b(?:what|paste|provide|send|share|give|enter|need|tell)\b[^.?!]{0,80}?"
-    named = r"\b(password|passphrase|token|secret|key|credential|pin)s?\b"
+    named = r"\b(password|passphrase|token|secret|(?<!issue )(?<!public )key|credential|pin)s?\b"
     if _has_cue(last) and (found := pattern(asks + named).search(last)):
         return Source(HOLDS, _kind(found[1].lower()) or "secret")
     return None
@@ -150,6 +161,8 @@ def _statements(command: str) -> list[str]:
 def _of_statement(statement: str) -> Source | None:
     if statement.count("\n") > 5:
         return None  # A script's words say little of what it prints.
+    if pattern(_PRINTS_ID).match(statement):
+        return None
     if pattern(_MAKES).search(statement):
         return Source(HOLDS, "secret")
     if pattern(r"(?:echo|printf) [^|(]*\Z").match(statement):

@@ -25,13 +25,19 @@ _ACCESS = (
     r"(?i)log.?[io]n|sign.?in|auth|user|admin|root|account|cred|pass|pw|secret|token|key|connect"
     r"|ssh|ftp|vpn|wifi|ssid|smtp|sql|redis|\w@\w+\.\w"
 )
+_LOOKED_UP = r"""(?:\b(?:grep|rg)(?: -\w+)* |\.[a-z]{2,4}": )["']?\Z"""  # Or a file's hash.
 _BEFORE_VALUE = r"""(?:["']|-\w+[ =]["']?|\w(?:=|: +)| >)\Z"""
+_TAKES_HASHES = r"\b(?:git|docker|podman|tmux)\b"
 _BEFORE_KEY = r"""(?: -[tk]| --?(?:auth|license|dsn)[\w-]*|\blog[io]n)[ =]["']?\Z"""
 # Keys whose fixed part is too short to search all text for: Airtable, Mailchimp, Mailgun, Twilio
 # and Vault's older form.
 _SHAPES = (
     r"pat\w{14}\.[0-9a-f]{64}|[0-9a-f]{32}-us\d\d?|key-[0-9a-f]{32}|SK[0-9a-f]{32}"
     r"|s\.(?=.*\d)[A-Za-z\d]{24}"
+)
+# A blockchain address, a content id, and names that a cloud or a compiler completes.
+_PUBLIC_SHAPES = (
+    r"0x[\da-fA-F]{40}|Qm\w{44}|[a-z]{2}-[a-z]+-\d_\w+|[\w-]+[a-z][\dA-F]{8}-\w{12,13}|_Z[NK\d]\w+"
 )
 _PUBLIC_TEXT = r"(?i)PUBLIC.KEY|CERTIFICATE-|SIGNATURE-|\bssh-(?:rsa|ed)"
 # Whoever has such an address has the right to use it.
@@ -64,8 +70,11 @@ def secrets(text: str) -> Iterator[tuple[str, str]]:
                 yield word, kind if kind in ("password", "token") else "secret"
 
 
-def is_labelled(value: str, data: bytes) -> bool:
-    """Return True if a transcript calls the value an id or the like, or has it in a URL."""
+def is_labelled(value: str, data: bytes, is_guess: bool) -> bool:
+    """Return True if a transcript calls the value an id or the like, or has it in a URL.
+
+    If only its look speaks against the value, a word such as "job" is label enough.
+    """
     spelled, at = value.encode("utf-8", "replace"), 0
     for _ in range(_MAX_SIGHTINGS):
         if (at := data.find(spelled, at + 1)) < 0:
@@ -73,6 +82,8 @@ def is_labelled(value: str, data: bytes) -> bool:
         before = data[max(0, at - 120) : at].decode("utf-8", "replace").rpartition("\\n")[2]
         in_url = pattern(r"https?://[^\s\"@]*/\Z").search(before)
         if not pattern(_SECRET_URL).search(in_url[0]) if in_url else names.is_id(before[-40:]):
+            return True
+        if is_guess and names.is_thing(before):
             return True
     return False
 
@@ -95,6 +106,8 @@ def _kind(word: str) -> str:
         return ""
     if pattern(_SHAPES).fullmatch(word):
         return "token"
+    if pattern(_PUBLIC_SHAPES).fullmatch(word):
+        return ""
     if values.is_opaque(word):
         decoded = encodings.decode_base64(word).strip()
         is_plain = decoded and not values.is_distinctive(decoded.rpartition(":")[2])
@@ -118,7 +131,11 @@ def _stands_as_secret(text: str, start: int, end: int, kind: str) -> bool:
     if kind == "token":
         return True
     if kind == "hash":  # Git, SHA-2 and ids have these shapes, so the place must say more.
-        return bool(pattern(_BEFORE_KEY).search(before[-30:])) and "docker" not in before
+        is_given = pattern(_BEFORE_KEY).search(before[-30:])
+        return bool(is_given) and not pattern(_TAKES_HASHES).search(before)
+    may_be_id = kind != "password" and end - start <= 64
+    if may_be_id and (names.is_thing(before) or pattern(_LOOKED_UP).search(before)):
+        return False
     if names.is_public(before[-40:]) or names.is_public(names.heading_above(text, start)):
         return False
     if pattern(r"://\S*\Z|[\w\]…]\Z|\.\.\.\Z").search(before):

@@ -26,14 +26,19 @@ _SAYABLE = (
 )
 _LABEL = (
     r"(?i)passw(?:or)?[dt]|passphrase|contraseña|mot de passe|\Asenha|ароль|密码|密碼|パスワード"
+    r"|kennwort|wachtwoord|hasło|lösenord|비밀번호"
     r"|\A(?:pass|pwd)\Z|\A | \Z"
 )
 _NAMES_ITSELF = r"(?i)pass|pwd|secret|token|key|credential"
+# An issue's number, a Java object or inner class, and a pattern's set of characters.
+_NOTATION = r"/[\w.-]+#(?!20\d\d)\d+\Z|[a-z]@[\da-f]{7,8}\Z|[a-z]\$[A-Za-z]+\$\d\Z|a-z(?:A-Z|0-9)"
 # Algorithms, sizes, versions, files, e-mail addresses, decorators, hashes and UUIDs.
 _TECHNICAL = (
     r"(?i)\A(?:sqlite|lib[a-z]+|latin|argon|base|pbkdf|pkcs|oauth|utf|ed|rfc|iso|cve)-?\d"
     r"|\A(?:u?int|float|python|v):?\d|(?:sha|aes)-?\d"
     r"|\A\d+(?:[.+-]\d*)*-?[a-z-]+\Z|\.[a-z]{1,5}\Z|/.*/|\A@[a-z]|\A[0-9a-f-]{32,}\Z|\A\$2[aby]\$"
+    r"|\A#[0-9a-f]{6}\Z|\A\**[a-z]+\*\*?\Z"  # A colour, and Markdown's emphasis.
+    rf"|{_NOTATION}"
 )
 # The ids in a transcript, checksums and public keys.
 _PUBLIC = (
@@ -41,7 +46,8 @@ _PUBLIC = (
     r"|-[0-9a-f]{32}"
 )
 _FILE_OR_DATE = (
-    r"\.\.\.|\.[a-z]{2,5}\Z|\A[~.]?/.*/|20\d\d-?[01]\d-?[0-3]\d|-[0-9a-f]{4}-[0-9a-f]{4}-|_\w+_\w+_"
+    r"\.\.\.|\.[a-z]{2,5}\Z|\A(?:[~.]/.*|/[A-Z]?[a-z._-]*)/|20\d\d-?[01]\d-?[0-3]\d"
+    r"|-[0-9a-f]{4}-[0-9a-f]{4}-|_\w+_\w+_"
 )
 # After each letter, those that often follow it in English and in code.
 _FOLLOWERS = (
@@ -171,14 +177,17 @@ def is_random(value: str) -> bool:
         return False
     mixed = len(pattern(r"[a-z]+|[A-Z]+|\d+").findall(start)) * 3 > len(start)
     in_humps = sum(map(len, pattern(r"(?:\A|[A-Z])[a-z]{2,}").findall(start)))
-    if not mixed or in_humps > 0.7 * len(start):
+    joints = start.count("-") + start.count("_")
+    if not mixed or in_humps > 0.7 * len(start) or joints * 4 > len(start):
         return False
     return not (is_name(value) or is_stand_in(value) or pattern(_PUBLIC).search(value))
 
 
 def is_hex(value: str) -> bool:
-    """As long as a key, and so also as a hash."""
-    return bool(pattern(r"(?:0x)?[0-9a-f]{32,}").fullmatch(value)) and len(set(value)) > 5
+    """As long as a key, and so also as a hash. A blockchain address does not count."""
+    return (
+        bool(pattern(r"(?:0x(?!.{40}\Z))?[0-9a-f]{32,}").fullmatch(value)) and len(set(value)) > 5
+    )
 
 
 def has_odd_word(data: bytes) -> bool:
@@ -210,9 +219,12 @@ def is_distinctive(value: str) -> bool:
     )
 
 
+@lru_cache(1024)
 def is_unguessable(value: str) -> bool:
     """Holds too much chance for anyone to find it from its hash."""
-    return len(value) >= 24 and (is_hex(value) or (is_random(value) and is_jumble(value[-40:])))
+    if len(value) < 24:
+        return False
+    return is_key_like(value) or is_uuid(value) or (is_random(value) and is_jumble(value[-40:]))
 
 
 def is_uuid(value: str) -> bool:
@@ -296,4 +308,6 @@ def is_password_shaped(value: str) -> bool:
         r"%[\dA-F]{2}|%[sd]|\*\*|&#|&&|[#@]L\d"
         r"|@v?\d+\.\d|@\w+\.\w|\$[A-Z_]{3}|\A[A-Za-z]+[*^]\d\Z|!\.|\A[\d.]+[*$]"
     )
-    return bool(pattern(needed).fullmatch(value)) and not pattern(other).search(value)
+    return bool(
+        pattern(needed).fullmatch(value) and not pattern(f"{other}|{_NOTATION}").search(value)
+    )
