@@ -354,3 +354,36 @@ def test_a_whole_file_is_left_alone_however_it_was_redacted(history):
     assert "tr0ub4dor" not in archive.show(ID, whole=True)
     with pytest.raises(RopewalkError, match="still there"):
         archive.restore(ID)
+
+
+def test_a_whole_file_is_left_alone_when_its_own_folder_is_given(history, tmp_path):
+    folder = tmp_path.resolve()
+    name = "".join(char if char.isalnum() else "-" for char in str(folder))
+    log = Transcript(history.with_name(name), ID, cwd=folder).prompt("What is [REDACTED:key]?")
+    log.reply([{"type": "thinking", "thinking": "A marker.", "signature": "s"}])
+    with pytest.raises(RopewalkError, match="still there"):
+        indexed().restore(ID, to=folder)
+
+
+@pytest.mark.parametrize("client", ["codex", "gemini"])
+def test_a_file_that_now_holds_another_session_is_left_alone(client, home):
+    path, lines = log_of(client, home)
+    other = [line.replace(b"000000000001", b"000000000009") for line in lines[:9]]
+    archive = archive_versions(path, lines, other)
+    with pytest.raises(RopewalkError, match="holds another session"):
+        archive.restore(ID)
+    assert path.read_bytes() == b"".join(other)
+
+
+def test_a_write_that_fails_names_the_copy_of_the_old_file(home, monkeypatch):
+    path, lines = log_of("claude", home)
+    archive = archive_versions(path, lines, lines[9:])
+
+    def sync(handle):
+        if os.path.samestat(os.fstat(handle), path.stat()):
+            raise OSError(5, "Input/output error")
+
+    monkeypatch.setattr(os, "fsync", sync)
+    with pytest.raises(RopewalkError, match=r"output error.*before-restore-1"):
+        archive.restore(ID)
+    assert Path(f"{path}.before-restore-1").read_bytes() == b"".join(lines[9:])

@@ -13,6 +13,7 @@ from ropewalk.events import Session
 from ropewalk.git import checkout_root
 from ropewalk.readers import Target
 from ropewalk.store import Store
+from ropewalk.store.marks import PATH
 from ropewalk.store.transcripts import Transcript
 
 
@@ -46,6 +47,10 @@ def restore(store: Store, session: Session, to: str = "") -> Restored:
         format, target = file.versions[-1].format, file.target._replace(files=(*renamed.items(),))
         try:
             present = _read(path)
+            # A tail need not name its session, but a start does.
+            has_start = present and readers.opening(format, present)
+            if has_start and readers.session_in(path) not in ("", session.id):
+                raise RopewalkError(f"cannot restore {path}: it holds another session")
             sources = _sources(store, _with_related(store, file, mains), path)
             data, gaps = readers.rebuild(format, sources, present or b"", target)
             for name, content in readers.companions(format, path, target).items():
@@ -126,7 +131,6 @@ def _in_order(store: Store, transcripts: list[Transcript]) -> list[Transcript]:
 
 def _folder_here(store: Store, session: Session, folder: str, pulled: bool) -> str:
     """The session's own folder, or this machine's checkout of its project if that is not here."""
-
     project = session.project_id
 
     def is_checkout(path: str) -> bool:
@@ -135,8 +139,7 @@ def _folder_here(store: Store, session: Session, folder: str, pulled: bool) -> s
     # On another machine the same path, such as /workspace, can have held another project.
     if not project or (is_checkout(folder) if pulled else os.path.isdir(folder)):
         return folder
-    sql = "SELECT substr(mark, 6) FROM marks WHERE project=? AND mark GLOB 'path:*'"
-    known = sorted((path for (path,) in store.database.rows(sql, project)), key=len)
+    known = sorted((path for path, _ in store.projects.marks.starting(PATH, project)), key=len)
     for path in filter(is_checkout, [os.getcwd(), *known]):
         return os.path.realpath(checkout_root(path) or path)
     return folder
@@ -196,20 +199,23 @@ def _replace(path: str, present: bytes, data: bytes) -> list[str]:
     """Write in place, since the client can hold the file open. Returns the copy, if one is kept."""
     names = (f"{path}.before-restore-{number}" for number in count(1))
     copy = next(name for name in names if not os.path.lexists(name))
-    _create(copy, present)
     with open(path, "ab", buffering=0) as end, open(path, "r+b") as file:
+        _create(copy, present)
         # Take the room first, as empty lines, so that what the client appends lands after it.
         room = max(len(data) - len(present), 0)
         is_unchanged = file.read() == present and end.write(b"\n" * room) == room
         if not is_unchanged or end.tell() != len(present) + room:
             os.remove(copy)
-            raise RopewalkError(f"{path} changed while it was being restored; try again")
-        file.seek(0)
-        file.write(data)
-        if len(data) < len(present):
-            file.truncate()
-        file.flush()
-        os.fsync(file.fileno())
+            raise RopewalkError(f"{path} changed meanwhile, or the disk is full; try again")
+        try:
+            file.seek(0)
+            file.write(data)
+            if len(data) < len(present):
+                file.truncate()
+            file.flush()
+            os.fsync(file.fileno())
+        except OSError as error:
+            raise OSError(error.errno, f"{error.strerror}; the old file is {copy}") from None
     if set(present.splitlines()) <= set(data.splitlines()):
         os.remove(copy)
         return []

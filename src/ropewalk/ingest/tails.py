@@ -17,8 +17,7 @@ def rejoin_tails(store: Store) -> None:
             for frame, data in store.transcripts.pieces(tail):
                 store.transcripts.replace(frame, tail._replace(session=session), Frame.of(data))
         for made_up in {tail.session for tail in tails}:
-            if not store.transcripts.of_session(made_up):
-                store.database.rows("DELETE FROM blobs WHERE session=?", made_up)
+            store.transcripts.drop_unused_blobs(made_up)
 
 
 def _find_tails(store: Store) -> dict[Transcript, str]:

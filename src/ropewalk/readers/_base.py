@@ -140,7 +140,7 @@ class Reader:
 
         there = split(cls, present)
         lines = merge([merge(split(cls, data) for data in versions), there])
-        if len(lines) == len(there) and cls.opening(present) and not target.moved:
+        if len(lines) == len(there) and cls.opening(present) and not target.folders:
             return Rebuilt(present)
         mended, gaps = cls.mend(lines, target)
         return Rebuilt(join(mended), gaps)
