@@ -229,7 +229,7 @@ def test_claudes_client_certificate_is_shown_and_may_be_replaced(route, company,
         (claude, [], {"HTTPS_PROXY": "http://dev:secret@127.0.0.1:port"}, "not a valid URL"),
         (claude, [], {"NODE_TLS_REJECT_UNAUTHORIZED": "0"}, "always checks TLS"),
         (claude, [], {"ANTHROPIC_UNIX_SOCKET": "api.sock"}, "another program"),
-        (claude, ["--settings", '{"proxyAuthHelper": "login"}'], {}, "proxyAuthHelper"),
+        (claude, ["--settings", '{"proxyAuthHelper": "x"}'], {"HTTPS_PROXY": A}, "proxyAuthHelper"),
         (claude, ["--remote-control=shop"], {}, "--remote-control does not work"),
         (claude, ["--bg", "hi"], {}, "outlive"),
         (codex, ["--enable", "respect_system_proxy", *PROVIDER], {}, "system's proxy"),
@@ -255,7 +255,7 @@ def test_switches_that_choose_no_provider_keep_the_proxy(route):
         ("team", {}, {"ANTHROPIC_BASE_URL": "https://api.anthropic.com/"}, "belongs"),
         ("team", {PROJECT: {"env": GATEWAY}}, {}, "belongs"),  # It fetches before that applies.
         (None, {}, {}, "may belong"),
-        ("", {}, {}, "yet to make"),
+        ("", {"../home/.config/anthropic/configs/default.json": {}}, {}, "yet to get"),
         ("max", {}, {"CLAUDE_CODE_OAUTH_TOKEN": "dummy"}, "may belong"),
         ("max", {"../home/.claude.json": {"primaryApiKey": "dummy"}}, {}, "may belong"),
         ("max", {"../home/.claude/remote-settings.json": {"model": "opus"}}, {}, "manages"),
@@ -374,3 +374,28 @@ def test_run_says_that_the_client_compacts_and_leaves_the_users_choice(cli, inst
 def test_the_proxy_alone_refuses_socks(cli, monkeypatch):
     monkeypatch.setenv("ALL_PROXY", "socks5://127.0.0.1:2")
     assert "not a socks5 one" in cli("proxy", "--upstream", API, code=2).stderr
+
+
+def test_claude_gets_the_proxy_where_it_cannot_ask_for_a_login(route):
+    assert route(claude, "-p", "hi")[0].environment["ANTHROPIC_BASE_URL"] == LOCAL
+    with pytest.raises(PolicyError, match="yet to get"):
+        route(claude, "hi")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "url"),
+    [
+        (["--oss", "--local-provider", "ollama"], "http://localhost:11434/v1"),
+        (["-c", "model_provider=own", "-c", f"model_providers.own.base_url={API}"], API),
+        (PROVIDER, API),
+    ],
+)
+def test_a_workspaces_login_does_not_cost_another_provider_the_proxy(route, home, arguments, url):
+    codex_login(home, "business")
+    assert route(codex, *arguments)[1].url == url
+
+
+def test_settings_that_the_route_does_not_use_keep_the_proxy(route):
+    unused = {"ANTHROPIC_BASE_URL": "http://llm.corp.test", "NODE_TLS_REJECT_UNAUTHORIZED": "0"}
+    launch, _ = route(claude, "--settings", '{"proxyAuthHelper": "login"}', **unused)
+    assert launch.environment["ANTHROPIC_BASE_URL"] == LOCAL

@@ -90,6 +90,13 @@ def is_trusted(state: Layer) -> bool:
     return any(state.get("projects", one, "hasTrustDialogAccepted") for one in folders)
 
 
+def has_profiles(environment: Mapping[str, str]) -> bool:
+    """Return True if there is a folder for the logins that Anthropic's tools share."""
+    shared = environment.get("XDG_CONFIG_HOME") or environment.get("APPDATA")
+    own = environment.get("ANTHROPIC_CONFIG_DIR")
+    return Path(own or Path(shared or Path.home() / ".config", "anthropic"), "configs").is_dir()
+
+
 def merge_env(layers: Iterable[Layer]) -> dict[str, str]:
     """Merge the `env` blocks, which Claude Code lays over the shell's variables."""
     blocks = (section(layer.values, "env") for layer in layers)

@@ -13,7 +13,7 @@ from ropewalk.proxy.clients import Compaction, Launch, PolicyError, UnroutableEr
 from ropewalk.proxy.network import LOOPBACK, STANDARD
 from ropewalk.proxy.tls import ClientCertificate, Trust
 from ropewalk.proxy.upstream import Route, Upstream
-from ropewalk.wire.dialect import section
+from ropewalk.wire.dialect import Json, section
 
 _BASE_URL = "ANTHROPIC_BASE_URL"
 # One proxy serves both schemes.
@@ -48,9 +48,9 @@ def route(launch: Launch) -> str:
     layers = [state, *_read_files(launch, state), given, *managed]
     configured = settings.merge_env(layers)
     environment = launch.environment | configured
-    _check_supported(layers, environment)
+    _check_provider(environment)
     upstream, outbound = _read_upstream(environment), _read_route(environment)
-    outbound.request_options(upstream.base())
+    _check_route(layers, environment, outbound.request_options(upstream.base()))
     first_party = _is_first_party(environment)
     if reason := (
         claude_policy.find_device_conflict(managed)
@@ -86,15 +86,19 @@ def _read_files(launch: Launch, state: Layer) -> list[Layer]:
     return layers
 
 
-def _check_supported(layers: list[Layer], environment: Mapping[str, str]) -> None:
+def _check_provider(environment: Mapping[str, str]) -> None:
     if name := settings.find_provider_switch(environment):
         raise UnroutableError(f"{name} may select another provider's API")
     for name in ("ANTHROPIC_UNIX_SOCKET", "CLAUDE_CODE_PROVIDER_MANAGED_BY_HOST"):
         if environment.get(name):
             raise UnroutableError(f"{name} leaves the connection to another program")
-    if environment.get("NODE_TLS_REJECT_UNAUTHORIZED") == "0":
+
+
+def _check_route(layers: list[Layer], environment: Mapping[str, str], options: Json) -> None:
+    """A setting for TLS or for a proxy matters only if the way to the upstream has one."""
+    if options["ssl"] is not True and environment.get("NODE_TLS_REJECT_UNAUTHORIZED") == "0":
         raise UnroutableError("NODE_TLS_REJECT_UNAUTHORIZED=0, and ropewalk always checks TLS")
-    if layer := find_layer(layers, "proxyAuthHelper"):
+    if options["proxy"] and (layer := find_layer(layers, "proxyAuthHelper")):
         raise UnroutableError(f"ropewalk cannot run the proxyAuthHelper of {layer.origin}")
 
 
@@ -127,7 +131,9 @@ def _find_server_policy(launch: Launch, layers: list[Layer], environment: dict[s
         _ROUTE_VARIABLE.fullmatch(name) for name, _ in environment.items() - before.items()
     )
     has_key = any(map(environment.get, ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")))
-    may_log_in = not (has_key or find_value(layers, "apiKeyHelper"))
+    # With -p, Claude Code asks for no login, but it may use that of Anthropic's other tools.
+    can_log_in = not launch.has("-p", "--print") or settings.has_profiles(environment)
+    may_log_in = can_log_in and not (has_key or find_value(layers, "apiKeyHelper"))
     for variables in filter(_is_first_party, [before, environment] if changed else [environment]):
         outbound = _read_route(variables)
         reason = claude_policy.find_server_policy(launch.program, variables, outbound, may_log_in)

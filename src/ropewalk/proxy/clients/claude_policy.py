@@ -55,7 +55,7 @@ def find_server_policy(
     if key := environment.get("ANTHROPIC_API_KEY"):
         return asyncio.run(_ask_about_key(key, route))
     if may_log_in and not plan:
-        return f"the login that you have yet to make may belong to an organisation, {_COST}"
+        return f"the login that Claude Code has yet to get may belong to an organisation, {_COST}"
     return ""
 
 

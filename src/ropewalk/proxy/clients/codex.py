@@ -52,7 +52,7 @@ def route(launch: Launch) -> None:
         ["openai_base_url"] if provider == "openai" else ["model_providers", provider, "base_url"]
     )
     chosen = setting(*keys)
-    uses_chatgpt = (provider == "openai" and not chosen) or "//chatgpt.com" in chosen
+    uses_chatgpt = (provider == "openai" and not chosen) or "/backend-api" in chosen
     if reason := _find_policy(launch, layers, policy, keys, uses_chatgpt):
         raise PolicyError(reason, _choose_compaction(launch, layers))
     outbound = _read_route(launch, layers)
@@ -122,20 +122,19 @@ def _find_policy(
     for path in (keys, ["application", "network"]):
         if layer := find_layer(policy, *path):
             return f"your organisation's policy sets {'.'.join(path)} in {layer.origin}"
+    if not uses_chatgpt:
+        return ""
     # Codex sends a workspace's requests to the region that it names, but not behind a base URL.
     cost = "to an organisation, and a base URL would turn off its routing policy"
     login = read_layer("login", settings.folder() / "auth.json")
     if token := login.get("tokens", "id_token"):
         plan = _read_plan(str(token))
-        return (
-            ""
-            if plan in _PERSONAL_PLANS
-            else f"the login {'belongs' if plan else 'may belong'} {cost}"
-        )
+        verb = "belongs" if plan else "may belong"
+        return "" if plan in _PERSONAL_PLANS else f"the login {verb} {cost}"
     in_keyring = find_value(layers, "cli_auth_credentials_store") in ("keyring", "auto")
     # With no login stored, the terminal UI asks for one.
     may_log_in = not (login.get("OPENAI_API_KEY") or launch.has("exec", "e", "review"))
-    if uses_chatgpt and (in_keyring or may_log_in or launch.environment.get("CODEX_ACCESS_TOKEN")):
+    if in_keyring or may_log_in or launch.environment.get("CODEX_ACCESS_TOKEN"):
         return f"the login, which ropewalk cannot see, may belong {cost}"
     return ""
 
