@@ -40,7 +40,7 @@ def payload(transcript, event, **fields):
 
 def output(transcript, event, client="claude-code", **fields):
     found = answer(client, payload(transcript, event, **fields), Store().home)
-    return found["hookSpecificOutput"] if found else {}
+    return (found or {}).get("hookSpecificOutput", {})
 
 
 def told(transcript, event, client="claude-code", **fields):

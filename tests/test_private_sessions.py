@@ -14,11 +14,13 @@ from made_up import Transcript
 from store_rig import all_bytes
 
 from ropewalk import Archive, log
+from ropewalk.errors import StoreError
 from ropewalk.hooks import codex_server, processes, running
 from ropewalk.hooks.processes import Process
 from ropewalk.install.background import background_checks
 from ropewalk.mcp import Service
 from ropewalk.store import Store
+from ropewalk.store.database import Database
 
 PIN = "Keep the ledger balanced."
 PRIVATE = {"ROPEWALK_DISABLE": "1"}
@@ -202,6 +204,46 @@ def test_a_fork_of_a_private_session_is_private(hook, tmp_path, client, record):
 
 
 @pytest.fixture
+def fork(history, hook):
+    """Do as `claude --fork-session` does, up to the end of its first turn."""
+
+    def start(origin, id, folder=history):
+        log = Transcript(folder, id, cwd=os.getcwd())
+        log.named = {"transcript_path": str(log.path)}
+        hook("claude-code", "SessionStart", id, source="fork", **log.named)
+        log.path.write_bytes(origin.path.read_bytes())
+        log.last = origin.last
+        return log.prompt(f"Go on as {id}.").reply("Done.")
+
+    return start
+
+
+@pytest.mark.parametrize("is_indexed_first", [False, True])
+def test_a_fork_that_names_no_origin_is_known_by_its_records(
+    history, hook, fork, cli, is_indexed_first
+):
+    origin = Transcript(history, "origin").prompt("The wombat plans.").reply("Noted.")
+    Store().transcripts.withhold("origin")
+    logs = {"one": fork(origin, "one"), "two": fork(origin, "two", history.with_name("-cafe"))}
+    if is_indexed_first:
+        Archive().index()
+    for id, one in logs.items():
+        assert "is private, like" in hook("claude-code", "Stop", id, **one.named)
+        assert hook("claude-code", "Stop", id, **one.named) == ""
+    cli("index")
+    assert b"wombat" not in all_bytes(Path(Store().home))
+
+
+def test_a_private_fork_makes_no_other_fork_of_its_origin_private(history, hook, fork):
+    origin = Transcript(history, "origin").prompt("The plans.").reply("Noted.")
+    secret = fork(origin, "secret")
+    Store().transcripts.withhold("secret")
+    for id, parent in (("open", origin), ("child", secret)):
+        hook("claude-code", "Stop", id, **fork(parent, id).named)
+    assert not is_withheld("open") and is_withheld("child")
+
+
+@pytest.fixture
 def session(history, hook):
     """An archived session. Its `submit` sends a prompt."""
     transcript = Transcript(history, "s", cwd=os.getcwd()).prompt("The wombat plans.")
@@ -277,3 +319,27 @@ def test_a_hook_denies_remember_in_a_private_session(hook, client, event, tool):
     assert hook(client, event, tool_name=tool) == ""
     Store().transcripts.withhold("s")
     assert '"deny"' in hook(client, event, tool_name=tool)
+
+
+def test_a_private_launch_is_noted_though_the_store_cannot_be_read(hook, monkeypatch, tmp_path):
+    (path := tmp_path / "chat.jsonl").write_text('{"sessionId": "s", "projectHash": "0"}\n')
+
+    def fail(*_):
+        raise StoreError("disk I/O error")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Database, "rows", fail)
+        hook("gemini", "SessionStart", "s", PRIVATE, transcript_path=str(path))
+    assert is_withheld()
+
+
+def test_doctor_does_not_ask_for_a_private_session_to_be_archived(history, hook, cli):
+    private = Transcript(history).prompt("The wombat plans.")
+    hook("claude-code", "SessionStart", private.session, PRIVATE)
+    assert "all history is archived" in cli("doctor").stdout
+
+
+def test_an_ordinary_launch_is_told_that_it_resumes_a_private_session(hook):
+    assert hook("claude-code", "SessionStart", "s", PRIVATE, source="resume") == ""
+    reply = json.loads(hook("claude-code", "SessionStart", source="resume"))
+    assert list(reply) == ["systemMessage"] and "is private" in reply["systemMessage"]

@@ -131,6 +131,7 @@ def test_a_private_claude_code_stays_so_when_cleared_resumed_or_sent_away(instal
         private.quit()
 
         assert PIN not in private.launch("claude --continue").ask("About wombat3")
+        private.terminal.wait_for("is private or forgotten")
         private.terminal.enter("/background")
         job = private.terminal.wait_for(r"claude attach (\w+)")[1]
         private.terminal.start(f"claude attach {job}")
@@ -146,6 +147,26 @@ def test_a_private_claude_code_stays_so_when_cleared_resumed_or_sent_away(instal
         shell.enter("About wombat5")
         assert PIN not in wait_until(lambda: sent(client, "wombat5"))
     assert stored() == {"quokka1"}
+
+
+def test_a_private_claude_code_passes_that_to_a_fork_but_not_to_a_cleared_session(
+    installed, stored
+):
+    client = installed("claude")
+    with chats(client) as chat:
+        only = chat().launch(f"{PRIVATE} claude")
+        only.ask("About wombat1")
+        only.quit()
+        only.launch("ropewalk run claude --continue --fork-session").ask("About wombat2")
+        only.terminal.wait_for("is private, like the one")
+        only.terminal.enter("/clear")
+        only.terminal.wait_for(r"(?s)\A(?!.*wombat2).*shortcuts")
+        assert PIN in only.ask("About quokka1")
+        only.quit()
+    client.run("--continue", "--fork-session", "About quokka2")
+    client.run("About wombat3", env={"ROPEWALK_DISABLE": "1"})
+    client.run("--continue", "--fork-session", "About wombat4")
+    assert stored() == {"quokka1", "quokka2"}
 
 
 @pytest.mark.parametrize("name", ["claude", "codex", "gemini", "opencode"])

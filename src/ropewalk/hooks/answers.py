@@ -3,14 +3,14 @@
 import os
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from ropewalk import config, log, working
 from ropewalk.codec import storable
-from ropewalk.errors import DamageError
+from ropewalk.errors import DamageError, StoreError
 from ropewalk.events import Place, framed, unframed
-from ropewalk.hooks import claude_service, payloads, private
+from ropewalk.hooks import claude_service, forks, payloads, private
 from ropewalk.hooks.launches import DISABLE
 from ropewalk.hooks.payloads import Payload
 from ropewalk.store import Store
@@ -22,6 +22,7 @@ _IN_BACKGROUND = (
     f"ropewalk archives this session: {DISABLE} does not reach Claude Code's background sessions."
     f" To make it private, type: {private.COMMAND}"
 )
+_STILL_PRIVATE = "ropewalk: this session is private or forgotten, so nothing more of it is stored."
 _MOST_BYTES = 9_600  # Claude Code takes 10,000 characters whole, and Codex as many bytes.
 _LOCK_SECONDS = {"stop": 0.5, "archive": 0.5, "compact": 0.5}
 _SHORT_LOCK_SECONDS, _ERASE_LOCK_SECONDS = 0.25, 2.0
@@ -88,15 +89,24 @@ def _made_private(home: str, payload: Payload) -> str:
 
 def _withheld_unasked(store: Store, payload: Payload, doubt: str) -> str:
     """Withhold a session that may be private though its launch did not say so. Returns a notice."""
-    parent, is_withheld = private.forked_from(payload), store.transcripts.is_withheld
-    inherits = parent and is_withheld(parent)
-    if not (doubt or inherits) or is_withheld(payload.session):
+    session, transcripts = payload.session, store.transcripts
+    # A private launch reads nothing here, so that it is noted even where the store is damaged.
+    if config.switched_on(DISABLE) and not doubt:
         return ""
-    store.transcripts.withhold(payload.session)
-    if inherits:
-        return "ropewalk: this session is private, like the one that it goes on from."
-    log.fault(store.home, f"hook {payload.client}", f"kept {payload.session} private: {doubt}")
-    return f"ropewalk cannot tell how this session was launched, and keeps it private: {doubt}."
+    if transcripts.is_withheld(session):
+        return _STILL_PRIVATE if payload.fields.get("source") == "resume" else ""
+    if doubt:
+        transcripts.withhold(session)
+        log.fault(store.home, f"hook {payload.client}", f"kept {session} private: {doubt}")
+        return f"ropewalk cannot tell how this session was launched, and keeps it private: {doubt}."
+    if not forks.has_private_origin(store, payload):
+        return ""
+    transcripts.withhold(session)
+    if transcripts.of_session(session):  # Another process was quicker.
+        from ropewalk.archive.forgetting import forget
+
+        forget(store, [session], None, thorough=False)
+    return "ropewalk: this session is private, like the one that it goes on from."
 
 
 def _denial(payload: Payload, reason: str) -> dict[str, Any]:
@@ -111,8 +121,9 @@ def _archived_as(store: Store, payload: Payload) -> str:
     path = os.path.abspath(payload.transcript)
     if payload.agent or payload.session in os.path.basename(path) or not payloads.size(payload):
         return payload.session
-    if known := store.transcripts.newest(path, ""):
-        return known.session or payload.session
+    with suppress(StoreError):  # A private launch must be noted all the same.
+        if known := store.transcripts.newest(path, ""):
+            return known.session or payload.session
     from ropewalk.readers import session_in
 
     return session_in(path) or payload.session

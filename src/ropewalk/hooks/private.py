@@ -1,14 +1,12 @@
-"""How a running session becomes private: the person types two words, or it forks a private one."""
+"""Makes a running session private when the person types two words."""
 
 import os
 import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
-from itertools import islice
 
 from ropewalk import codec, log
 from ropewalk.events import strings
-from ropewalk.hooks import claude_service
 from ropewalk.hooks.payloads import Payload
 from ropewalk.store import Store
 
@@ -17,7 +15,6 @@ _DONE = (
     "ropewalk: this session is now private. What was archived of it is erased, and nothing more is"
     " stored, injected or compressed. This does not carry over to a new or cleared session."
 )
-_FIRST_LINES = 20  # Claude Code puts a few records about the session before its first message.
 
 
 def is_requested(payload: Payload) -> bool:
@@ -45,18 +42,6 @@ def switch(store: Store, payload: Payload, ids: Collection[str]) -> str:
         log.fault(store.home, f"hook {payload.client} {payload.event}", error)
         return f"ropewalk {outcome} ({error}); {by_hand}."
     return _DONE
-
-
-def forked_from(payload: Payload) -> str:
-    """Return the session whose conversation a starting one goes on with, where the client says."""
-    if payload.moment != "start" or payload.fields.get("source") != "fork":
-        return ""
-    with suppress(OSError, ValueError, AttributeError), open(payload.transcript, "rb") as file:
-        for record in map(codec.loads, islice(file, _FIRST_LINES)):
-            codex, claude = record.get("payload") or {}, record.get("forkedFrom") or {}
-            if parent := codex.get("forked_from_id") or claude.get("sessionId"):
-                return str(parent)
-    return claude_service.moved_from()
 
 
 def _is_command(prompt: object) -> bool:

@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from ropewalk import config, ingest, log
+from ropewalk import config, ingest, log, readers
 from ropewalk.display import minute
 from ropewalk.errors import RopewalkError
 from ropewalk.ingest import repair
@@ -103,7 +103,8 @@ def _backlog(store: Store, fix: bool) -> Check:
         ingest.index(store)
     if store.lag():
         return Check("backlog", "warn", "the index is behind the archive", _FIX)
-    if count := len(changed(store, None)):
+    sessions = (readers.family(file.path)[0] for file in changed(store, None))
+    if count := sum(not store.transcripts.is_withheld(session) for session in sessions):
         return Check("backlog", "warn", f"transcripts with lines not yet archived: {count}", _FIX)
     if problems := store.bookmarks.problems():
         detail = f"files that could not be read: {len(problems)}; {problems[0]}"
