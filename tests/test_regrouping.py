@@ -482,3 +482,35 @@ def test_a_mark_that_a_repair_kept_with_a_wrong_letter_costs_nothing(kit, ran, r
     ran(kit, name="later")
     assert grouped() == ["kit later"]
     assert (known(kit), pinned(kit)) == ([SHOP_RULE], ["Ship on Mondays."])
+
+
+def test_a_pin_that_was_removed_in_one_clone_and_made_in_another_is_the_others(kit, ran, tmp_path):
+    folders = [clone(kit, tmp_path / name, "maker/kit") for name in ("shop", "blog")]
+    for folder in folders:
+        ran(folder)
+    indexed().pin("Ship on Mondays.", project=folders[0])
+    Archive().unpin("Ship on Mondays.")
+    Archive().pin("Ship on Mondays.", project=folders[1])
+    for folder in folders:
+        git(folder, "remote", "set-url", "origin", url(f"acme/{folder.name}"))
+    assert list(map(pinned, folders)) == [[], ["Ship on Mondays."]]
+
+
+def test_a_project_that_is_excluded_by_its_id_stays_so_with_another(repository, ran, monkeypatch):
+    ran(shop := repository("shop"))
+    monkeypatch.setenv("ROPEWALK_ARCHIVE_EXCLUDE", indexed().project_id(shop))
+    git(shop, "remote", "add", "origin", url("acme/shop"))
+    ran(shop, name="later")
+    assert grouped() == ["shop"]
+
+
+@pytest.mark.parametrize("entry", ["code", "code/shop"])
+def test_removed_worktrees_of_an_excluded_checkout_stay_out(
+    repository, ran, home, tmp_path, monkeypatch, entry
+):
+    git(repository("code/shop"), "worktree", "add", tree := tmp_path / "anywhere")
+    shutil.rmtree(tree)
+    for folder in (tree, *(home / ".codex/worktrees/9a6a" / name for name in ("shop", "blog"))):
+        ran(folder)
+    monkeypatch.setenv("ROPEWALK_ARCHIVE_EXCLUDE", str(tmp_path / entry))
+    assert grouped() == ["blog"]

@@ -30,10 +30,13 @@ class Exclusions:
         entries: Sequence[str],
         home: str = "",
         project_at: Callable[[str], ProjectNames] = lambda folder: ("", ""),
+        former_ids: Callable[[str], set[str]] = lambda id: {id},
+        was_worktree: Callable[[str, str], bool] = lambda folder, above: False,
     ) -> None:
         self._entries = entries
         self._user_file = os.path.join(home or config.default_home(), "config.toml")
         self._project_at = cache(project_at)
+        self._former_ids, self._was_worktree = cache(former_ids), was_worktree
         self._rules: dict[Place, str] = {}
         self._files: dict[str, list[tuple[str, list[Pattern]]]] = {}
 
@@ -53,7 +56,7 @@ class Exclusions:
             if pattern.path:
                 named = os.path.isdir(pattern.path) and self._project_at(pattern.path)[0] == id
             else:
-                named = entry == id or pattern.covers([name])
+                named = entry in self._former_ids(id) or pattern.covers([name])
             if named:
                 return _SETTING + entry
         return ""
@@ -96,6 +99,10 @@ class Exclusions:
             is_name = rule.startswith(_SETTING) and not pattern.path
             if pattern.covers(named if is_name else spellings):
                 return rule
+        if place.folder == place.cwd and not os.path.exists(folder):
+            for entry, pattern in self._patterns.items():
+                if pattern.path and self._was_worktree(folder, pattern.path):
+                    return _SETTING + entry
         if self._entries and (root or place.folder == place.cwd):
             return self.rule_for_project(self._project_at(root or folder))
         return ""

@@ -85,6 +85,7 @@ def unpin(store: "Store", wanted: str, project: str | None = None) -> list[Pin]:
         raise InputError(f"no pin is {wanted!r}; `ropewalk pins` lists them")
     for pin in found:
         store.notes.delete(_TOPIC, pin.id)
+        store.projects.marks.untie(pin.id, pin.project)
     return found
 
 

@@ -101,6 +101,17 @@ def worktree_group(folder: str) -> str | None:
     return f"{found[1]}/{found[2]}" if found else None
 
 
+def was_worktree(folder: str, above: str) -> bool:
+    """Whether a folder that is gone may have been a worktree of a checkout at or in `above`."""
+    name = last_name(worktree_group(folder) or "")
+    tops = (above, *repositories_in(above))
+    return any(
+        name == last_name(top) or not set(git.linked_worktrees(shared)).isdisjoint(parents(folder))
+        for top in tops
+        if (shared := git.shared_folder(top))
+    )
+
+
 def project_top(folder: str, is_known: Callable[[str], bool]) -> str:
     """The top of the project that holds a folder which is in no git checkout.
 

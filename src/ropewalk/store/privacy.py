@@ -9,6 +9,7 @@ from ropewalk import config
 from ropewalk.codec import storable
 from ropewalk.events import Place
 from ropewalk.exclusion import Exclusions
+from ropewalk.store.folders import was_worktree
 from ropewalk.store.projects import Project
 
 if TYPE_CHECKING:
@@ -34,7 +35,13 @@ class Privacy:
     @cached_property
     def _rules(self) -> Exclusions:
         projects = self._store.projects
-        return Exclusions(self._entries, self._store.home, lambda at: projects.identify(at).project)
+        return Exclusions(
+            self._entries,
+            self._store.home,
+            lambda at: projects.identify(at).project,
+            projects.marks.former_ids,
+            was_worktree,
+        )
 
     def refusal(self, session: str = "", places: Iterable[Place] = ()) -> str:
         """Why a session, with all the places where it has been and these, is kept out."""
