@@ -8,7 +8,7 @@ from ropewalk.ingest.quotes import without_records
 from ropewalk.ingest.rewriting import redact_session, rewrite
 from ropewalk.store import Store
 from ropewalk.store.team_dues import OPTED_IN
-from ropewalk.team.push import REWRITES, empty, send_session
+from ropewalk.team.push import REWRITES, empty, send_session, vacate
 from ropewalk.team.server import Server
 
 _DROP_OTHER_FACTS = """
@@ -122,11 +122,5 @@ def _erase(server: Server, gone: list[tuple[str, int, str]]) -> None:
     """
     for project, number, id in gone:
         with server.writing():
-            server.rows(
-                "UPDATE sessions SET (client, title, cwd, branch, started, ended, events, changed,"
-                " touched, version, forgotten) = ('', '', '', '', 0, 0, 0, '{}', '{}', '', true)"
-                " WHERE project = %s AND number = %s",
-                *(project, number),
-            )
-            empty(server, project, number)
+            vacate(server, project, number, forgotten=True)
             server.rows(_DISOWN, project, id)

@@ -9,7 +9,7 @@ from ropewalk.store.checkouts import holder
 from ropewalk.store.marks import UNDECIDED
 from ropewalk.store.moving import INHERITED_OPT_IN
 from ropewalk.store.team_dues import OPTED_IN
-from ropewalk.team.push import empty
+from ropewalk.team.push import vacate
 from ropewalk.team.server import Server
 from ropewalk.team.twins import TeamProject, Twins
 
@@ -65,13 +65,7 @@ def withdraw(
     """Take sessions out of a project, and the added facts that are no longer its own."""
     for session, project, number in gone:
         with server.writing():
-            server.rows(
-                "UPDATE sessions SET (client, title, cwd, branch, started, ended, events, changed,"
-                " touched, version) = ('', '', '', '', 0, 0, 0, '{}', '{}', %s)"
-                " WHERE project = %s AND number = %s",
-                *(_MOVED, project, number),
-            )
-            empty(server, project, number)
+            vacate(server, project, number, _MOVED)
             sql = "DELETE FROM facts WHERE project = %s AND author = session_user AND session = %s"
             server.rows(sql, project, session.id)
     for id in {session.project_id for session, *_ in gone if not twins.twin(session.project_id)}:

@@ -100,6 +100,19 @@ def empty(server: Server, project: str, number: int) -> None:
     server.rows("DELETE FROM frames WHERE project = %s AND session = %s", project, number)
 
 
+def vacate(
+    server: Server, project: str, number: int, version: str = "", forgotten: bool = False
+) -> None:
+    """Leave only a session's id."""
+    server.rows(
+        "UPDATE sessions SET (client, title, cwd, branch, started, ended, events, changed, touched,"
+        " version, forgotten) = ('', '', '', '', 0, 0, 0, '{}', '{}', %s, forgotten OR %s)"
+        " WHERE project = %s AND number = %s",
+        *(version, forgotten, project, number),
+    )
+    empty(server, project, number)
+
+
 def _version(store: Store, session: Session) -> str:
     size, rewrites = store.transcripts.size(session.id), store.notes.get(REWRITES, session.id)
     ending = f" #{rewrites}" if rewrites else ""
