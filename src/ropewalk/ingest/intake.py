@@ -8,15 +8,16 @@ import os
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ropewalk import actions, codec, log, readers
 from ropewalk.errors import InputError
+from ropewalk.events import Event
 from ropewalk.ingest.backlog import Family
-from ropewalk.ingest.parsing import BATCH_BYTES, catch_up, parse
+from ropewalk.ingest.parsing import BATCH_BYTES, catch_up, parser_of, prepare
 from ropewalk.ingest.quotes import without_old_quotes
-from ropewalk.ingest.redaction import Note, PeekingParser, Redactors
-from ropewalk.redact import redact
+from ropewalk.ingest.redaction import Note, Redactors
+from ropewalk.redact import redact, scan
 from ropewalk.store import Project, Store
 from ropewalk.store.bookmarks import Bookmark
 from ropewalk.store.frames import Frame
@@ -34,10 +35,11 @@ class _IndexBehindError(Exception):
 class _Stream:
     """A transcript that is being read. It gets its id when its first frame is written."""
 
-    def __init__(self, transcript: Transcript, parser: PeekingParser, rewritten: bool) -> None:
+    def __init__(self, transcript: Transcript, parser: readers.Parser, rewritten: bool) -> None:
         self.transcript = transcript
         self.parser = parser
         self.rewritten = rewritten
+        self.state: dict[str, Any] | None = None  # The parser's, after its last piece in this run.
 
 
 class _Step(NamedTuple):
@@ -97,13 +99,13 @@ class Intake:
         """
         mark = self._resumed(self._store.bookmarks.get(path))
         with suppress(InputError, OSError):  # Reading it will tell of these.
-            format, parser = mark.format or readers.recognise(path), None
+            format, transcript = mark.format or readers.recognise(path), None
             for piece in readers.pieces(format, path, codec.loads(mark.cursor)):
-                if parser is None or piece.part != parser.transcript.part:
+                if transcript is None or piece.part != transcript.part:
                     known = not piece.fresh and self._store.transcripts.newest(path, piece.part)
-                    new = Transcript(None, path, piece.part, format)
-                    parser = PeekingParser.resume(self._store, known or new)
-                events = self._redactors.survey(parser, piece.data)
+                    transcript = known or Transcript(None, path, piece.part, format)
+                    parser = parser_of(self._store, transcript)
+                events = self._redactors.survey(transcript, parser, piece.data)
                 places = parser.places().union(*map(actions.places, events))
                 self._privacy.enter(parser.session.id, places)
                 if not whole and self.out_of_time:
@@ -129,11 +131,10 @@ class Intake:
                         self.flush()  # The part may have been read earlier in this run.
                     part, stream = piece.part, self._open(path, mark.format, piece)
                 if piece.data and stream:
-                    data, note = self._redactors.redact(stream.parser, piece)
+                    data, events, note = self._redact(stream, piece)
                     has_secrets |= data is not piece.data
-                    data = without_old_quotes(self._store, mark.format, data)
                     frame = Frame.of(data, stream.rewritten)
-                    parsed = parse(stream.parser, data, frame.text, time.time())
+                    parsed = prepare(stream.parser, events, frame.text)
                     if self._too_early(stream, parsed):
                         return
                     remote = stream.parser.remote
@@ -159,6 +160,29 @@ class Intake:
         except OSError as error:  # No stamp, so that it is tried again.
             mark, stamp = mark._replace(problem=f"cannot read {path}: {error.strerror}"), ""
         self._queue(_Step(path, before, mark._replace(stamp=stamp)), 0)
+
+    def _redact(self, stream: _Stream, piece: readers.Piece) -> tuple[bytes, list[Event], Note]:
+        """Return a piece as it is stored, its events, and what to remember of its secrets.
+
+        Events reveal more secrets than the text alone. Only then is the piece parsed twice.
+        """
+        transcript = stream.transcript
+        found = self._redactors.find(transcript, piece.data)
+        draft = scan.replace_bytes(piece.data, found)
+        events = stream.parser.feed(draft, time.time())
+        redactor = self._redactors.of(stream.parser.session.id)
+        redactor.learn(transcript, piece.data, found, events)
+        data, note = redactor.redact_piece(transcript, piece, found)
+        if (data := without_old_quotes(self._store, transcript.format, data)) != draft:
+            file = transcript.format, transcript.origin, transcript.part
+            stream.parser = (
+                readers.Parser(*file, stream.state)
+                if stream.state
+                else parser_of(self._store, transcript)
+            )
+            events = stream.parser.feed(data, time.time())
+        stream.state = stream.parser.state()
+        return data, events, note
 
     def flush(self) -> None:
         """Write the steps that are waiting."""
@@ -208,7 +232,7 @@ class Intake:
         transcript = known or Transcript(
             None, path, piece.part, format, folder=readers.folder_hint(format, path)
         )
-        parser = PeekingParser.resume(self._store, transcript)
+        parser = parser_of(self._store, transcript)
         if known and known.session and not parser.state()["id"]:  # A rebuild has just begun.
             raise _IndexBehindError
         return _Stream(transcript, parser, rewritten=bool(newest and piece.fresh))

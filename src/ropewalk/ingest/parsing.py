@@ -6,7 +6,7 @@ from typing import Any
 
 from ropewalk import codec, readers
 from ropewalk.display import Progress
-from ropewalk.events import apart
+from ropewalk.events import Event, apart
 from ropewalk.ingest.tails import rejoin_tails
 from ropewalk.store import Store
 from ropewalk.store.entries import entries_of
@@ -37,7 +37,11 @@ def parser_of(
 
 def parse(parser: readers.Parser, data: bytes, frame_text: bytes, archived: float) -> Parsed:
     """Feed a parser one piece, which the archive has held as `frame_text` since `archived`."""
-    events = parser.feed(data, archived)
+    return prepare(parser, parser.feed(data, archived), frame_text)
+
+
+def prepare(parser: readers.Parser, events: Sequence[Event], frame_text: bytes) -> Parsed:
+    """Prepare for the index the events that a parser has just given."""
     session = parser.session
     entries = entries_of(session.id, apart(events), frame_text)
     places = parser.places().union(*(entry.places for entry in entries))

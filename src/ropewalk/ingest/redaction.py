@@ -5,19 +5,16 @@ for, pointers to the secrets in the client's own file, and hashes of the long ra
 """
 
 import os
-import time
 from collections import ChainMap
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from functools import lru_cache, partial
-from math import inf
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from ropewalk import codec, readers
 from ropewalk.events import Event
 from ropewalk.ingest import clues
 from ropewalk.ingest.clues import Pending
-from ropewalk.ingest.parsing import parser_of
 from ropewalk.ingest.pointers import Pointer, follow, point_at
 from ropewalk.redact import scan, values
 from ropewalk.redact.encodings import COLOUR
@@ -49,38 +46,6 @@ class Note(NamedTuple):
         """Write it, in the transaction that stores what it is about."""
         if self.value is not None:
             store.notes.put(TOPIC, self.key, self.value, self.session)
-
-
-class PeekingParser(readers.Parser):
-    """A parser that can try a piece first. Feeding it that same piece then costs nothing."""
-
-    def __init__(self, transcript: Transcript, start: Callable[[], readers.Parser]) -> None:
-        vars(self).update(vars(start()))
-        self.transcript = transcript
-        self.is_json = readers.is_json(transcript.format)
-        self._before_peek = start
-        self._peeked: tuple[bytes, list[Event]] | None = None
-
-    @classmethod
-    def resume(cls, store: Store, transcript: Transcript) -> "PeekingParser":
-        """Go on from where the index has got to."""
-        return cls(transcript, partial(parser_of, store, transcript))
-
-    def peek(self, data: bytes) -> list[Event]:
-        """Return a piece's events. The next `feed` takes that piece's place."""
-        self._peeked = data, super().feed(data, time.time())
-        return self._peeked[1]
-
-    def feed(self, data: bytes, archived: float = inf) -> list[Event]:
-        peeked, self._peeked = self._peeked, None
-        if peeked and data == peeked[0]:
-            events = peeked[1]
-        else:
-            if peeked:
-                vars(self).update(vars(self._before_peek()))
-            events = super().feed(data, archived)
-        self._before_peek = _parser_at(self.transcript, self.state())
-        return events
 
 
 class _Memory:
@@ -130,35 +95,35 @@ class Redactor:
             self._memories[path, part] = memory
 
     def learn(
-        self, parser: PeekingParser, data: bytes, found: list[Secret], events: list[Event]
+        self, transcript: Transcript, data: bytes, found: list[Secret], events: list[Event]
     ) -> None:
         """Learn from a piece, given what the rules found in it, and its events."""
-        memory = self._memory(parser.transcript.origin, parser.transcript.part)
-        self._learn(memory, data, parser.is_json, found, events)
+        memory = self._memory(transcript.origin, transcript.part)
+        self._learn(memory, data, readers.is_json(transcript.format), found, events)
 
     def redact_piece(
-        self, parser: PeekingParser, piece: readers.Piece, found: list[Secret]
+        self, transcript: Transcript, piece: readers.Piece, found: list[Secret]
     ) -> tuple[bytes, Note]:
         """Return a piece that was learned from without its secrets, and the note to store."""
-        path, part = parser.transcript.origin, parser.transcript.part
+        path, part, is_json = transcript.origin, transcript.part, readers.is_json(transcript.format)
         memory = self._memory(path, part)
         if piece.fresh:
             memory.give_up(memory.pointers.values())
             memory.pointers = {}
-        repeats = list(self.known.find(piece.data, parser.is_json))
+        repeats = list(self.known.find(piece.data, is_json))
         first: dict[str, Secret] = {}
         for (start, end, kind), value in repeats:
             if value not in memory.pointers and value not in first:
                 nested = codec.dumps(value).decode()[1:-1]  # As JSON inside a string spells it.
-                if value_of(piece.data[start:end], parser.is_json) in (value, nested):
+                if value_of(piece.data[start:end], is_json) in (value, nested):
                     first[value] = start, end, kind
         for value, (start, end, kind) in list(first.items())[-MAX_VALUES:]:
             if pointer := point_at(path, piece, start, end):
-                hash = self._hash(value_of(piece.data[start:end], parser.is_json))
+                hash = self._hash(value_of(piece.data[start:end], is_json))
                 memory.pointers[value] = pointer._replace(hash=hash, kind=kind)
                 memory.hashes.pop(hash, None)
         secrets = scan.merged(found + [secret for secret, _ in repeats])
-        return scan.replace_bytes(piece.data, secrets), self._note(path, part, parser.is_json)
+        return scan.replace_bytes(piece.data, secrets), self._note(path, part, is_json)
 
     def redact_events(self, events: Sequence[Event]) -> list[Event]:
         """Return events that have no transcript without their secrets."""
@@ -235,25 +200,21 @@ class Redactors:
         self._redactors: dict[str, Redactor] = {}
         self._surveyed: dict[tuple[int, int], list[Secret]] = {}
 
-    def survey(self, parser: PeekingParser, data: bytes) -> list[Event]:
+    def find(self, transcript: Transcript, data: bytes) -> list[Secret]:
+        """Return what the rules find in a piece."""
+        found = self._surveyed.pop((len(data), hash(data)), None) if self._surveyed else None
+        return find_secrets(data, readers.is_json(transcript.format)) if found is None else found
+
+    def survey(self, transcript: Transcript, parser: readers.Parser, data: bytes) -> list[Event]:
         """Only learn from a piece, and return its events, which still hold secrets."""
-        found = self._surveyed[len(data), hash(data)] = find_secrets(data, parser.is_json)
+        found = self._surveyed[len(data), hash(data)] = self.find(transcript, data)
         events = parser.feed(data)
-        self._of(parser).learn(parser, data, found, events)
+        self.of(parser.session.id).learn(transcript, data, found, events)
         return events
 
-    def redact(self, parser: PeekingParser, piece: readers.Piece) -> tuple[bytes, Note]:
-        """Return a piece without its secrets, which the parser must be fed next, and its note."""
-        data = piece.data
-        found = self._surveyed.pop((len(data), hash(data)), None) if self._surveyed else None
-        found = find_secrets(data, parser.is_json) if found is None else found
-        events = parser.peek(scan.replace_bytes(data, found))
-        redactor = self._of(parser)
-        redactor.learn(parser, data, found, events)
-        return redactor.redact_piece(parser, piece, found)
-
-    def _of(self, parser: PeekingParser) -> Redactor:
-        if (session := parser.session.id) not in self._redactors:
+    def of(self, session: str) -> Redactor:
+        """Return a session's redactor, which knows what earlier runs learned."""
+        if session not in self._redactors:
             redactor = Redactor(session)
             redactor.load(self._store)
             self._redactors[session] = redactor
@@ -279,11 +240,14 @@ def redact_again(
     redactor = Redactor()
     scanned = []
     for transcript, pieces in transcripts:
-        parser = PeekingParser(transcript, _parser_at(transcript, {"cwd": transcript.folder}))
-        own = [(data, find_secrets(data, parser.is_json), parser.is_json) for data in pieces]
+        parser = readers.Parser(
+            transcript.format, transcript.origin, transcript.part, {"cwd": transcript.folder}
+        )
+        is_json = readers.is_json(transcript.format)
+        own = [(data, find_secrets(data, is_json), is_json) for data in pieces]
         scanned.append(own)
         for data, found, _ in own:
-            redactor.learn(parser, data, found, parser.feed(data))
+            redactor.learn(transcript, data, found, parser.feed(data))
     return [[redactor.known.remove(*piece) for piece in own] for own in scanned], redactor.known
 
 
@@ -291,10 +255,6 @@ def redact_again(
 def _live_redactor(home: str, session: str) -> Redactor:
     """A password that is in no file can be remembered only as long as this process lives."""
     return Redactor(session)
-
-
-def _parser_at(transcript: Transcript, state: dict[str, Any]) -> Callable[[], readers.Parser]:
-    return partial(readers.Parser, transcript.format, transcript.origin, transcript.part, state)
 
 
 def _hash(session: str, value: str) -> str:
