@@ -44,6 +44,12 @@ def home(tmp_path, monkeypatch):
 
 
 @pytest.fixture
+def store(home):
+    """The store's folder, which is not there yet."""
+    return Path(os.environ["ROPEWALK_HOME"])
+
+
+@pytest.fixture
 def history(home):
     """Where Claude Code keeps the transcripts of a project."""
     return home / ".claude" / "projects" / "-shop"

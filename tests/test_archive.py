@@ -22,11 +22,6 @@ from ropewalk.events import Event, Usage
 ROLES = ("user", "assistant")
 
 
-@pytest.fixture
-def store():
-    return Path(os.environ["ROPEWALK_HOME"])
-
-
 def test_a_file_that_grew_adds_only_its_new_bytes(history, store):
     session = Transcript(history, "s").prompt("one")
     archive = indexed()

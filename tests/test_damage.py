@@ -26,11 +26,6 @@ NOISE = random.Random(0).randbytes(600_000).hex()  # Fills a frame, and does not
 
 
 @pytest.fixture
-def store():
-    return Path(os.environ["ROPEWALK_HOME"])
-
-
-@pytest.fixture
 def twenty(history, store):
     """Twenty sessions whose files are gone, a pin, an exclusion and a forgotten session."""
     store.mkdir()

@@ -1,7 +1,6 @@
 """`forget` reaches every copy in the store, and names the others."""
 
 import json
-import os
 import shutil
 import time
 from pathlib import Path
@@ -15,11 +14,6 @@ from ropewalk.archive.forgetting import forget
 from ropewalk.store.team_dues import OPTED_IN
 
 RULE = "Never mention zebrafish in the docs."
-
-
-@pytest.fixture
-def store():
-    return Path(os.environ["ROPEWALK_HOME"])
 
 
 @pytest.fixture
@@ -144,3 +138,12 @@ def test_asking_again_erases_the_quotes_that_an_older_release_left(shop, history
 def test_a_session_that_only_visited_a_forgotten_project_is_named(shop, history, cli):
     Transcript(history, "visitor", cwd="/blog").call("Read", file_path=str(shop / "src" / "a.py"))
     assert "that went there: visitor" in cli("forget", "--project", shop).stdout
+
+
+def test_a_part_of_a_project_is_not_taken_for_all_of_it(history, home, cli):
+    (web := home / "notes" / "web").mkdir(parents=True)
+    (web.parent / "package.json").write_text("{}")
+    Transcript(history, "top", cwd=web.parent).prompt("one")
+    Transcript(history, "part", cwd=web).prompt("two")
+    assert "only a part of the project notes" in cli("forget", "--project", web, code=2).stderr
+    assert "Sessions erased: 2" in cli("forget", "--project", web.parent).stdout

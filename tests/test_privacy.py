@@ -1,11 +1,8 @@
 """What is redacted, excluded or forgotten stays out of the store."""
 
 import json
-import os
 import subprocess
-from pathlib import Path
 
-import pytest
 from made_up import Transcript
 from store_rig import all_bytes, indexed
 
@@ -13,11 +10,6 @@ from ropewalk import Archive, Session
 
 KEY = "sk-ant-api03-" + "Zq7xW2" * 15 + "AA"
 PASSWORD = "hunter2" + "Xk93bq"
-
-
-@pytest.fixture
-def store():
-    return Path(os.environ["ROPEWALK_HOME"])
 
 
 def test_secrets_reach_no_file_and_no_output(history, store, cli):

@@ -1,6 +1,5 @@
 """`redact` shows and removes the secrets that are already in a store."""
 
-import os
 import random
 from pathlib import Path
 
@@ -12,11 +11,6 @@ from ropewalk import Archive, facts
 
 SECRET = "vK8" + "q2Lx9Tz4Rw7Nb3"
 RULE = f"Never log in to staging with {SECRET} again."
-
-
-@pytest.fixture
-def store():
-    return Path(os.environ["ROPEWALK_HOME"])
 
 
 @pytest.fixture

@@ -227,9 +227,10 @@ class Archive:
 
         Returns the list of their ids, whose `remaining` names the copies that it cannot reach.
         """
-        from ropewalk.archive.forgetting import forget
+        from ropewalk.archive.forgetting import forget, whole_project
 
-        return forget(self.store, sessions, self.project_id(project))
+        id = None if project is None else whole_project(self.store, os.fspath(project))
+        return forget(self.store, sessions, id)
 
     @_on_whole_store
     def redact(self, *, apply: bool = False, progress: Progress | None = None) -> "Redaction":

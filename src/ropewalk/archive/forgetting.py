@@ -3,8 +3,8 @@
 import os
 from collections.abc import Iterator, Sequence
 
-from ropewalk import config, ingest
-from ropewalk.errors import RopewalkError
+from ropewalk import config, git, ingest
+from ropewalk.errors import InputError, RopewalkError
 from ropewalk.events import Session
 from ropewalk.facts.erasing import LEAST_QUOTE, erase
 from ropewalk.ingest.quotes import note_quoted
@@ -51,6 +51,19 @@ def forget(
     if visitors:
         remaining.append(f"other projects' sessions that went there: {_listed(sorted(visitors))}")
     return Forgotten(ids, notes, remaining)
+
+
+def whole_project(store: Store, name_or_path: str) -> str:
+    """The project's id. A submodule or a subfolder may be meant alone, so that is refused."""
+    project, folder = store.project(name_or_path), os.path.expanduser(name_or_path)
+    if name_or_path not in project and os.path.isdir(folder):
+        top = git.root_of(os.path.abspath(folder))
+        if any(top.startswith(one.cwd + os.sep) for one in store.sessions(project.id) if one.cwd):
+            raise InputError(
+                f"{name_or_path} is only a part of the project {project.name};"
+                " give that name to erase all of it, or name the sessions"
+            )
+    return project.id
 
 
 def tell_team(store: Store, send: bool = True) -> list[str]:
