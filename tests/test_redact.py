@@ -271,3 +271,9 @@ def test_secrets_in_a_prompt_never_reach_the_store(cli, tmp_path):
     for secret in (KEY[-30:], TOKEN):
         assert secret not in shown + json.dumps(hit)
         assert secret.lower().encode() not in stored.lower()
+
+
+@pytest.mark.parametrize("ending", [":0:4", ": -4", ":+is-set", ":?missing", ":-$OTHER", ":-"])
+def test_a_variable_that_has_no_literal_default_stays(ending):
+    text = f'echo "${{DB_PASSWORD{ending}}}"'
+    assert redact(text) is text

@@ -69,6 +69,10 @@ def _assignment(text: str, end: int, name: str, before: str, kind: str) -> Itera
         return
     # In the shell, a URL or a `.env` file, a word without quotes is still a literal.
     shell = in_query or name.startswith("--") or (sign == "=" and (name.isupper() or before == ";"))
+    if text.endswith("${", 0, end - len(name)):  # So is a variable's default.
+        if sign.startswith(":") and pattern(r"\+|-?\d+(?::-?\d+)?\}").match(found["bare"]):
+            return  # It only tests the variable, or takes a part of it.
+        shell = True
     stops = "&#)" if in_query else "<" if sign == ">" else ";" if before == ";" else ""
     at, value = found.start("bare"), _trimmed(found["bare"], stops, shell)
     after = text[at + len(value) : found.end() + 1]
@@ -136,6 +140,7 @@ def _is_bare_secret(kind: str, name: str, sign: str, value: str, shell: bool, af
         # A plain word that ends a line of YAML is a password; in code a comma would follow.
         ends_line = after[:1] in ("", "\n", "\r", "\\")
         plain = pattern(r"[a-z][a-z-]{5,}").fullmatch(value) and not values.names_itself(value)
+        plain = plain or (values.is_password_like(value) and not values.names_itself(value))
         is_setting = sign in (": ", "=", ">") or (sign == " = " and value.count("-") > 1)
         return bool(kind == "password" and is_setting and ends_line and plain)
     if sign.isspace():

@@ -40,7 +40,8 @@ _PROGRAMS = (
 )
 # These read a password that is piped to them.
 _READERS = ("sudo -S", "password-stdin", "--with-token", "chpasswd", "passwd --stdin", "secret set")
-_PIPED = rf"(?:echo|printf) (?:-n |{QUOTE}%s{QUOTE} )?{_ARGUMENT}(?:{QUOTE})? ?\|[^|\n]*\Z"
+_PIPE = rf" ?\||{NEWLINE}\++ "  # A shell's trace prints each command of a pipe on its own line.
+_PIPED = rf"(?:echo|printf) (?:-n |{QUOTE}%s{QUOTE} )?{_ARGUMENT}(?:{QUOTE})?(?:{_PIPE})[^|\n]*\Z"
 # An entry of `.netrc`, on one line or several.
 _FIELD = rf"{BLANK}{{1,40}}+(?!(?:and|or) ){_WORD}{{1,200}}+"
 _NETRC = (
@@ -72,6 +73,13 @@ def _after_user(text: str, start: int, end: int) -> Iterator[Secret]:
             yield from _password(found)
 
 
+def _quoted(text: str, start: int, end: int) -> Iterator[Secret]:
+    """Whatever the program, a jumble of signs after `-p` is no port and no path."""
+    found = pattern(r"([^'\s/]{10,64})'").match(text, end)
+    if found and values.is_jumble(found[1]) and values.is_noise(found[1]):
+        yield from _password(found)
+
+
 def _piped(text: str, start: int, end: int) -> Iterator[Secret]:
     if found := pattern(_PIPED).search(text, max(0, start - 300), start):
         yield from _password(found)
@@ -91,6 +99,7 @@ def _password(found: re.Match[str]) -> Iterator[Secret]:
 RULES: list[Rule] = [
     *((names.split("|"), partial(_following, source), None) for names, source in _PROGRAMS),
     (_READERS, _piped, None),
+    ((" -p '",), _quoted, None),
     ((" -u ", " -U ", "--user ", "--username "), _after_user, _has_password_option),
     (("machine ", "default login"), _netrc, None),  # The two words are equally long.
 ]

@@ -28,6 +28,7 @@ _NAMED = (
     r"(?i)(?:(?<!idempotency.)key\d?|token|secret|auth\w*|hmac|session|pass\w*|pwd)"
     r"\W+(?:[A-Z]+ +)?\Z"
 )
+_LOGIN_LINE = r"[\w.*/-]+:(?:\d{2,5}|\*):[\w.*-]+:[\w.*@-]+:(\S+)"  # Host, port, database, user.
 _LINE_NUMBER = r"\A *\d+(?:[\t→]|: )"
 _WORD = r"""[^\s"'`,;:=|│<>(){}\[\]\\]{8,}+(?:={1,2}(?![\w"']))?"""
 _PLAIN = r"(?:[A-Z]?[a-z]{2,}+|[/._-])*+|[A-Z_$]++|[\d./-]++"
@@ -119,6 +120,8 @@ def _in_line(line: str, level: int) -> Iterator[str]:
     phrase = level > MENTIONS and pattern(_PHRASE).search(line[-200:])
     if phrase and not pattern(_GRAMMAR).search(phrase[1]) and not names.hint_of(phrase[1]):
         yield from () if names.is_public(line[: -len(phrase[0])][-60:]) else (phrase[1],)
+    if level > MENTIONS and (login := pattern(_LOGIN_LINE).fullmatch(line)):
+        yield from filter(values.is_literal, login.groups())
     label, colon, last = line.rpartition(": ")
     if colon and values.is_noise(last) and not names.is_public(label[-60:]):
         yield last  # It may hold any sign.

@@ -188,6 +188,7 @@ def _of_words(words: list[str]) -> Source | None:
     code = {word for word in words if "." in word and pattern(_CODE_FILE).search(word)}
     telling = [word for word in words if word not in code and _has_cue(word)]
     parts = [part for word in telling for part in pattern(r"[/.:]+").split(word)[-3:]]
+    parts += ["secrets" for word in telling if "://" in word and "/secrets/" in word]
     kinds = [kind for part in parts if (kind := _kind(part.strip("-")))]
     if not kinds and not any(map(_keeps, parts)):
         return None

@@ -132,6 +132,8 @@ def is_name(value: str) -> bool:
 
 def is_code(value: str) -> bool:
     """For a value without quotes, in a place where an expression could stand."""
+    if pattern(r"[A-Za-z\d)\]][)\]][A-Za-z\d]").search(value):  # No expression goes on so.
+        return False
     if pattern(r"[\w.:$@&*!?>-]*+[(\[<{]").match(value) and not pattern(r"\d\D+\d").search(value):
         return True
     if pattern(r"[\w.]*+\(|[a-z_]\w*+\[\d*\Z|[\w.]+(?:Key|Token)\Z|os\.environ").match(value):
@@ -289,7 +291,7 @@ def is_password_like(value: str) -> bool:
         return True
     if pattern(r"(?!\d+#)(?=.*[a-z]{3})(?=.*\d)[A-Za-z\d!@#$&*^]{8,40}").fullmatch(value):
         return not pattern(f"{_TECHNICAL}|\\A[a-f\\d]+\\Z|\\w@\\w{{6}}").search(value)
-    joined = r"(?:[A-Z][a-z]+[_.-]){1,4}(?:[A-Z][a-z]+)?\d{1,4}!?|[A-Za-z]{4,}[!#$%&^][A-Za-z]{4,}"
+    joined = r"(?:[A-Z][a-z]+[_.-]){1,4}(?:[A-Za-z]+)?\d{1,4}!?|[A-Za-z]{4,}[!#$%&^][A-Za-z]{4,}"
     return bool(pattern(joined).fullmatch(value))
 
 
