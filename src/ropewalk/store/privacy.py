@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from ropewalk.store import Store
 
 PRIVATE = "the session is private"
+_JUDGED = "judged"  # By session, the entries that all its places were last held against.
 
 
 class Privacy:
@@ -45,22 +46,20 @@ class Privacy:
 
     def refusal(self, session: str = "", places: Iterable[Place] = ()) -> str:
         """Why a session, with all the places where it has been and these, is kept out."""
-        if self._store.transcripts.is_withheld(session):
-            return PRIVATE
-        rows = self._db.rows("SELECT rule FROM excluded WHERE session=?", session)
-        if standing := [rule for (rule,) in rows if self._rules.stands(rule)]:
-            return str(standing[0])
-        if rule := self._rules.rule_for(places):
-            return rule
-        sql = "SELECT folder, places.cwd FROM places JOIN sessions ON number=session WHERE id=?"
-        if rule := self._rules.rule_for(map(Place._make, self._db.rows(sql, session))):
-            return rule
-        known = self._entries and self._store.archived(session)
-        return self._rules.rule_for_project((known.project_id, known.project)) if known else ""
+        return self._refusal_now(session, places) or self._refusal_by_past(session, thorough=True)
 
     def enter(self, session: str, places: Iterable[Place], remote: str = "") -> str:
-        """As `refusal`, for where the session is now. One that is excluded stays so."""
-        rule = self.refusal(session, places)
+        """As `refusal`, for where the session is now. One that is excluded stays so.
+
+        Each hook asks this, and a long session has been in thousands of places. Those were judged
+        as it got there, so only its working folders are again, until the user's entries change.
+        """
+        if not (rule := self._refusal_now(session, places)):
+            cache, entries = self._store.cache, list(self._entries)
+            changed = bool(entries) and cache.get(_JUDGED, session) != entries
+            rule = self._refusal_by_past(session, thorough=changed)
+            if changed and not rule and not self._store.indexer.is_being_made():
+                cache.put(_JUDGED, session, entries, session)
         if remote and self._entries and not rule:  # It tells the project of a folder that is gone.
             rule = self._rules.rule_for_project(self._store.projects.identify("", remote).project)
         if rule not in ("", PRIVATE):
@@ -99,3 +98,21 @@ class Privacy:
         """How many sessions each rule keeps out."""
         rows = self._db.rows("SELECT rule, count(*) FROM excluded GROUP BY rule")
         return {rule: count for rule, count in rows if self.stands(rule)}
+
+    def _refusal_now(self, session: str, places: Iterable[Place]) -> str:
+        if self._store.transcripts.is_withheld(session):
+            return PRIVATE
+        rows = self._db.rows("SELECT rule FROM excluded WHERE session=?", session)
+        standing = (str(rule) for (rule,) in rows if self._rules.stands(rule))
+        return next(standing, "") or self._rules.rule_for(places)
+
+    def _refusal_by_past(self, session: str, thorough: bool) -> str:
+        rows = self._db.rows(
+            "SELECT folder, places.cwd FROM places JOIN sessions ON number=session"
+            " WHERE id=? AND (? OR folder=places.cwd)",
+            *(session, thorough),
+        )
+        if rule := self._rules.rule_for(map(Place._make, rows)):
+            return rule
+        known = thorough and self._entries and self._store.archived(session)
+        return self._rules.rule_for_project((known.project_id, known.project)) if known else ""
