@@ -50,7 +50,7 @@ def spellings(value: str, is_json: bool) -> Iterator[tuple[bytes, bool]]:
         twice = [again for escaped in once for again in _escapes(escaped)]
         for spelling in dict.fromkeys(once + twice if is_json else [form, *once]):
             yield spelling.encode("utf-8", "backslashreplace"), False
-    if values.is_distinctive(value):
+    if not (value.isalpha() and value.islower()):  # A plain word can be in any encoded text.
         cores = base64_cores(value.encode("utf-8", "replace"))
         yield from ((core, True) for core in cores if len(core) >= _MIN_CORE)
 

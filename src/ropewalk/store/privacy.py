@@ -46,19 +46,19 @@ class Privacy:
 
     def refusal(self, session: str = "", places: Iterable[Place] = ()) -> str:
         """Why a session, with all the places where it has been and these, is kept out."""
-        return self._refusal_now(session, places) or self._refusal_by_past(session, thorough=True)
+        return self._refusal_now(session, places) or self._refusal_by_past(session)
 
     def enter(self, session: str, places: Iterable[Place], remote: str = "") -> str:
         """As `refusal`, for where the session is now. One that is excluded stays so.
 
         Each hook asks this, and a long session has been in thousands of places. Those were judged
-        as it got there, so only its working folders are again, until the user's entries change.
+        as it got there, and are again only when the user's entries change.
         """
-        if not (rule := self._refusal_now(session, places)):
-            cache, entries = self._store.cache, list(self._entries)
-            changed = bool(entries) and cache.get(_JUDGED, session) != entries
-            rule = self._refusal_by_past(session, thorough=changed)
-            if changed and not rule and not self._store.indexer.is_being_made():
+        rule = self._refusal_now(session, places)
+        cache, entries = self._store.cache, [] if rule else list(self._entries)
+        if entries and cache.get(_JUDGED, session) != entries:
+            rule = self._refusal_by_past(session)
+            if not rule and not self._store.indexer.is_being_made():
                 cache.put(_JUDGED, session, entries, session)
         if remote and self._entries and not rule:  # It tells the project of a folder that is gone.
             rule = self._rules.rule_for_project(self._store.projects.identify("", remote).project)
@@ -106,13 +106,9 @@ class Privacy:
         standing = (str(rule) for (rule,) in rows if self._rules.stands(rule))
         return next(standing, "") or self._rules.rule_for(places)
 
-    def _refusal_by_past(self, session: str, thorough: bool) -> str:
-        rows = self._db.rows(
-            "SELECT folder, places.cwd FROM places JOIN sessions ON number=session"
-            " WHERE id=? AND (? OR folder=places.cwd)",
-            *(session, thorough),
-        )
-        if rule := self._rules.rule_for(map(Place._make, rows)):
+    def _refusal_by_past(self, session: str) -> str:
+        sql = "SELECT folder, places.cwd FROM places JOIN sessions ON number=session WHERE id=?"
+        if rule := self._rules.rule_for(map(Place._make, self._db.rows(sql, session))):
             return rule
-        known = thorough and self._entries and self._store.archived(session)
+        known = self._entries and self._store.archived(session)
         return self._rules.rule_for_project((known.project_id, known.project)) if known else ""
