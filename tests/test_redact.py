@@ -277,3 +277,8 @@ def test_secrets_in_a_prompt_never_reach_the_store(cli, tmp_path):
 def test_a_variable_that_has_no_literal_default_stays(ending):
     text = f'echo "${{DB_PASSWORD{ending}}}"'
     assert redact(text) is text
+
+
+def test_a_patch_after_the_option_for_a_password_stays():
+    text = """kubectl patch job x -p '{"spec":{"ttlSecondsAfterFinished":90}}'"""
+    assert redact(text) is text

@@ -63,6 +63,7 @@ SECRET_PLACES = {
     "shell trace": ([run("log", f"+ echo {PLAIN}\n+ tool login --password-stdin\n")], PLAIN),
     "jumble": ([run("tool link -p '7zQw^K)u-XD4v9R'")], "7zQw^K)u-XD4v9R"),
     "by address": ([run("curl https://api.test/secrets/db/versions/1:access", ENCODED)], ENCODED),
+    "hyphened": ([run("tool env", "KEYSTORE_PASS: elm4Quay-Heron\n")], "elm4Quay-Heron"),
     "cookie jar": ([run("cat jar", f"shop\tFALSE\t/\tTRUE\t0\tsid\t{HASHLIKE}")], HASHLIKE),
     "gem source": ([run("bundle config set gems.example.org ab12cd34:ef56ab78")], "ef56ab78"),
     "for a thing": ([{"prompt": f"Use this for the cluster: {RANDOM}"}], RANDOM),

@@ -184,7 +184,7 @@ def _may_name_value(data: bytes, at: int) -> bool:
 _IN_NAMES = (
     "assword asswd assphrase _pass Pwd pwd requirepass masterauth -storepass -keypass ecret"
     " dbpass ailpass minpass tppass serpass ootpass -pass PWD edKey"
-    " authString psk redential pikey iKey etKey ntKey ssKey teKey _key -key"
+    " authString psk redential pikey iKey ionKey etKey ntKey ssKey teKey _key -key"
     " PASSW PASSPH _PASS DBPASS _PW PSK SECRET TOKEN _KEY APIKEY CREDENTIAL _AUTH _SALT"
 )
 # These are too common to look at without what follows them.

@@ -75,7 +75,7 @@ def _after_user(text: str, start: int, end: int) -> Iterator[Secret]:
 
 def _quoted(text: str, start: int, end: int) -> Iterator[Secret]:
     """Whatever the program, a jumble of signs after `-p` is no port and no path."""
-    found = pattern(r"([^'\s/]{10,64})'").match(text, end)
+    found = pattern(r"([^'\"\s/]{10,64})'").match(text, end)
     if found and values.is_jumble(found[1]) and values.is_noise(found[1]):
         yield from _password(found)
 

@@ -6,8 +6,8 @@ from ropewalk.redact.rule import pattern
 
 CHARACTERS = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-"
 _KEYS = (
-    "access|account|admin|api|app|auth|client|consumer|crypto|deploy|encryption|hmac|jwt|license"
-    "|master|preshared|private|secret|service|session|shared|sign|signing|subscription"
+    "access|account|admin|api|app|auth|client|consumer|crypto|deploy|(?:en|de)cryption|hmac|jwt"
+    "|license|master|preshared|private|secret|service|session|shared|sign|signing|subscription|validation"
 )
 _ACCOUNTS = "db|sql|pg|user|admin|root|mail|smtp|ssh|ftp|auth|key|store|require|proxy|wifi|redis"
 _ENDINGS = {

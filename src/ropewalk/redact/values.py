@@ -164,7 +164,7 @@ def looks_chosen(value: str) -> bool:
     if pattern(r"[a-z]+(?:-[a-z]{4,}){3,}").fullmatch(value):
         return True
     if is_name(value):
-        return bool(
+        return ("-" in value and is_password_like(value)) or bool(
             pattern(r"[A-Za-z]+(?:![A-Za-z]+)?\d+!*|(?:[A-Za-z]{3,}\.)+\d\d+").fullmatch(value)
         )
     return bool(
@@ -291,6 +291,10 @@ def is_password_like(value: str) -> bool:
         return True
     if pattern(r"(?!\d+#)(?=.*[a-z]{3})(?=.*\d)[A-Za-z\d!@#$&*^]{8,40}").fullmatch(value):
         return not pattern(f"{_TECHNICAL}|\\A[a-f\\d]+\\Z|\\w@\\w{{6}}").search(value)
+    # A name keeps to one case where hyphens join its words.
+    hyphened = r"(?=.*[A-Z][a-z]{3})(?=.*\d)[A-Za-z\d]{2,}(?:-[A-Za-z\d]{2,}){1,3}"
+    if pattern(hyphened).fullmatch(value):
+        return len(value) <= 40 and not pattern(_TECHNICAL).search(value)
     joined = r"(?:[A-Z][a-z]+[_.-]){1,4}(?:[A-Za-z]+)?\d{1,4}!?|[A-Za-z]{4,}[!#$%&^][A-Za-z]{4,}"
     return bool(pattern(joined).fullmatch(value))
 
