@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 
-from ropewalk import config, git, ingest
+from ropewalk import config, git, ingest, words
 from ropewalk.errors import InputError, RopewalkError
 from ropewalk.events import Session
 from ropewalk.facts.erasing import LEAST_QUOTE, erase
@@ -44,7 +44,7 @@ def forget(
     visitors = set(store.visitors(project) if project else ()).difference(ids)
     files = {one.origin for id in ids for one in store.transcripts.of_session(id)}
     events = (event for id in ids for event in store.events(id, in_full=False))
-    prompts = {event.text.strip()[:200] for event in events if event.kind == "prompt"}
+    prompts = {" ".join(words.split(e.text[:1000])[:32]) for e in events if e.kind == "prompt"}
     notes = erase(store, ids, project)
     ingest.finish_erasing(store)
     remaining = [*_remaining(store, files, prompts), *tell_team(store)]
@@ -81,12 +81,12 @@ def tell_team(store: Store, send: bool = True) -> list[str]:
 def _remaining(store: Store, files: set[str], prompts: set[str]) -> Iterator[str]:
     if there := sorted(filter(os.path.isfile, files)):
         yield f"the client's own files: {_listed(there)}"
-    others: set[str] = set()
+    numbers: set[int] = set()
     for prompt in sorted(prompts, key=len, reverse=True)[:_PROMPTS_LOOKED_FOR]:
         if len(prompt) >= LEAST_QUOTE:
-            matches = store.passages.containing(prompt, Scope())
-            others.update(store.passages.session(at >> SESSION_SHIFT)[0].id for at, *_ in matches)
-    if others:
+            matches = store.passages.matching([(prompt,)], Scope())
+            numbers.update(at >> SESSION_SHIFT for at, *_ in matches)
+    if others := [store.passages.session(number)[0].id for number in numbers]:
         yield f"sessions that hold one of its prompts, as a fork does: {_listed(sorted(others))}"
 
 
