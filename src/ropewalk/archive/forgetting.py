@@ -20,25 +20,17 @@ class Forgotten(list[str]):
     `notes` counts the pins and edits to facts that went too. `remaining` names the copies left.
     """
 
-    def __init__(self, ids: Sequence[str], notes: int, remaining: Sequence[str] = ()) -> None:
+    def __init__(self, ids: Sequence[str], notes: int, remaining: Sequence[str]) -> None:
         super().__init__(ids)
         self.notes, self.remaining = notes, list(remaining)
 
 
-def forget(
-    store: Store, sessions: Sequence[str], project: str | None, thorough: bool = True
-) -> Forgotten:
-    """Erase these sessions, and all of a project.
-
-    Unless `thorough`, the next command erases the quotes in other sessions and rewrites the files,
-    and the next sync sees to the team archive.
-    """
+def forget(store: Store, sessions: Sequence[str], project: str | None) -> Forgotten:
+    """Erase these sessions, and all of a project."""
     withheld = store.transcripts.is_withheld  # Asking again finishes an interrupted run.
     ids = [name if withheld(name) else store.session(name).id for name in sessions]
     if project:
         ids += [session.id for session in store.sessions(project)]
-    if not thorough:
-        return Forgotten(ids, erase(store, ids, project))
     for id in filter(withheld, ids):  # An older release left its quotes.
         note_quoted(store, Session(id, ""), ())
     visitors = set(store.visitors(project) if project else ()).difference(ids)

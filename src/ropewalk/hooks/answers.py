@@ -103,9 +103,9 @@ def _withheld_unasked(store: Store, payload: Payload, doubt: str) -> str:
         return ""
     transcripts.withhold(session)
     if transcripts.of_session(session):  # Another process was quicker.
-        from ropewalk.archive.forgetting import forget
+        from ropewalk.facts.erasing import erase
 
-        forget(store, [session], None, thorough=False)
+        erase(store, [session])
     return "ropewalk: this session is private, like the one that it goes on from."
 
 

@@ -35,9 +35,9 @@ def switch(store: Store, payload: Payload, ids: Collection[str]) -> str:
         for id in ids:
             store.transcripts.withhold(id)
         outcome = "stores nothing more of this session, but could not erase it"
-        from ropewalk.archive.forgetting import forget
+        from ropewalk.facts.erasing import erase
 
-        forget(store, list(ids), None, thorough=False)
+        erase(store, list(ids))
     except Exception as error:
         log.fault(store.home, f"hook {payload.client} {payload.event}", error)
         return f"ropewalk {outcome} ({error}); {by_hand}."
