@@ -83,7 +83,7 @@ def _in_notes(store: Store, known: KnownSecrets, apply: bool) -> Iterator[Stored
                     store.indexer.erase([])  # For its caches.
                     store.notes.put(*UNSCRUBBED, True)
                     if topic == NOTES:
-                        store.team_dues.add("fact", note.key.rpartition(" ")[2], note.project)
+                        store.team_dues.add("fact", note.id, note.project)
 
 
 def _removed(

@@ -47,11 +47,8 @@ class Record:
             places.update(((event.kind, event.id), at) for event in found)
             events += found
         events = joined(events)
-        self._redactor = None
-        if session:
-            from ropewalk.ingest.redaction import Redactor  # It loads the store.
-
-            self._redactor = redactor or Redactor()
+        self._redactor = redactor if session else None
+        if self._redactor:
             events = self._redactor.redact_events(events)
         self.entries = [
             Entry(

@@ -24,6 +24,7 @@ def note_added(store: Store, session: str | None, text: str) -> None:
 def erase(store: Store, ids: Sequence[str], project: str | None = None) -> int:
     """Delete their rows, and a project's notes. `ingest.finish_erasing` does the slow rest.
 
+    A hook can leave that to the next command, and the team archive to the next sync.
     Returns how many pins, and edits to facts, went with them.
     """
     for id in ids:
@@ -93,7 +94,7 @@ def _facts_from(store: Store, session: str, copies: _Copies) -> Iterator[Note]:
         yield from found
         left = [note for note in left if note not in found]
         corrections = {f"{note.project} added {note.value.get('by')}" for note in found}
-        ids = {f"{n.project} retired {_id_of(n)}" for n in found if "as_it_is" in n.value}
+        ids = {f"{n.project} retired {n.id}" for n in found if "as_it_is" in n.value}
         found = [
             note
             for note in left
@@ -103,9 +104,5 @@ def _facts_from(store: Store, session: str, copies: _Copies) -> Iterator[Note]:
 
 def _delete_fact(store: Store, note: Note) -> str:
     store.notes.delete(NOTES, note.key)
-    store.team_dues.add("fact", _id_of(note), note.project)
-    return _id_of(note)
-
-
-def _id_of(note: Note) -> str:
-    return note.key.rpartition(" ")[2]
+    store.team_dues.add("fact", note.id, note.project)
+    return note.id

@@ -249,13 +249,6 @@ class Intake:
         session = stream.parser.session
         place = (session.cwd, stream.parser.remote)
         if place not in self._projects:
-            self._projects[place] = remembered_project(self._store, *place)
+            self._projects[place] = self._store.projects.register(*place)
         kept = stream.transcript.project or self._projects[place].id
         stream.transcript = stream.transcript._replace(session=session.id, project=kept)
-
-
-def remembered_project(store: Store, folder: str, remote: str = "") -> Project:
-    """The project of a folder, now known to the store."""
-    identity = store.projects.identify(folder, remote)
-    store.projects.remember(identity)
-    return identity.project

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator
 
 from ropewalk import actions
 from ropewalk.events import Event, Place, Session, apart, ref_of
-from ropewalk.ingest.intake import remembered_project
 from ropewalk.ingest.parsing import catch_up, parse, parser_of
 from ropewalk.ingest.redaction import live_redactor
 from ropewalk.readers import native
@@ -27,7 +26,7 @@ def record(store: Store, session: Session, events: Iterable[Event]) -> None:
         places |= actions.places(event._replace(cwd=event.cwd or session.cwd))
     if store.privacy().enter_live(session.id, places):
         return
-    project = remembered_project(store, session.cwd)
+    project = store.projects.register(session.cwd)
     redactor = live_redactor(store, session.id)
     named = list(_named(session.id, redactor.redact_events(list(apart(events)))))
     entries = entries_of(session.id, named)

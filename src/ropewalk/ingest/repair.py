@@ -70,7 +70,7 @@ def settle(store: Store) -> None:
                 store.notes.delete(LOSSES, note.key)
                 reindex(store, [stand_in.session])
     for cwd in {one.cwd for one in store.sessions() if not one.project}:
-        store.projects.remember(store.projects.identify(cwd))
+        store.projects.register(cwd)
 
 
 def damaged_frames(store: Store) -> dict[Transcript, list[int]]:
@@ -112,9 +112,8 @@ def _identify(store: Store, transcript: Transcript) -> None:
             folder = readers.folder_hint(format, transcript.origin)
             parser = readers.Parser(format, transcript.origin, transcript.part, {"cwd": folder})
             parser.feed(data)
-            identity = store.projects.identify(parser.session.cwd, parser.remote)
-            store.projects.remember(identity)
-            session, project = transcript.session or parser.session.id, identity.project.id
+            project = store.projects.register(parser.session.cwd, parser.remote).id
+            session = transcript.session or parser.session.id
             found = transcript._replace(format=format, session=session, folder=folder)
             store.transcripts.put(found._replace(project=transcript.project or project))
             return

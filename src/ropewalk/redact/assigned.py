@@ -19,7 +19,7 @@ _ASSIGNED = rf"(?:{QUOTE}\]?|\*\*)?{_TYPE}(?P<sign>{_SIGN}){_VALUE}"
 # Besides options and names in capitals, as in SQL or a Dockerfile, these need no operator.
 _DIRECTIVES = ("password", "requirepass", "masterauth")
 _IN_PROSE = r"[.,]? (?!is|or|string|else)[a-z]{1,12} [a-z]+ "
-_NAME_END = rb"[\w-]{0,60}+(?![(/]|\.\w|[.,]? (?!is|or|string|else)[a-z]{1,12} [a-z]+ )"
+_NAME_END = rb"[\w-]{0,60}+(?![(/]|\.\w|%s)" % _IN_PROSE.encode()
 _CELL_END = rb'(?:\\*")?(?: *+[|\xe2]|  |\t|\\+t|[,;][^ \\\n]| *+(?:\\+n|\n) *[-=]{3})'
 # An argument, a word of a sentence, or a name that is given another name.
 _IN_CODE = (

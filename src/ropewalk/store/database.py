@@ -12,8 +12,6 @@ import apsw
 from ropewalk.errors import BusyError, DamageError, StoreError
 from ropewalk.store import checksums, schema
 
-__all__ = ["PATIENCE", "Database", "StoreError"]
-
 PATIENCE = 30.0  # Seconds to wait for another writer, unless the caller has less.
 _POLL = 0.002
 _LOGGED_PAGES = 1000  # SQLite's own default.

@@ -50,6 +50,10 @@ class Marks:
         rows = self.starting(f"{CHECKOUT}{key}\t" if key else CHECKOUT, project)
         return _checkouts(rows)
 
+    def project_of(self, key: str) -> str:
+        """The project that has the checkout with this key, also by a mark of format 1."""
+        return next(iter(self.checkouts(key=key).values()), "") or self.owner(key)
+
     def holding(self, path: str) -> dict[Checkout, str]:
         """The checkouts that may have had a worktree at this normal path or above it."""
         spelt = [codec.dumps(above).decode() for above in parents(path)]

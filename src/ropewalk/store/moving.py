@@ -53,8 +53,8 @@ class Mover:
                 self._db.rows("DELETE FROM notes WHERE topic=? AND key=?", topic, note.key)
             else:
                 self._move(topic, note, new)
-            if checkout and topic in (_PIN, _FACT) and _id(note) not in ties:
-                self._marks.tie(_id(note), checkout, old)
+            if checkout and topic in (_PIN, _FACT) and note.id not in ties:
+                self._marks.tie(note.id, checkout, old)
         for table in ("transcripts", "sessions"):
             self._db.rows(f"UPDATE {table} SET project=? WHERE project=?", new, old)
         self._bequeath(old, {new})
@@ -79,10 +79,10 @@ class Mover:
         self._marks.drop(TIE, old)
         for topic, note in notes if sides else ():
             if note.session not in sessions and topic != _TEAM_FACTS:
-                tied = ties.get(_id(note), set())
+                tied = ties.get(note.id, set())
                 heirs = {key: by_key[key] for key in tied if key in by_key}
                 if not heirs:
-                    told = corrections.get(_id(note))
+                    told = corrections.get(note.id)
                     ids = [told] if told else _possible_heirs(topic, note, sides)
                     is_sure = len(ids) == 1 and not any(k.startswith(UNDECIDED) for k in tied)
                     heirs = {("" if is_sure else UNDECIDED + id): id for id in ids}
@@ -121,7 +121,7 @@ class Mover:
             (self._copy if number else self._move)(topic, note, id)
             for tie in heirs if topic in (_PIN, _FACT) else ():
                 if tie and heirs[tie] == id:
-                    self._marks.tie(_id(note), tie, id)
+                    self._marks.tie(note.id, tie, id)
 
     def _bequeath(self, old: str, heirs: set[str]) -> None:
         earlier = self._marks.former_ids(old)
@@ -167,11 +167,6 @@ def _row(topic: str, note: Note, project: str) -> tuple[object, ...]:
     topic = INHERITED_OPT_IN if topic == OPTED_IN else topic
     key = note.key.replace(note.project, project)
     return topic, key, note.session, project, note.time, codec.dumps(note.value)
-
-
-def _id(note: Note) -> str:
-    """A pin's or a fact's id."""
-    return note.key.rpartition(" ")[2]
 
 
 def _possible_heirs(topic: str, note: Note, sides: dict[Checkout, str]) -> list[str]:

@@ -30,6 +30,11 @@ class Note(NamedTuple):
     project: str
     time: float
 
+    @property
+    def id(self) -> str:
+        """A pin's or a fact's id, with which its key ends."""
+        return self.key.rpartition(" ")[2]
+
 
 class Notes:
     """Kept for good, and erased only with their session."""

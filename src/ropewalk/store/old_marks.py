@@ -45,8 +45,7 @@ def convert(projects: Projects, database: Database, id: str) -> None:
                 is_own = len(found) == 1
                 checkout = later if is_own else checkout._replace(former=later.former)
             # A source may be another project's.
-            owner = next(iter(marks.checkouts(key=checkout.key).values()), "")
-            marks.put_checkout(checkout, owner or marks.owner(checkout.key) or id)
+            marks.put_checkout(checkout, marks.project_of(checkout.key) or id)
         for kind in FORMAT_1:
             marks.drop(kind, id)
         marks.put(KEPT + id, id)

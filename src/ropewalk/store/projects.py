@@ -15,8 +15,6 @@ from ropewalk.store.folders import last_name, normal_path
 from ropewalk.store.kinship import groups, id_of, kits, natural_id
 from ropewalk.store.marks import FORMAT_1, GROUPED, PATH, PENDING, TIE, WAS, Marks
 
-__all__ = ["NO_PROJECT", "Identity", "Project", "Projects", "normal_path"]
-
 _HURRIED_SECONDS = 0.05
 
 
@@ -96,10 +94,15 @@ class Projects:
                 for mark in marks:
                     self.marks.put(mark, id)
                 for checkout in news:  # Only a regrouping takes one out of its project.
-                    owner = self._stored(checkout.key)[1] or self.marks.owner(checkout.key)
-                    self.marks.put_checkout(checkout, owner or id)
+                    self.marks.put_checkout(checkout, self.marks.project_of(checkout.key) or id)
                 if marks or news:
                     self.marks.put(PENDING, "")
+
+    def register(self, folder: str, remote: str = "") -> Project:
+        """The project of a folder, now known to the store."""
+        identity = self.identify(folder, remote)
+        self.remember(identity)
+        return identity.project
 
     def regroup(self, deadline: float | None = None) -> None:
         """Split and merge projects by all that is known now. What belongs to them follows.
@@ -173,7 +176,7 @@ class Projects:
         """A checkout as it is now, and its sources. Git is asked only about a new or stale one."""
         found: list[Checkout] = []
         while True:
-            checkout, source = self._stored(key_of(git_folder))[0], None
+            checkout, source = self._stored(key_of(git_folder)), None
             if not checkout or checkout.git_folder != git_folder or checkout.is_stale:
                 checkout, source = inspect(git_folder, top, checkout)
             outer = source and git.shared_folder(source)
@@ -224,7 +227,7 @@ class Projects:
     def _owner(self, found: list[Checkout]) -> str:
         """The project that has one of these checkouts or a relative, or else an id for them."""
         for checkout in found:
-            if id := self._stored(checkout.key)[1] or self.marks.owner(checkout.key):
+            if id := self.marks.project_of(checkout.key):
                 return id
         known = self.marks.checkouts()
         group = next(group for group in groups([*known, *found]) if found[0] in group)
@@ -233,8 +236,8 @@ class Projects:
         id = natural_id(group[0])
         return id_of(group[0].key) if id in known.values() else id
 
-    def _stored(self, key: str) -> tuple[Checkout | None, str]:
-        return next(iter(self.marks.checkouts(key=key).items()), (None, ""))
+    def _stored(self, key: str) -> Checkout | None:
+        return next(iter(self.marks.checkouts(key=key)), None)
 
     def _named(self, wanted: str) -> Project | None:
         with self._db.waiting(0):
@@ -295,7 +298,7 @@ class Projects:
 
     def _has_moved(self, checkout: Checkout) -> bool:
         """Such a one is not found to be stale, as it is not where the store would look."""
-        stored = self._stored(checkout.key)[0]
+        stored = self._stored(checkout.key)
         return stored is not None and stored.git_folder != checkout.git_folder
 
     def _has_latecomers(self) -> bool:

@@ -101,9 +101,7 @@ class Regrouping:
                 heirs[owners[checkout]][checkout] = id
                 if id != owners[checkout]:
                     self._marks.put_checkout(checkout, id)
-                    self._db.rows(
-                        "INSERT OR IGNORE INTO projects VALUES (?, ?)", id, checkout.label
-                    )
+                    self._projects.add(Project(id, checkout.label))
             moves = {old: ids for old, ids in heirs.items() if set(ids.values()) != {old}}
             wanted = {id for old, ids in moves.items() for id in ids.values() if id != old}
             for old in sorted(moves, key=lambda id: id not in wanted):  # Those make room first.

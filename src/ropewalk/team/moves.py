@@ -123,7 +123,7 @@ def _withdraw_added_facts(store: Store, server: Server, twins: Twins) -> None:
             {theirs.id for theirs in twins.matches(local)},
             local_facts(store, local, set()),
         )
-        for id in (note.key.rpartition(" ")[2] for note in notes if note.project == local):
+        for id in (note.id for note in notes if note.project == local):
             homes.setdefault(id, set()).update(() if id in unsure else right)
     sql = "SELECT project, id FROM facts WHERE author = session_user AND session = ''"
     for project, id in server.rows(sql):

@@ -59,9 +59,7 @@ def follow_moves(store: Store, server: Server, readable: dict[str, Project]) -> 
         if events:
             new = readable[project].id
         elif session.project_id == readable[project].id:  # It was withdrawn from there.
-            identity = store.projects.identify(session.cwd)
-            store.projects.remember(identity)
-            new = identity.project.id
+            new = store.projects.register(session.cwd).id
         else:
             continue
         if new != session.project_id:
